@@ -48,7 +48,7 @@ def row_of(result: object) -> Row:
     cells |= _ranking(found.get("models", ())) | _needed(found) | _spans(found.get("levels", ()))
     caveats = result.caveats + ["The model fits poorly."] * (cells.get("goodness_p_value", 1) < POOR)
     holds = not caveats and cells.get("trusted", True) and cells.get("reliable", True)
-    message = " ".join(dict.fromkeys([*caveats, *found.get("notes", ()), *found.get("doubts", ())]))
+    message = " ".join(dict.fromkeys([*caveats, *found.get("notes", ())]))
     return Row(
         {"status": "ok" if holds else "doubtful", "message": message} | cells, units, found["provenance"]
     )

@@ -3,9 +3,9 @@
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from functools import wraps
+from functools import cached_property, wraps
 from importlib import import_module
 from inspect import signature
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
+from specodds.engine.doubts import Doubt
 from specodds.files import StrPath
 
 if TYPE_CHECKING:
@@ -48,15 +49,30 @@ class Result(ABC):
         """The one way up to the report layer, taken only when a result is shown."""
         return import_module(f"specodds.report.{module}")
 
+    def _doubts(self) -> Iterable[Doubt]:
+        blocks = self._shown(self.view).summarise(self)
+        kind = self._shown("summary").Doubt
+        return [Doubt("caveat", block.text) for block in blocks if isinstance(block, kind)]
+
+    @cached_property
+    def doubts(self) -> tuple[Doubt, ...]:
+        """What a reader must know before trusting the numbers; nothing, if all is well."""
+        return tuple(dict.fromkeys(self._doubts()))
+
+    @property
+    def trusted(self) -> bool:
+        """False if a doubt is so grave that the headline should not be published."""
+        return not any(doubt.disqualifies for doubt in self.doubts)
+
     @property
     def caveats(self) -> list[str]:
-        """What a reader must know before trusting the numbers; nothing, if all is well."""
-        blocks = self._shown(self.view).summarise(self)
-        return [block.text for block in blocks if isinstance(block, self._shown("summary").Doubt)]
+        """The texts of the doubts."""
+        return [doubt.text for doubt in self.doubts]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it. A number that is not finite becomes None."""
-        return plain_data(self._fields())
+        doubts = [{"code": doubt.code, "text": doubt.text} for doubt in self.doubts]
+        return plain_data({"trusted": self.trusted, "doubts": doubts} | self._fields())
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)

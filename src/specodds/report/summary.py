@@ -9,6 +9,10 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from specodds.engine.result import Result
 
 _MAX_WIDTH = 100
 _LEFT = 'style="text-align:left"'
@@ -29,6 +33,10 @@ class Doubt:
     """A paragraph that a reader must see before trusting the numbers. A report puts it beside the verdict."""
 
     text: str
+
+
+def doubts_of(result: "Result") -> list[Doubt]:
+    return [Doubt(doubt.text) for doubt in result.doubts]
 
 
 class Topic(Enum):
