@@ -1,6 +1,6 @@
 """The best fit of a model to one or more spectra."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -14,11 +14,13 @@ from specodds.engine import derived
 from specodds.engine.analysis import Analysis, Data
 from specodds.engine.best_fit import best_fit
 from specodds.engine.degeneracy import interchangeable, without_effect
+from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Workers, single_threaded_blas
 from specodds.engine.problem import Problem
 from specodds.engine.result import Result, recorded
 from specodds.engine.statistics import CHI_SQUARES
 from specodds.exceptions import UntrustworthyError
+from specodds.frequentist.continuum_check import ContinuumCheck, check_continuum, misfit
 from specodds.frequentist.goodness import Goodness, goodness_of_fit
 from specodds.frequentist.intervals.errors import errors as intervals_of
 from specodds.models import Model
@@ -131,6 +133,15 @@ class Fit(Result):
         except UntrustworthyError as error:
             return str(error)
 
+    @cached_property
+    def check(self) -> ContinuumCheck:
+        """The p-values of the goodness of fit and of the test for broad residuals."""
+        return check_continuum(self)
+
+    def misfit(self, subject: str = "The model") -> list[Doubt]:
+        """Whether the data contradict the model, for any analysis that takes it as true."""
+        return misfit(self, subject)
+
     errors = intervals_of
 
     @recorded
@@ -166,45 +177,55 @@ class Fit(Result):
             progress=progress,
         )
 
+    def _doubts(self) -> list[Doubt]:
+        return [*self.misfit(), *self.weaknesses]
+
+    @cached_property
+    def weaknesses(self) -> tuple[Doubt, ...]:
+        """The doubts other than the misfit: of the statistic, and of parameters that the data leave open."""
+        return (*self._statistic_doubts(), *self._parameter_doubts())
+
     @property
     def notes(self) -> list[str]:
-        """What a reader must know before trusting the numbers."""
-        notes = []
+        """The texts of the `weaknesses`."""
+        return [doubt.text for doubt in self.weaknesses]
+
+    def _statistic_doubts(self) -> Iterator[Doubt]:
         for segment in self.problem.segments:
             statistic, counts = segment.statistic, segment.statistic.binned.counts
             background = statistic.binned.background
             if statistic.weightless:
-                notes.append(
+                yield Doubt(
+                    "weightless_bins",
                     f"{statistic.weightless} bins of {segment.name} have an error of 0 "
-                    "and, as in XSPEC, no weight."
+                    "and, as in XSPEC, no weight.",
                 )
             if statistic.name in CHI_SQUARES and statistic.binned.poisson and np.median(counts) < _FEW_COUNTS:
-                notes.append(
+                yield Doubt(
+                    "biased_statistic",
                     f"Most bins of {segment.name} have under {_FEW_COUNTS} counts, where χ² is biased. "
-                    "The default statistic is not."
+                    "The default statistic is not.",
                 )
             if statistic.name == "wstat" and background and np.mean(background.counts == 0) > 0.1:
-                notes.append(
+                yield Doubt(
+                    "biased_statistic",
                     f"The background of {segment.name} has many empty bins, which bias wstat. "
-                    "The default statistic is not biased by them."
+                    "The default statistic is not biased by them.",
                 )
-        if self.statistic.dof < 1:
-            notes.append(
-                "There are no more bins than free parameters, so the data do not determine the model."
-            )
-        return notes + self._undetermined
 
-    @cached_property
-    def _undetermined(self) -> list[str]:
-        findings = (
-            (without_effect, "These have no effect on the best fit, so their values mean nothing: {}."),
-            (interchangeable, "The data determine only a combination of {}. Fix one of them."),
-        )
-        return [
-            text.format(names)
-            for find, text in findings
-            if (names := ", ".join(compress(self.free, find(self.problem, self.x))))
-        ]
+    def _parameter_doubts(self) -> Iterator[Doubt]:
+        if self.statistic.dof < 1:
+            yield Doubt(
+                "too_few_bins",
+                "There are no more bins than free parameters, so the data do not determine the model.",
+                disqualifies=self.statistic.dof < 0,
+            )
+        if names := ", ".join(compress(self.free, without_effect(self.problem, self.x))):
+            yield Doubt(
+                "no_effect", f"These have no effect on the best fit, so their values mean nothing: {names}."
+            )
+        if names := ", ".join(compress(self.free, interchangeable(self.problem, self.x))):
+            yield Doubt("degenerate", f"The data determine only a combination of {names}. Fix one of them.")
 
     def parameter_fields(self) -> dict[str, dict[str, Any]]:
         fields: dict[str, dict[str, Any]] = {

@@ -25,6 +25,7 @@ _MAX_UNMATCHED_KURTOSIS = 0.25  # which moves a p of 1% by about a fifth
 _CHI_SQUARE_COUNTS = 100  # in every bin; with fewer, a variance taken from the counts widens the tail
 _GAUSSIAN_COUNTS = 20  # in the median bin, for a file's own errors to be taken at their word
 _MAX_CHI_SQUARE_BIAS = 0.1  # of the mean, in standard deviations
+_SMALLEST_P = 1e-4  # a formula's tail has not been checked further out
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,25 @@ class Goodness:
     """Monte Carlo errors; None for a formula."""
     simulations: int = 0
     beyond_simulations: bool = False
-    """Whether no simulated spectrum fitted as badly, so that `p_value` is only an upper limit."""
+    """Whether no simulated spectrum fitted as badly, so that `p_value` is only an upper limit.
+
+    A true model does so in 0.1% of spectra, however many were simulated."""
     seed: int | None = None
     reason: str = ""
     """Why no formula holds."""
+
+    @property
+    def p_text(self) -> str:
+        """p = 0.004 ± 0.002."""
+        if self.p_value_error is None:
+            return formula_p_text(self.p_value)
+        if self.beyond_simulations:
+            return f"p ≲ {self.p_value:.1g}"
+        return f"p = {self.p_value:.3f} ± {self.p_value_error:.3f}"
+
+
+def formula_p_text(p: float) -> str:
+    return f"p < {_SMALLEST_P:g}" if p < _SMALLEST_P else f"p = {p:.{3 if p > 0.99 else 2}g}"
 
 
 def goodness_of_fit(fit: "Fit", *, seed: int | None = None, workers: Workers = None) -> Goodness:

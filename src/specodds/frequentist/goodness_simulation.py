@@ -48,14 +48,14 @@ def simulated_statistics(problem: Problem, x: Floats, deviance: float, runner: R
         return found.value - _mean_statistic(refitter.reduced, found.x, observations) + baseline, found.failed
 
     size = min(_BLOCK, block_size(problem.bins))
-    total = int(np.clip(_BIN_BUDGET // problem.bins, _FEWEST, _MOST))
+    budget = int(np.clip(_BIN_BUDGET // problem.bins, _FEWEST, _MOST))
     statistics, failed = np.zeros(0), 0
     # The first block mostly settles the matter, so no other is started beside it.
-    later = (outcome for outcome in runner.simulate("goodness of fit", block, total - size, size))
+    later = (outcome for outcome in runner.simulate("goodness of fit", block, _MOST - size, size))
     with closing(later):
         for values, failures in chain([block(runner.rng("first look"), size)], later):
             statistics, failed = np.r_[statistics, values], failed + int(failures.sum())
-            if np.count_nonzero(statistics >= deviance - TIE) >= _ENOUGH_ABOVE and len(statistics) >= _BLOCK:
+            if _is_settled(statistics, deviance, budget):
                 break
     # An unfinished fit has too high a statistic, which is cautious; but many would hide a bad fit.
     if failed > _MAX_FAILED * len(statistics) or not np.isfinite(statistics).any():
@@ -64,6 +64,16 @@ def simulated_statistics(problem: Problem, x: Floats, deviance: float, runner: R
             "fitted. Fix or bound the parameters that the data do not constrain."
         )
     return np.where(np.isfinite(statistics), statistics, np.inf)
+
+
+def _is_settled(statistics: Floats, deviance: float, budget: int) -> bool:
+    """Whether more simulations would change the verdict too little to be worth their time."""
+    above = np.count_nonzero(statistics >= deviance - TIE)
+    if len(statistics) < budget:
+        return bool(above >= _ENOUGH_ABOVE and len(statistics) >= _BLOCK)
+    # A true model exceeds all of 200 simulations too often to be rejected for it, unless it does so by far.
+    # Twice the worst of them is 5.5 σ for a normal distribution, and p = 2e-5 for an exponential one.
+    return bool(above or deviance - statistics.mean() > 2 * (statistics.max() - statistics.mean()))
 
 
 def _likelihood_fit(problem: Problem, x: Floats) -> tuple[Problem, Floats]:

@@ -8,9 +8,9 @@ from typing import Any
 from specodds.engine.parallel import single_threaded_blas
 from specodds.engine.result import Result
 from specodds.engine.tails import MARGINAL, one_sided_sigma
+from specodds.frequentist.continuum_check import ContinuumCheck, check_continuum
 from specodds.frequentist.fitting import Fit
 from specodds.lines.candidates import Peak, Scan
-from specodds.lines.continuum_check import ContinuumCheck, check_continuum
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.limits import BOUND_LEVEL, Limits
 from specodds.lines.measure import Measures, measure

@@ -1,14 +1,12 @@
 """The summary of a fit."""
 
-from specodds.engine.tails import POOR
+from specodds.engine.tails import MARGINAL, POOR
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.goodness import Goodness
-from specodds.report.numbers import plain, with_error
+from specodds.report.numbers import plain
 from specodds.report.records import Records
 from specodds.report.setting import setting
-from specodds.report.summary import Block, Doubt, Table, Topic
-
-_SMALLEST_P = 1e-4  # a formula's tail has not been checked further out
+from specodds.report.summary import Block, Doubt, Table, Topic, doubts_of
 
 
 def statistic_text(fit: Fit) -> str:
@@ -31,29 +29,21 @@ def goodness_text(goodness: Goodness) -> str:
         how = f"{goodness.simulations:,} simulations (seed {goodness.seed}), as {goodness.reason}"
     digits = 0 if goodness.method == "simulation" and goodness.spread > 5 else 1
     usual = f"{goodness.expected:.{digits}f} with a spread of {goodness.spread:.{digits}f}"
-    return f"{_chance(goodness)}, by {how}; a true model gives about {usual}"
+    return f"{goodness.p_text}, by {how}; a true model gives about {usual}"
 
 
 def misfit(fit: Fit, subject: str = "The model") -> list[Doubt]:
     """For an analysis that takes the model as true."""
-    goodness = fit.goodness_or_reason
-    if isinstance(goodness, str) or goodness.p_value >= POOR:
-        return []
-    return [
-        Doubt(
-            f"{subject} fits the data poorly (goodness of fit {_chance(goodness)}), so numbers that rest on "
-            "it may mislead. Look at the residuals."
-        )
-    ]
+    return [Doubt(doubt.text) for doubt in fit.misfit(subject)]
 
 
 def verdict(fit: Fit) -> str:
-    goodness = fit.goodness_or_reason
-    if isinstance(goodness, str):
-        return goodness
-    chance = f"(goodness of fit {_chance(goodness)})"
-    if goodness.p_value < POOR:
-        return f"The model fits poorly {chance}, so its parameters may mislead. Look at the residuals."
+    if failures := fit.misfit():
+        return failures[0].text
+    goodness = fit.goodness
+    chance = f"(goodness of fit {goodness.p_text})"
+    if goodness.p_value < MARGINAL:
+        return f"The model fits only marginally {chance}: a true one seldom fits so badly."
     if goodness.p_value > 1 - POOR and goodness.method == "chi2":
         return f"The model fits more closely than the errors lead one to expect {chance}: are they too large?"
     return f"The model is consistent with the data {chance}."
@@ -65,7 +55,7 @@ def summarise(fit: Fit) -> list[Block]:
         facts.append(("Goodness", goodness_text(goodness)))
     return [
         verdict(fit),
-        *map(Doubt, fit.notes),
+        *doubts_of(fit, besides=verdict(fit)),
         parameter_table(fit),
         Topic.DATA,
         setting(fit.analysis, *facts),
@@ -82,10 +72,3 @@ def tabulate(fit: Fit) -> Records:
         f"Best fit: {statistic_text(fit)}.",
         [dict(zip(("parameter", "value", "unit", "state"), row, strict=True)) for row in rows],
     )
-
-
-def _chance(goodness: Goodness) -> str:
-    p, error = goodness.p_value, goodness.p_value_error
-    if error is None:
-        return f"p < {_SMALLEST_P:g}" if p < _SMALLEST_P else f"p = {plain(p, 3 if p > 0.99 else 2)}"
-    return f"p ≲ {plain(p, 1)}" if goodness.beyond_simulations else f"p = {with_error(p, error)}"

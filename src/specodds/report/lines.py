@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from specodds.engine.tails import POOR
-from specodds.lines.continuum_check import REJECTED
+from specodds.frequentist.continuum_check import REJECTED
 from specodds.lines.limits import BOUND_LEVEL
 from specodds.lines.measure import LINE_UNITS, Interval
 from specodds.lines.result import Candidate, LineSearch

@@ -35,8 +35,9 @@ class Doubt:
     text: str
 
 
-def doubts_of(result: "Result") -> list[Doubt]:
-    return [Doubt(doubt.text) for doubt in result.doubts]
+def doubts_of(result: "Result", besides: str = "") -> list[Doubt]:
+    """The result's doubts, but for those that the verdict `besides` already spells out."""
+    return [Doubt(doubt.text) for doubt in result.doubts if doubt.text not in besides]
 
 
 class Topic(Enum):
@@ -56,6 +57,15 @@ class Topic(Enum):
 
 
 Block = str | Table | Doubt | Topic
+
+
+def opening(result: "Result", verdict: str) -> list[Block]:
+    """The verdict and the doubts. A result that is not trusted has the reason as its verdict."""
+    if not result.trusted:
+        verdict = "No trustworthy answer. " + next(
+            doubt.text for doubt in result.doubts if doubt.disqualifies
+        )
+    return [verdict, *doubts_of(result, besides=verdict)]
 
 
 def has_content(block: Block) -> bool:

@@ -1,17 +1,27 @@
-"""A wrong continuum makes false lines, so its fit is tested: overall, and for broad residuals."""
+"""A wrong model makes false lines and intervals, so a fit is tested: overall, and for broad residuals."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import chdtrc
 
+from specodds.engine.doubts import Doubt
+from specodds.engine.parallel import single_threaded_blas
 from specodds.engine.statistics import POISSON_STATISTICS
-from specodds.frequentist.fitting import Fit
+from specodds.engine.tails import POOR
+from specodds.frequentist.goodness import formula_p_text
+
+if TYPE_CHECKING:
+    from specodds.frequentist.fitting import Fit
 
 REJECTED, GROSSLY_REJECTED = 1e-3, 1e-6
-"""The p-value of either test below which a line is not to be trusted; and below which not even the absence of
-one is, as a misfit must be gross to hide a line."""
+"""The p-value below which a model, and a line on it, is not to be trusted; and below which not even the
+absence of a line is, as a misfit must be gross to hide one."""
 
+_WAVES_SHARE = 0.1
+"""Of the false alarms of the goodness of fit, how many the test for broad residuals may add. It loses little
+power by so small a share, since its p-value falls steeply with a misfit."""
 _BANDS, _BAND_COUNTS = 16, 30
 
 
@@ -30,16 +40,38 @@ class ContinuumCheck:
         )
 
 
-def check_continuum(fit: Fit) -> ContinuumCheck:
+def check_continuum(fit: "Fit") -> ContinuumCheck:
     goodness = fit.goodness_or_reason
+    with single_threaded_blas():
+        p_waves = _waves(fit)
     if isinstance(goodness, str):
-        return ContinuumCheck(None, _waves(fit))
-    return ContinuumCheck(
-        min(goodness.p_value, REJECTED / 2) if goodness.beyond_simulations else goodness.p_value, _waves(fit)
-    )
+        return ContinuumCheck(None, p_waves)
+    return ContinuumCheck(REJECTED / 2 if goodness.beyond_simulations else goodness.p_value, p_waves)
 
 
-def _waves(fit: Fit) -> float | None:
+def misfit(fit: "Fit", subject: str) -> list[Doubt]:
+    """The doubt, if any, that the two tests cast on the model that `subject` names."""
+    goodness, check = fit.goodness_or_reason, fit.check
+    unknown = [Doubt("goodness_unknown", goodness)] if isinstance(goodness, str) else []
+    failed = {}
+    if check.p_goodness is not None and check.p_goodness < POOR:
+        failed[f"goodness of fit {fit.goodness.p_text}"] = check.p_goodness
+    if check.p_waves is not None and check.p_waves < POOR * _WAVES_SHARE:
+        failed[f"broad residuals {formula_p_text(check.p_waves)}"] = check.p_waves / _WAVES_SHARE
+    if not failed:
+        return unknown
+    poorly = f"{subject} fits poorly ({'; '.join(failed)})"
+    if min(failed.values()) < REJECTED:
+        text = f"{poorly}: the data reject it, and with it the numbers that rest on it."
+        return [
+            Doubt("rejected_fit", f"{text} Look at the residuals, and improve the model.", True),
+            *unknown,
+        ]
+    text = f"{poorly}, so numbers that rest on it may mislead. Look at the residuals."
+    return [Doubt("poor_fit", text), *unknown]
+
+
+def _waves(fit: "Fit") -> float | None:
     """The χ² test of the net counts in a few wide bands, which a misfit too gentle for single bins fails."""
     problem, columns = fit.problem, []
     predicted, under = problem.predict(fit.x[None], derive=True)[0], problem.background(fit.x)
