@@ -110,9 +110,8 @@ class Analysis:
 
     def fold(self, model: Model, layout: Layout, number: int) -> Fold:
         binned = self.spectra[number].binned
-        return Fold(
-            Evaluator(model.terms(), layout, number, binned.grid_lo, binned.grid_hi), response_of(binned)
-        )
+        grid = binned.grid_lo, binned.grid_hi, binned.outer_edges
+        return Fold(Evaluator(model.terms(), layout, number, *grid), response_of(binned))
 
     @property
     def statistic_name(self) -> str:

@@ -4,8 +4,6 @@ from collections.abc import Container
 from dataclasses import replace
 
 from specodds.engine.problem import Fold, Problem
-from specodds.models.evaluator import Evaluator
-from specodds.models.model import Term
 
 
 def with_narrow_lines(problem: Problem, names: Container[str], keep_lines: bool = True) -> Problem:
@@ -14,17 +12,13 @@ def with_narrow_lines(problem: Problem, names: Container[str], keep_lines: bool 
     for segment in problem.segments:
         smooth, narrow = [], []
         for fold in segment.folds:
-            terms = fold.evaluator.terms
-            lines = [term for term in terms if term[0].shape.support and term[0].name in names]
-            rest = [term for term in terms if term not in lines]
+            whole = fold.evaluator
+            lines = [term for term in whole.terms if term[0].shape.support and term[0].name in names]
+            rest = [term for term in whole.terms if term not in lines]
             if not (lines and rest):
                 smooth.append(fold)
                 continue
-            smooth.append(replace(fold, evaluator=_of(rest, fold.evaluator)))
-            narrow += [Fold(_of([term], fold.evaluator), fold.matrix, True) for term in lines * keep_lines]
+            smooth.append(replace(fold, evaluator=whole.of(rest, whole.layout)))
+            narrow += [Fold(whole.of([term], whole.layout), fold.matrix, True) for term in lines * keep_lines]
         segments.append(replace(segment, folds=(*smooth, *narrow)))
     return replace(problem, segments=tuple(segments))
-
-
-def _of(terms: list[Term], whole: Evaluator) -> Evaluator:
-    return Evaluator(terms, whole.layout, whole.spectrum, whole.lo, whole.hi)

@@ -2,6 +2,7 @@
 
 A norm steps in the counts that its term gives, not in its own units. That straightens the curved valley
 between a norm and an index or a column density, and makes a start that is orders of magnitude off harmless.
+A Gaussian's σ steps in its square, whose derivative does not vanish at 0.
 """
 
 import math
@@ -14,6 +15,7 @@ from specodds.engine.bounded_step import bounded_step, quadratic_fall, step_work
 from specodds.engine.compiled import kernel
 from specodds.engine.problem import Curvature, default_rows
 from specodds.models.layout import Layout
+from specodds.models.shape import LEAST_ROOT
 
 PRECISE, QUICK = 1e-7, 1e-3
 """Tolerances on the statistic: for a result that is reported, and for one of many simulated fits."""
@@ -57,6 +59,9 @@ def minimise(
     rows = default_rows(count, 1 if observations is None else len(observations)) if rows is None else rows
     x = np.array(start, dtype=float, order="C")
     x[:, :size] = np.clip(x[:, :size], lower, upper)
+    squared = [index for index, parameter in enumerate(layout.free) if parameter.spec.squared]
+    for array in (x, lower, upper):
+        array[:, squared] **= 2
     trial, status, active = x.copy(), np.zeros(count, np.int64), np.arange(count)
     best = Curvature(np.full(count, np.inf), np.zeros((count, size)), *np.zeros((2, count, size, size)))
     control = np.tile([0.0, 1.0, 0.0, 0.0, 0.0], (count, 1))
@@ -64,10 +69,25 @@ def minimise(
     for _ in range(steps):
         if not len(active):
             break
-        found = objective.curvature(trial[active], observations, rows[active])
+        found = _curvature_in_squares(objective, trial[active], squared, observations, rows[active])
         _advance(active, found, best, x, trial, lower, upper, reach, control, status, tolerance)
         active = active[status[active] == RUNNING]
+    x[:, squared] = np.sqrt(x[:, squared])
     return Minima(x, best.value, status == CONVERGED, np.where(status == CONVERGED, control[:, _HOPE], 0.0))
+
+
+def _curvature_in_squares(
+    objective: Objective, x: Floats, squared: list[int], observations: Floats | None, rows: Ints
+) -> Curvature:
+    """At `x`, whose `squared` columns hold squares, and by those squares. Overwrites `x`."""
+    if not squared:
+        return objective.curvature(x, observations, rows)
+    x[:, squared] = np.sqrt(x[:, squared])
+    value, gradient, fisher, totals = objective.curvature(x, observations, rows)
+    chain = np.ones(gradient.shape)
+    chain[:, squared] = 0.5 / np.maximum(x[:, squared], LEAST_ROOT)
+    across = chain[:, None]
+    return Curvature(value, gradient * chain, fisher * across * chain[:, :, None], totals * across)
 
 
 def row_bounds(layout: Layout, count: int, bounds: Floats | None = None) -> Floats:
@@ -93,6 +113,8 @@ def _reach(layout: Layout) -> Floats:
             reach[:, index] = np.inf, 0.0, 0.0
         elif parameter.spec.vanishes_at is not None:
             reach[:, index] = 0.02 * (high - low) if parameter.spec.logarithmic else high - low, 1.0, 3.0
+        elif parameter.spec.squared:
+            reach[:, index] = 0.5 * (high - low) ** 2, 0.75, 2.0
         elif parameter.spec.logarithmic:
             reach[:, index] = 0.01 * abs(low), 0.7, 3.0
         else:

@@ -35,7 +35,7 @@ class Bank:
     yields: Floats
     """The counts in each core for a norm of 1."""
     cells: Floats | None
-    """For a delta, the edges of the positions between which its profile does not change."""
+    """For a delta on tables, the edges of the positions between which its profile does not change."""
 
     @cached_property
     def neighbours(self) -> Ints:
@@ -85,7 +85,7 @@ def build_bank(
         track[seen],
         cores[seen],
         yields[seen],
-        builder.cells if hypothesis.is_delta else None,
+        builder.cells if hypothesis.on_tables and hypothesis.is_delta else None,
     )
 
 
@@ -164,7 +164,7 @@ class _Builder:
         """Bisect until neighbours overlap well, then space the nodes evenly in angle."""
         assert self.cells is not None
         cells = self.cells[(self.cells >= low) & (self.cells <= high)]
-        stepped = self.hypothesis.is_delta or tail == [0.0]
+        stepped = self.hypothesis.on_tables and (self.hypothesis.is_delta or tail == [0.0])
 
         def allowed(positions: Floats) -> Floats:
             return np.unique(_snap(positions, cells) if stepped and len(cells) > 1 else positions)

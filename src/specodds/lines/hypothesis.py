@@ -12,7 +12,6 @@ from specodds.engine.analysis import Analysis
 from specodds.engine.problem import Fold, Problem
 from specodds.exceptions import InputError, suggestion
 from specodds.models import Model, as_model, fixed, free, gaussian, tied, uniform
-from specodds.models.evaluator import Evaluator
 from specodds.models.layout import Layout, Parameter
 from specodds.models.model import Component
 from specodds.models.priors import Normal
@@ -123,17 +122,10 @@ class Hypothesis:
         terms = [
             term for term in model.terms() if term[0].name in {part.name for part in self.line.components}
         ]
-        folds = []
-        for number, segment in enumerate(self.analysis.problem.segments[: len(self.analysis.spectra)]):
-            grid = segment.folds[0].evaluator
-            folds.append(
-                Fold(
-                    Evaluator(terms, self.layout, number, grid.lo, grid.hi),
-                    segment.folds[0].matrix,
-                    narrow=True,
-                )
-            )
-        return folds
+        wholes = [
+            segment.folds[0] for segment in self.analysis.problem.segments[: len(self.analysis.spectra)]
+        ]
+        return [Fold(whole.evaluator.of(terms, self.layout), whole.matrix, narrow=True) for whole in wholes]
 
     def added_to(self, null: Problem) -> Problem:
         """The alternative, from the null problem or a reduced one."""
@@ -189,8 +181,13 @@ class Hypothesis:
         return energies / reference if self.position.spec.role == "location" else 2 * reference / energies - 1
 
     @cached_property
+    def on_tables(self) -> bool:
+        """Whether no spectrum has a response, so that a delta is the same anywhere within a bin."""
+        return all(fold.evaluator.outer is None for fold in self.folds)
+
+    @cached_property
     def is_delta(self) -> bool:
-        """Whether all of the line falls in one bin of the response's grid."""
+        """Whether the line is a single one, of no width."""
         x = self.point(
             np.zeros(self.amplitude), 1.0, np.ones((1, len(self.layout.names) - len(self.layout.free)))
         )

@@ -21,8 +21,20 @@ _RESOLVED = 1e-9  # a smaller relative change keeps too few digits
 class _Placed:
     """A component on a grid."""
 
-    def __init__(self, component: Component, layout: Layout, spectrum: int, lo: Floats, hi: Floats) -> None:
+    def __init__(
+        self,
+        component: Component,
+        layout: Layout,
+        spectrum: int,
+        lo: Floats,
+        hi: Floats,
+        outer: Floats | None,
+    ) -> None:
         self.shape, self.lo, self.hi = component.shape, lo, hi
+        self.formula = self.shape.formula
+        self.knots: Floats | None = None
+        if outer is not None and self.shape.shared_formula:
+            self.formula, self.knots = self.shape.shared_formula, np.array([outer[0], lo, hi, outer[1]])
         self.layout = layout
         links = {spec: layout.link(component, spec, spectrum) for spec in self.shape.parameters}
         self.norm = next((link for spec, link in links.items() if spec.role == "norm"), Link(-1, 0.0, 1.0))
@@ -33,8 +45,7 @@ class _Placed:
             spec.name: link for spec, link in links.items() if spec.role not in ("norm", "redshift")
         }
         self.varying = {link.index for link in (self.redshift, *self.arguments.values()) if link.index >= 0}
-        stretch = 1 + self.redshift.offset
-        self.bins = self.shape.prepare(lo * stretch, hi * stretch) if self.redshift.index < 0 else ()
+        self.bins = self._prepare(1 + self.redshift.offset, slice(None)) if self.redshift.index < 0 else ()
         self.constant: Floats | None = None
         if not self.varying:
             self.constant = np.broadcast_to(self.evaluate(np.zeros((1, 0)), None, False)[0], (1, len(lo)))[0]
@@ -51,7 +62,7 @@ class _Placed:
             return (self.constant if window is None else self.constant[window]), []
         stretch = 1 + self.redshift.at(x)[:, None]
         values = [link.at(x)[:, None] for link in self.arguments.values()]
-        value, analytic = self.shape.formula(self._bins(stretch, window), *values)
+        value, analytic = self.formula(self._bins(stretch, window), *values)
         # Time dilation slows the photons of a redshifted source; at points, the narrower bins undo it.
         dilated = self.shape.additive and self.redshift != (-1, 0.0, 0.0) and not at_points(self.lo, self.hi)
         slopes: Slopes = []
@@ -70,8 +81,12 @@ class _Placed:
     def _bins(self, stretch: Floats, window: Ints | None) -> Bins:
         if self.redshift.index < 0:
             return self.bins if window is None else tuple(array[window] for array in self.bins)
-        lo, hi = (self.lo, self.hi) if window is None else (self.lo[window], self.hi[window])
-        return self.shape.prepare(lo * stretch, hi * stretch)
+        return self._prepare(stretch, slice(None) if window is None else window)
+
+    def _prepare(self, stretch: Floats | float, bins: Ints | slice) -> Bins:
+        if self.knots is None:
+            return self.shape.prepare(self.lo[bins] * stretch, self.hi[bins] * stretch)
+        return tuple(edge[bins] * stretch for edge in self.knots)
 
     def _difference(self, x: Floats, window: Ints | None, index: int) -> Floats:
         """A central difference. The step follows the value, which may be 1e-20 or 1e9.
@@ -101,27 +116,47 @@ class _Placed:
 
 
 class Evaluator:
-    """Some terms of a model, as one spectrum of an analysis has them, on a grid of photon energies."""
+    """Some terms of a model, as one spectrum of an analysis has them, on a grid of photon energies.
 
-    def __init__(self, terms: Sequence[Term], layout: Layout, spectrum: int, lo: Floats, hi: Floats) -> None:
+    With a response's `Binned.outer_edges`, a line narrower than the bins is shared among them. Without, each
+    bin gets its integral.
+    """
+
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        layout: Layout,
+        spectrum: int,
+        lo: Floats,
+        hi: Floats,
+        outer: Floats | None = None,
+    ) -> None:
         self.terms, self.layout, self.spectrum, self.lo, self.hi = terms, layout, spectrum, lo, hi
+        self.outer = outer
         parts = {part.name: part for term in terms for part in term}
         with np.errstate(all="ignore"):
-            self._placed = {name: _Placed(part, layout, spectrum, lo, hi) for name, part in parts.items()}
+            self._placed = {
+                name: _Placed(part, layout, spectrum, lo, hi, outer) for name, part in parts.items()
+            }
         used = {index for part in self._placed.values() for index in (part.norm.index, *part.varying)}
         self.columns = sorted(used & set(range(len(layout.free))))
         """The free parameters on which these terms depend."""
 
     def on(self, bins: Ints) -> "Evaluator":
         """The same terms on some of the grid's bins."""
-        return Evaluator(self.terms, self.layout, self.spectrum, self.lo[bins], self.hi[bins])
+        outer = None if self.outer is None else self.outer[:, bins]
+        return Evaluator(self.terms, self.layout, self.spectrum, self.lo[bins], self.hi[bins], outer)
+
+    def of(self, terms: Sequence[Term], layout: Layout) -> "Evaluator":
+        """Other terms on the same grid."""
+        return Evaluator(terms, layout, self.spectrum, self.lo, self.hi, self.outer)
 
     def support(self, x: Floats) -> tuple[Ints, Ints]:
         """For each row, the first grid bin that the terms reach and the one after the last."""
         lows, highs = zip(*(self._placed[term[0].name].support(x) for term in self.terms), strict=True)
-        return np.searchsorted(self.hi, np.min(lows, axis=0)), np.searchsorted(
-            self.lo, np.max(highs, axis=0), "right"
-        )
+        starts, ends = (self.lo, self.hi) if self.outer is None else self.outer
+        first = np.searchsorted(ends, np.min(lows, axis=0))
+        return first, np.searchsorted(starts, np.max(highs, axis=0), "right")
 
     def photons(self, x: Floats, window: Ints | None = None) -> Floats:
         """(rows, bins): photons/cm²/s in each bin, or in each row's own `window` of bins."""

@@ -35,9 +35,13 @@ class Spec:
     """Whether the parameter is a positive scale, explored by factors."""
     vanishes_at: float | None = None
     """A value at which the component has no effect, whatever its other parameters are."""
+    squared: bool = False
+    """Whether a small value acts only through its square, as a Gaussian's σ does. Its derivative is then
+    given as if it were at least `LEAST_ROOT`, so that the derivative by the square is known at 0 too."""
 
 
 POSITIVE = (0.0, math.inf)
+LEAST_ROOT = 1e-12
 REDSHIFT = Spec(
     "Redshift", 0.0, (-0.999, 10.0), (0.0, 2.0), free=False, role="redshift", domain=(-0.9999, math.inf)
 )
@@ -84,6 +88,9 @@ class Shape:
     description: str = ""
     file: SourceFile | None = None
     """The file from which the component was read."""
+    shared_formula: Callable[..., Evaluation] | None = None
+    """For a line: the formula through a response, which is smooth in the energy however narrow the line is.
+    Its bins are four arrays: the edge before each bin, the bin's own two, and the edge after it."""
 
     def redshifted(self, name: str | None = None) -> "Shape":
         """The same with a Redshift, before the norm as XSPEC has it."""

@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr
 
 from specodds.arrays import Floats
+from specodds.models.library.sharing import Integral, SharedLine
 from specodds.models.registry import maker, redshifted
-from specodds.models.shape import POSITIVE, Bins, Evaluation, Shape, Spec, at_points, norm
+from specodds.models.shape import LEAST_ROOT, POSITIVE, Bins, Evaluation, Shape, Spec, at_points, norm
 
 LINE_FLUX = "photons/cm²/s"
 LINE_ENERGY = Spec("LineE", 6.5, POSITIVE, unit="keV", role="location", domain=POSITIVE)
@@ -24,6 +26,9 @@ def normal_density(z: Floats) -> Floats:
 def _gaussian(bins: Bins, energy: Floats, sigma: Floats) -> Evaluation:
     lo, hi = bins
     delta = sigma < NO_WIDTH
+    if delta.all() and not at_points(lo, hi):
+        inside = ((lo <= energy) & (energy < hi)).astype(float)
+        return inside, dict.fromkeys(("LineE", "Sigma"), partial(np.zeros, inside.shape))
     sigma = np.where(delta, 1.0, sigma)
     low, high, zero = (lo - energy) / sigma, (hi - energy) / sigma, energy / sigma
     kept = ndtr(zero)
@@ -47,6 +52,18 @@ def _gaussian(bins: Bins, energy: Floats, sigma: Floats) -> Evaluation:
     }
 
 
+def _gaussian_integrals(offset: Floats, sigma: Floats) -> tuple[Integral, Integral]:
+    sigma = np.maximum(sigma, NO_WIDTH)
+    z = offset / sigma
+    share, height = ndtr(z), normal_density(z)
+    once = offset * share + sigma * height
+    twice = (offset * once + sigma * sigma * share) / 2
+    return (
+        Integral(share, height / sigma, -z * height / sigma),
+        Integral(twice, once, np.maximum(sigma, LEAST_ROOT) * share),
+    )
+
+
 def _gaussian_support(energy: Floats, sigma: Floats) -> tuple[Floats, Floats]:
     return energy - _REACH * sigma, energy + _REACH * sigma
 
@@ -57,7 +74,7 @@ def _lorentzian(bins: Bins, energy: Floats, width: Floats) -> Evaluation:
     low, high, square = lo - energy, hi - energy, half * half
     kept = np.arctan2(half, -energy)  # π × the share above zero energy
     smooth = (half > NO_WIDTH) / kept
-    lost = smooth / (energy * energy + square)
+    lost = 1 / kept / (energy * energy + square)
     if at_points(lo, hi):
         inverse = 1 / (low * low + square)
         density = half * smooth * inverse
@@ -68,20 +85,32 @@ def _lorentzian(bins: Bins, energy: Floats, width: Floats) -> Evaluation:
     value = np.arctan2(half * (hi - lo), square + low * high) / kept
 
     def at_edges(on_low: Floats, on_high: Floats) -> Floats:
-        return smooth * (on_low / (low * low + square) - on_high / (high * high + square))
+        return (on_low / (low * low + square) - on_high / (high * high + square)) / kept
 
     return value, {
-        "LineE": lambda: at_edges(half, half) - value * half * lost,
+        "LineE": lambda: (half > NO_WIDTH) * at_edges(half, half) - value * half * lost,
         "Width": lambda: 0.5 * (at_edges(low, high) + value * energy * lost),
     }
+
+
+def _lorentzian_integrals(offset: Floats, width: Floats) -> tuple[Integral, Integral]:
+    half = np.maximum(0.5 * width, NO_WIDTH)
+    square = offset * offset + half * half
+    share, log = np.arctan2(half, -offset) / math.pi, np.log(square) / (2 * math.pi)
+    twice = (offset * offset - half * half) * share / 2 - half * offset * log
+    return (
+        Integral(share, half / (math.pi * square), -offset / (2 * math.pi * square)),
+        Integral(twice, offset * share - half * log, -(half * share + offset * log) / 2),
+    )
 
 
 gaussian = maker(
     Shape(
         "gaussian",
         additive=True,
-        parameters=(LINE_ENERGY, SIGMA, norm(LINE_FLUX)),
+        parameters=(LINE_ENERGY, replace(SIGMA, squared=True), norm(LINE_FLUX)),
         formula=_gaussian,
+        shared_formula=SharedLine(_gaussian, _gaussian_integrals, "Sigma", resolved=1.0, reach=_REACH + 2),
         support=_gaussian_support,
         description="K × the normal density, renormalised over E > 0; Sigma = 0 is a delta",
     )
@@ -93,6 +122,7 @@ lorentz = maker(
         additive=True,
         parameters=(LINE_ENERGY, replace(SIGMA, name="Width"), norm(LINE_FLUX)),
         formula=_lorentzian,
+        shared_formula=SharedLine(_lorentzian, _lorentzian_integrals, "Width", resolved=3.0, reach=300.0),
         description="K × the Lorentzian with FWHM Width, renormalised over E > 0",
     )
 )
