@@ -10,7 +10,8 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.exceptions import InputError
-from specodds.files import StrPath, atomic_write, check_writable
+from specodds.files import StrPath, atomic_write, check_writable, spare_inputs
+from specodds.provenance import files_in
 
 
 def check_samples_destination(path: StrPath, overwrite: bool) -> None:
@@ -28,6 +29,7 @@ def write_samples(
 ) -> None:
     from astropy.table import Table
 
+    spare_inputs(path, (file["path"] for file in files_in(meta)))
     check_samples_destination(path, overwrite)
     chain, step = np.indices(next(iter(draws.values())).shape)
     columns: dict[str, Any] = {"chain": chain, "draw": step, **draws}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from cyclopts import Group, Parameter
 
 from specodds.exceptions import InputError
+from specodds.files import note_named
 
 if TYPE_CHECKING:
     from specodds.data import Spectrum
@@ -71,6 +72,7 @@ class Files:
 
         given: dict[str, Sequence[Any]] = {"rmf": self.rmf, "arf": self.arf, "bkg": self.bkg, "row": self.row}
         columns = {option: _for_each(option, values, len(paths)) for option, values in given.items()}
+        note_named([*paths, *self.rmf, *self.arf, *self.bkg])
         with MatrixStore().in_use():
             spectra = [
                 load(path, **{option: column[n] for option, column in columns.items()})
@@ -160,6 +162,7 @@ class Running:
                 raise InputError("--workers counts local cores, and --scheduler uses a cluster's. Give one.")
             from specodds.engine.cluster import connect
 
+            note_named([scheduler])
             self.workers = connect(scheduler)
             connections.callback(self.workers.close)
 

@@ -12,7 +12,7 @@ from cyclopts import Group, Parameter
 
 from specodds.cli.options import Flag
 from specodds.exceptions import InputError
-from specodds.files import spare_inputs
+from specodds.files import one_run
 from specodds.report.destinations import check_plot, check_report
 from specodds.report.summary import printable
 
@@ -37,8 +37,8 @@ class Output:
     """Replace output files that exist."""
 
     def deliver(self, analyse: Callable[["Progress | None"], "Result"]) -> None:
-        self._check()
-        with progress_bar() as progress:
+        with one_run(), progress_bar() as progress:
+            self._check()
             result = analyse(progress)
             if progress:
                 progress("finishing", 0, 0)  # intervals and the goodness of fit are worked out when shown
@@ -49,12 +49,11 @@ class Output:
             self._save(result)
 
     def _check(self) -> None:
-        """Before the long work."""
+        """Before the long work. An input that turns out to be one of these is refused as it is read."""
         if self.plot and self.report and self.plot.resolve() == self.report.resolve():
             raise InputError(f"--plot and --report both name {self.report}. Give each its own file.")
         for path, check in ((self.plot, check_plot), (self.report, check_report)):
             if path:
-                refuse_input(path)
                 check(path, self.overwrite)
 
     def _save(self, result: "Result") -> None:
@@ -68,13 +67,6 @@ class Output:
 
                 write_page(result, self.report, self.overwrite, command_line.get())
             announce(self.report)
-
-
-def refuse_input(path: Path) -> None:
-    """Refuse an output that the command line names elsewhere too. A header's files are checked later."""
-    words = [word.partition("=")[2] if word.startswith("--") else word for word in command_line.get()]
-    own = next((place for place, word in enumerate(words) if word and Path(word) == path), len(words))
-    spare_inputs(path, words[:own] + words[own + 1 :])
 
 
 def announce(path: Path) -> None:

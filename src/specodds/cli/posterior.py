@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from specodds.cli.options import Derived, Inputs, ModelText, Running, Spectra
-from specodds.cli.output import Output, announce, refuse_input
+from specodds.cli.output import Output, announce
 
 if TYPE_CHECKING:
     from specodds.engine.parallel import Progress
@@ -61,7 +61,6 @@ def posterior(
         for method in marginal:
             check_marginal_method(method)
         if samples:
-            refuse_input(samples)
             check_samples_destination(samples, output.overwrite)
         data = inputs.spectra(spectra)
         quantities = derived.quantities(Analysis.of(data, model, **inputs.likelihood))

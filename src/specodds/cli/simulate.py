@@ -11,8 +11,7 @@ import specodds
 from specodds.cli.options import Files, Flag, ModelText, Seed
 from specodds.cli.output import progress_bar
 from specodds.exceptions import InputError
-from specodds.files import spare_inputs
-from specodds.provenance import files_in
+from specodds.files import check_writable, one_run
 from specodds.report.summary import printable
 
 _MAX_FILES, _NAMES_SHOWN = 100_000, 6
@@ -57,20 +56,21 @@ def simulate(
     overwrite
         Replace output files that exist.
     """
+    from specodds.data.writing import TABLE_SUFFIXES, background_path
     from specodds.engine.parallel import Runner, whole_number
-    from specodds.files import check_writable
 
     if exposure is not None and not 0 < exposure < math.inf:
         raise InputError(f"--exposure is {exposure:g}. Give a positive time in seconds.")
     number, first_seed = whole_number("--number", number, 1, _MAX_FILES), Runner.of(seed, 1).seed
-    targets = [output] if number == 1 else [output.with_stem(f"{output.stem}_{n + 1}") for n in range(number)]
-    for target in targets:
-        check_writable(target, overwrite=overwrite)
-    spectrum = files.load([template])[0] if template else _blank(files, exposure)
-    inputs = [file["path"] for file in files_in(spectrum.provenance())]
-    for target in targets:
-        spare_inputs(target, inputs)
-    written, draw = [], specodds.simulator(spectrum, model, exposure=exposure)
+    numbered = (output.parent / f"{output.stem}_{n + 1}{output.suffix}" for n in range(number))
+    targets = [output] if number == 1 else list(numbered)
+    with one_run():
+        spectrum = files.load([template])[0] if template else _blank(files, exposure)
+        draw = specodds.simulator(spectrum, model, exposure=exposure)
+        has_background_file = spectrum.background and output.suffix.lower() not in TABLE_SUFFIXES
+        for target in [*map(background_path, targets), *targets] if has_background_file else targets:
+            check_writable(target, overwrite=overwrite)
+    written = []
     with progress_bar() as progress:
         for n, target in enumerate(targets):
             if progress:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from specodds.data import limits
 from specodds.exceptions import InputError
-from specodds.files import StrPath
+from specodds.files import StrPath, note_input
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _UNPACK_STEP = 2**22
@@ -37,6 +37,7 @@ def read_file(path: StrPath, role: str) -> tuple[InputFile, memoryview]:
     try:
         if not file.is_file():
             raise InputError(f"The {role} {os.fspath(path)} {_why_no_file(file)}")
+        note_input(path)
         limits.check_size(path, file.stat().st_size, limits.MAX_FILE_BYTES, "bytes")
         stored = file.read_bytes()
     except OSError as error:

@@ -1,12 +1,13 @@
 """`load`: a spectrum together with the files that belong to it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 
-from specodds.data.file_names import find_named, is_none, split_row
+from specodds.data.file_names import find_named, is_none, locate_named, split_row
 from specodds.data.fits_tables import FitsTable, fits_tables, is_fits
 from specodds.data.input_file import InputFile, read_file
 from specodds.data.missions import check_same_mission
@@ -52,6 +53,25 @@ def load(
     return _table_spectrum(file, columns, with_background=bkg is None)
 
 
+def note_linked_files(path: StrPath, row: int | None = None) -> None:
+    """Protect the files that a spectrum's header names, without reading them."""
+    name, row_in_name = split_row(path)
+    record = None
+    with suppress(InputError):  # `load` says what is wrong
+        file, contents = read_file(name, "spectrum")
+        if is_fits(contents) and (spectra := spectrum_tables(fits_tables(file.path, contents))):
+            record = PhaRecord(file, min(spectra, key=is_background), row or row_in_name)
+    if record:
+        _note_links(record)
+
+
+def _note_links(record: PhaRecord) -> None:
+    """They are the observation's, even where an option stands in for them."""
+    for keyword in ("RESPFILE", "ANCRFILE", "BACKFILE", "CORRFILE"):
+        if named := record.named_file(keyword):
+            locate_named(split_row(named)[0], record.file.path)
+
+
 def refuse_counting_twice(spectra: Sequence[Spectrum]) -> None:
     """A pattern such as `*.pi` easily takes in a file too many, and the fit would look fine."""
     for first, second in permutations(spectra, 2):
@@ -83,6 +103,7 @@ def _ogip_spectrum(
     bkg: StrPath | None,
 ) -> Spectrum:
     record = PhaRecord(file, min(spectra, key=is_background), row)
+    _note_links(record)
     record.refuse_correction()
     response = _response(record, rmf, arf)
     source = _on_channels(record, record.region(), response)

@@ -1,18 +1,19 @@
 """Which files a spectrum or response becomes, and writing all of them or none."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from specodds.data.binned import Binned
+from specodds.data.file_names import split_row
 from specodds.data.ogip_writer import arf_file, pha_file, rmf_file
 from specodds.data.region import Region
 from specodds.data.response import Response
 from specodds.exceptions import InputError
-from specodds.files import StrPath, atomic_write, check_writable
+from specodds.files import StrPath, atomic_write, check_writable, spare_inputs
 
 TABLE_SUFFIXES = (".csv", ".ecsv")
 
@@ -20,32 +21,38 @@ _Planned = tuple[Path, Callable[[Path], None]]
 
 
 def write_response(response: Response, rmf: StrPath, arf: StrPath | None, *, overwrite: bool) -> list[Path]:
-    return _write_together(_response_files(response, rmf, arf), overwrite=overwrite)
+    origins = [file.location for file in response.files]
+    return _write_together(_response_files(response, rmf, arf), origins, overwrite=overwrite)
 
 
 def write_pha(
     path: Path, source: Region, background: Region | None, response: Response | None, *, overwrite: bool
 ) -> list[Path]:
     """The spectrum, its background, and its response unless that has files already."""
-    check_writable(path, overwrite=overwrite)
     planned: list[_Planned] = []
     linked: dict[str, Path] = {}
     if response is not None:
         places = [file.location for file in response.files]
         if not places:
-            places = [path.with_suffix(".rmf"), path.with_suffix(".arf")]
+            places = [path.parent / f"{path.stem}.{suffix}" for suffix in ("rmf", "arf")]
             planned += _response_files(response, *places)
         elif path.resolve() in (place.resolve() for place in places):
             raise InputError(f"{path} is this spectrum's response. Choose another name.")
         linked |= zip(("RESPFILE", "ANCRFILE"), places, strict=False)
     first = 1 if response is None else response.first_channel
     if background is not None:
-        linked["BACKFILE"] = path.with_stem(f"{path.stem}_bkg")
+        linked["BACKFILE"] = background_path(path)
         grouped = replace(background, grouping=source.grouping)
         planned.append((linked["BACKFILE"], pha_file(grouped, first, "BKG", {}).writeto))
     links = {keyword: _link(place, path) for keyword, place in linked.items()}
     spectrum = pha_file(source, first, "NET" if source.net else "TOTAL", links)
-    return _write_together([(path, spectrum.writeto), *planned], overwrite=overwrite)
+    origins: list[StrPath] = [_origin(region) for region in (source, background) if region]
+    origins += [file.location for file in response.files] if response else []
+    return _write_together([(path, spectrum.writeto), *planned], origins, overwrite=overwrite)
+
+
+def background_path(spectrum: Path) -> Path:
+    return spectrum.parent / f"{spectrum.stem}_bkg{spectrum.suffix}"
 
 
 def write_table(path: Path, binned: Binned, *, overwrite: bool) -> list[Path]:
@@ -62,7 +69,7 @@ def write_table(path: Path, binned: Binned, *, overwrite: bool) -> list[Path]:
     present = {name: values for name, values in columns.items() if values is not None}
     table = Table(present, units=dict.fromkeys(energies, "keV"))
     write = partial(table.write, format=f"ascii{path.suffix.lower()}")
-    return _write_together([(path, write)], overwrite=overwrite)
+    return _write_together([(path, write)], [], overwrite=overwrite)
 
 
 def _response_files(response: Response, rmf: StrPath, arf: StrPath | None) -> list[_Planned]:
@@ -70,6 +77,11 @@ def _response_files(response: Response, rmf: StrPath, arf: StrPath | None) -> li
         raise InputError(f"Cannot write {rmf}: an OGIP response needs bins, not points. Write a .csv file.")
     matrix: _Planned = (Path(rmf), rmf_file(response, with_area=arf is None).writeto)
     return [matrix] if arf is None else [matrix, (Path(arf), arf_file(response).writeto)]
+
+
+def _origin(region: Region) -> StrPath:
+    """A simulated region has no file, but bears the name of its template's."""
+    return region.file.location if region.file else split_row(region.name)[0]
 
 
 def _link(target: Path, spectrum: Path) -> str:
@@ -82,7 +94,9 @@ def _link(target: Path, spectrum: Path) -> str:
     return link
 
 
-def _write_together(planned: list[_Planned], *, overwrite: bool) -> list[Path]:
+def _write_together(planned: list[_Planned], origins: Sequence[StrPath], *, overwrite: bool) -> list[Path]:
+    for path, _ in planned:
+        spare_inputs(path, origins)
     paths = [check_writable(path, overwrite=overwrite) for path, _ in planned]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError(f"{paths[0]} would have to hold two of the files. Give it another suffix.")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from specodds.arrays import Floats, Ints
 from specodds.exceptions import InputError
+from specodds.files import note_input
 from specodds.models.shape import SourceFile, Spec
 
 _EDGE_SLACK = 0.02  # of a bin: files round the edges that should meet
@@ -44,6 +45,7 @@ def read_table(file: str) -> Table:
     try:
         if not path.is_file():
             raise InputError(f"The table model {file} is not a file on this computer. Check its path.")
+        note_input(path)
         # Astropy gets an open file, because it would download from a name that looks like an address.
         with path.open("rb") as stream:
             source = SourceFile(file, hashlib.file_digest(stream, "sha256").hexdigest())
