@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -101,6 +102,88 @@ def test_every_command_runs_over_a_catalogue(survey, cli, command, column, truth
     assert float(Table.read("out.ecsv")[column][0]) == pytest.approx(truth, rel=0.08)
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["fit", "--model", "bbody"],
+        ["errors", "--model", "bbody"],
+        ["region", "--model", "bbody", "--parameter", "kT"],
+        ["posterior", "--model", "bbody", "--effective-samples", "500"],
+        ["evidence", "--model", "bbody(kT=uniform(0.1, 3), norm=loguniform(1e-7, 1))"],
+        ["compare", "--null", "bbody(kT=fixed(1))", "--alt", "bbody", "--sims", "100"],
+        ["lines", "--model", "bbody", "--compute", "p-value", "--sims", "100", "--max-lines", "1"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_row_has_its_results_doubts_and_a_rejected_fit_is_no_discovery(survey, cli, command):
+    words = [*command, "spectra/s0.pi", "--range", "0.5:8", "--workers", 1]
+    whole = cli.json("batch", *words, "--output", "out.csv", "--seed", 1)
+    (row,) = whole["rows"]
+    alone = cli.json(*words, "--seed", row["seed"])
+    assert row["doubts"].split() == [doubt["code"] for doubt in alone["doubts"]]
+    assert row["message"] == " ".join(doubt["text"] for doubt in alone["doubts"])
+    assert row["trusted"] == alone["trusted"]
+    assert command[0] in ("lines", "evidence") or row["goodness_p_value"] < 0.01
+
+
+def test_no_monte_carlo_error_passes_for_an_error_bar(survey):
+    settings = FIT | {"model": "tbabs*powerlaw", "effective_samples": 500}
+    result = so.batch(so.posterior, ["spectra/s1.pi"], **settings, seed=1)
+    row, table = result.rows[0], result.to_table()
+    assert not [
+        name for name in row if name.startswith("tbabs") and "_error" in name.replace("_mc_error", "")
+    ]
+    assert 0 < row["tbabs.nH_mc_error"] < (row["tbabs.nH_upper"] - row["tbabs.nH_lower"]) / 10
+    assert table["tbabs.nH_lower_mc_error"].unit == table["tbabs.nH"].unit == "1e22 cm-2"
+
+
+def test_each_sources_own_band_shares_one_column(survey, cli):
+    bands = [(0.5, 2.0), (2.0, 10.0), (1.5, 4.0)]
+    rows = [f"spectra/s{n}.pi,{lo},{hi}" for n, (lo, hi) in enumerate(bands)]
+    (survey / "bands.csv").write_text("\n".join(["spectrum,lo,hi", *rows]))
+    words = (
+        "bands.csv",
+        "--model",
+        "tbabs*powerlaw",
+        "--range",
+        "0.5:8",
+        "--workers",
+        1,
+        "--output",
+        "out.ecsv",
+    )
+    cli.text("batch", "fit", *words, "--flux", "{lo}:{hi}", "--flux", "2:10", "--photon-flux", "{lo}:{hi}")
+    table = Table.read("out.ecsv")
+    assert {name for name in table.colnames if "flux" in name} == {"flux_2-10_keV"} | {
+        stem + end for stem in ("flux", "photon_flux") for end in ("", "_band_lo", "_band_hi")
+    }
+    assert table["flux"].unit == "erg / (cm2 s)"
+    for row, band in zip(table, bands, strict=True):
+        fit = so.fit(so.load(row["spectrum"]).select(0.5, 8), "tbabs*powerlaw")
+        assert (row["flux_band_lo"], row["flux_band_hi"]) == band
+        expected = fit.flux(*band), fit.flux(2, 10), fit.flux(*band, photons=True)
+        assert (row["flux"], row["flux_2-10_keV"], row["photon_flux"]) == pytest.approx(expected, abs=0)
+
+
+def test_each_sources_own_level_shares_one_column(survey):
+    def profile(data, model, sigma):
+        return so.fit(data, model).region("PhoIndex", sigma=sigma, workers=1)
+
+    sources = Table({"spectrum": ["spectra/s0.pi"] * 2, "nH": [0.05] * 2, "level": [1.0, 2.0]})
+    one, two = so.batch(profile, sources, **FIT, sigma="{level}").rows
+    assert (one["parameter"], one["span_level"], two["span_level"]) == ("powerlaw.PhoIndex", 1, 2)
+    ratio = (two["span_upper"] - two["span_lower"]) / (one["span_upper"] - one["span_lower"])
+    assert ratio == pytest.approx(2, rel=0.02)
+
+
+def test_a_batch_can_be_pickled_and_keeps_a_value_that_has_one_of_its_own_names(survey):
+    result = so.batch(lambda data: {"number": 7.5}, "sources.csv", workers=1)
+    again = pickle.loads(pickle.dumps(result))
+    assert (again.to_dict(), str(again)) == (result.to_dict(), str(result))
+    assert (again.rows[0]["number"], again.rows[0]["analysis_number"]) == (1, 7.5)
+    assert [doubt.code for doubt in again.doubts] == ["failed_rows"] and again.trusted
+
+
 def test_three_formats_hold_the_same_table_and_text_stays_text(survey):
     names = ['=HYPERLINK("x")', "#1 Gómez", "two\nlines", "-", "@a", "b"]
     sources = Table({"name": names, "spectrum": [f"spectra/s{n}.pi" for n in range(6)], "nH": [0.1] * 6})
@@ -115,7 +198,7 @@ def test_three_formats_hold_the_same_table_and_text_stays_text(survey):
     assert [float(cell) if (cell := row["powerlaw.PhoIndex"]) else None for row in plain] == expected
     assert ecsv["dof"].tolist() == fits["dof"].tolist() == [298] * 4 + [None, 298]
     assert ecsv["powerlaw.norm"].unit == fits["powerlaw.norm"].unit == "ph / (keV cm2 s)"
-    assert ecsv.meta["format_version"] == fits.meta["FMTVERS"] == int(plain[0]["format_version"]) == 1
+    assert ecsv.meta["format_version"] == fits.meta["FMTVERS"] == int(plain[0]["format_version"]) == 2
     assert json.loads(fits.meta["PROVENAN"]) == ecsv.meta["provenance"]
     assert ecsv["name"].tolist()[:3] == [names[0], names[1], "two lines"]
     assert fits["name"][1] == r"#1 G\xf3mez"
@@ -128,7 +211,8 @@ def test_a_poor_fit_a_repeat_and_a_background_are_marked(survey):
     rows = "s2.pi,none,3", "s0.pi,off.pi,0.05", "off.pi,none,0", "s2.pi,none,3", "s1.pi,none,", ",none,1"
     (survey / "spectra" / "list.csv").write_text("\n".join(["spectrum,bkg,nH", *rows]))
     found = [(row["status"], row["message"]) for row in so.batch(so.fit, "spectra/list.csv", **FIT).rows]
-    assert found[:2] == [("doubtful", "The model fits poorly."), ("ok", "")]
+    assert found[0][0] == "doubtful" and "fits poorly" in found[0][1]
+    assert found[1] == ("ok", "")
     causes = "background of s0.pi", "repeats source 1", "has no nH", "names no spectrum"
     for (status, message), cause in zip(found[2:], causes, strict=True):
         assert status == "error" and cause in message

@@ -5,8 +5,13 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from astropy import units
+from scipy.interpolate import CubicSpline
 
 import specodds as so
 from specodds.catalogue.journal import journal_for
@@ -59,7 +64,7 @@ def test_other_settings_are_refused_and_lose_nothing(survey, change):
 
 def test_a_change_in_ones_own_function_or_component_is_noticed(survey):
     def analysis_with(factor):
-        return lambda data, model: {"counts": factor * data.source.counts.sum()}
+        return lambda data, model: {"norm": factor * so.fit(data.select(0.5, 8), model)["norm"]}
 
     def model_with(power):
         return additive(lambda E: E**power, name="own")()
@@ -69,6 +74,67 @@ def test_a_change_in_ones_own_function_or_component_is_noticed(survey):
         with pytest.raises(so.InputError, match="other settings"):
             so.batch(analysis, "sources.csv", "out.csv", model=model_with(power), workers=1)
     assert so.batch(analysis_with(1), "sources.csv", "out.csv", model=model_with(1), workers=1).resumed == 2
+
+
+@pytest.mark.parametrize(
+    "change", [{"model": "tbabs*bbody"}, {"scale": CubicSpline([0, 1, 2], [1, 2, 5])}, {"far": 3 * units.pc}]
+)
+def test_a_change_in_what_ones_function_reads_is_noticed(survey, change):
+    def analysis(data, distance):
+        ratio = float(distance / args.far)
+        return {"value": so.fit(data, args.model)["norm"] * float(args.scale(1.5)) * ratio}
+
+    args = SimpleNamespace(model="powerlaw", scale=CubicSpline([0, 1, 2], [1, 2, 3]), far=3 * units.kpc)
+    settings, first = (
+        {"distance": 8 * units.kpc, "range": (0.5, 8), "seed": 1, "workers": 1},
+        dict(vars(args)),
+    )
+    interrupted(analysis, **settings)
+    vars(args).update(change)
+    with pytest.raises(so.InputError, match=r"the analysis has changed.*source 0: value was"):
+        so.batch(analysis, "sources.csv", "out.csv", **settings, overwrite=True)
+    vars(args).update(first)
+    with pytest.raises(so.InputError, match="distance was"):
+        so.batch(analysis, "sources.csv", "out.csv", **settings | {"distance": 8 * units.pc})
+    assert so.batch(analysis, "sources.csv", "out.csv", **settings).resumed == 2
+
+    vars(args).update(change)
+    afresh = so.batch(analysis, "sources.csv", "out.csv", **settings, overwrite=True)
+    assert (afresh.resumed, afresh.rows) == (0, so.batch(analysis, "sources.csv", **settings).rows)
+
+
+def test_rows_that_were_never_checked_against_the_others_are_checked_too(survey):
+    def run(factor, *numbers):
+        sources = [f"spectra/s{n}.pi" for n in numbers]
+        return so.batch(lambda data: {"factor": factor}, sources, "out.csv", overwrite=True, workers=1)
+
+    run(1, 1)
+    run(2, 0, 2, 3, 5)
+    assert [row["factor"] for row in run(2, 0, 1, 2, 3, 5).rows] == [2] * 5
+
+
+def test_a_function_that_counts_its_calls_and_writes_files_still_resumes(survey):
+    calls, model = count(), additive(lambda E, index=-2.0: E**index, name="own")()
+
+    def analysis(data, model):
+        data.write(f"{Path(data.name).stem}.csv")
+        return {"call": next(calls), "index": so.fit(data, model)["index"]}
+
+    settings = FIT | {"model": model}
+    interrupted(analysis, **settings)
+    result = so.batch(analysis, "sources.csv", "out.csv", **settings)
+    assert (result.resumed, result.statuses["ok"]) == (2, 5)
+    assert "another call each time" in result.doubts[-1].text
+
+
+@pytest.mark.parametrize("fault", [{"model": "tbabs*powerlow"}, {"range": "50:80"}, {"stat": "cstats"}])
+def test_a_failed_run_leaves_the_finished_one_as_it_was(survey, fault):
+    so.batch(so.fit, "sources.csv", "out.csv", **FIT)
+    before = {path: path.read_bytes() for path in survey.glob("*out*")}
+    with pytest.raises(so.InputError, match="No source could be analysed"):
+        so.batch(so.fit, "sources.csv", "out.csv", **FIT | fault, overwrite=True)
+    assert {path: path.read_bytes() for path in survey.glob("*out*")} == before
+    assert so.batch(so.fit, "sources.csv", "out.csv", **FIT, overwrite=True).resumed == 5
 
 
 def test_only_mended_and_changed_sources_are_done_again(survey):

@@ -30,8 +30,8 @@ def _has_verdict(row: dict[str, Any], name: str) -> bool:
 def discoveries(rows: Sequence[dict[str, Any]], fdr: float) -> list[dict[str, Any]]:
     """The columns that the control adds to each row.
 
-    A source that was refused, or whose model does not fit, counts as a test with p = 1: whether that happens
-    depends on its counts, so leaving it out could bias the rest. One that could not be read was never tested.
+    A source that was refused, or whose result is not trusted, counts as a test with p = 1: whether that
+    happens depends on its counts, so leaving it out could bias the rest. An unreadable one was never tested.
     """
     if (name := tested_column(rows)) is None:
         return [{} for _ in rows]

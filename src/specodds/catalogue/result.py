@@ -2,20 +2,51 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from types import FunctionType
+from typing import Any, NamedTuple
 
+import specodds
 from specodds.catalogue.discoveries import discoveries, tested_column
 from specodds.catalogue.journal import FORMAT_VERSION
+from specodds.catalogue.labels import share_columns
+from specodds.catalogue.migration import new_names
 from specodds.catalogue.sources import Catalogue, Source
 from specodds.catalogue.task import Entry
 from specodds.data.input_file import InputFile
-from specodds.engine.result import Result
+from specodds.engine.doubts import Doubt
+from specodds.engine.result import Call, Result
 from specodds.provenance import own_version
 
 STATUSES = ("ok", "doubtful", "refused", "error")
+_DOUBTS = {
+    "untrusted_rows": (
+        "the result is not to be trusted (the column trusted), and cannot be a discovery. "
+        "Look at them one by one."
+    ),
+    "doubtful_rows": "the result stands, but with a doubt (the column message).",
+    "failed_rows": "there is no result (the column message).",
+    "borderline": (
+        "the decision lies within the Monte Carlo error (the column borderline). More --sims would settle it."
+    ),
+    "migrated_rows": (
+        "the row comes from an earlier specodds (the column migrated), which made fewer checks for false "
+        "lines and wrong limits. Such rows are kept even if the analysis has changed. Choose another "
+        "--output to analyse them again."
+    ),
+}
+
+
+class Resumption(NamedTuple):
+    rows: int
+    """How many came from the journal."""
+    migrated: int
+    """How many of them an earlier specodds computed."""
+    unchecked: tuple[str, ...]
+    """The columns that differ each time they are computed, and so could not be checked."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,8 +65,7 @@ class Batch(Result):
     fdr: float
     settings: Mapping[str, Any]
     seed: int
-    resumed: int
-    """How many rows came from the journal."""
+    resumption: Resumption
     file: InputFile | None
     output: Path | None
 
@@ -47,10 +77,11 @@ class Batch(Result):
         fdr: float,
         settings: Mapping[str, Any],
         seed: int,
-        resumed: int,
+        resumption: Resumption,
         output: Path | None,
     ) -> "Batch":
         rows, units, backgrounds = list[dict[str, Any]](), dict[str, str](), dict[str, str]()
+        of_results: list[dict[str, Any]] = []  # a user's dict keeps its names
         for number, (source, own_seed, entry) in enumerate(entries, start=1):
             checksums = {
                 role: [file["sha256"] for file in entry["files"] if file["role"] == role]
@@ -61,32 +92,41 @@ class Batch(Result):
                 {sys.intern(key): value for key, value in entry["cells"].items()}
                 | {"name": source.name, "spectrum": " + ".join(source.spectra), "seed": own_seed}
                 | {"number": number, "sha256": " ".join(checksums["spectrum"])}
+                | {"migrated": entry.get("migrated", False) if resumption.migrated else None}
             )
             units |= entry["units"]
-        first, last = ("number", "name", "status"), ("spectrum", "sha256", "seed", "message")
+            if entry["units"]:
+                of_results.append(rows[-1])
+        first = ("number", "name", "status")
+        last = (*["migrated"] * bool(resumption.migrated), "spectrum", "sha256", "seed", "message")
         for row in rows:
             if owner := backgrounds.get(row["sha256"]):  # a pattern such as *.pi takes these in too
                 message = f"This is the background of {owner}, not a source. Leave it out of the list."
                 kept = {key: row[key] for key in (*first, *last)} | {"status": "error", "message": message}
                 row.clear()
                 row |= kept
+        share_columns(of_results, units)
         measured = _filled_columns(rows, but=(*first, *last))
         controlled = discoveries(rows, fdr)
         tested = tested_column(rows) if controlled[0] else None
         names = [*first, *controlled[0], *measured, *last]
-        taken = {name.lower() for name in names}
-        own = {("catalogue_" if n.lower() in taken else "") + n: n for n in catalogue.own_columns}
+        own = _own_columns(catalogue, taken={name.lower() for name in (*names, "format_version")})
         cells = {name: catalogue.table.typed(heading) for name, heading in own.items()}
         for place, (row, added) in enumerate(zip(rows, controlled, strict=True)):
             row |= added | {name: column[place] for name, column in cells.items()}
             rows[place] = {name: row.get(name) for name in (*names[:-1], *own, names[-1])}
         units |= {name: catalogue.table.units.get(heading, "") for name, heading in own.items()}
         file = catalogue.table.file
-        return cls(tuple(rows), units, measured, tested, fdr, settings, seed, resumed, file, output)
+        return cls(tuple(rows), units, measured, tested, fdr, settings, seed, resumption, file, output)
 
     def measurement(self, row: Mapping[str, Any], name: str) -> Any:
         """None if the analysis gave no such column, even where the catalogue has one of that name."""
         return row[name] if name in self.measured else None
+
+    @property
+    def resumed(self) -> int:
+        """How many rows came from the journal."""
+        return self.resumption.rows
 
     @property
     def statuses(self) -> dict[str, int]:
@@ -114,6 +154,36 @@ class Batch(Result):
             },
         }
 
+    def _doubts(self) -> Iterator[Doubt]:
+        statuses, migrated = self.statuses, self.resumption.migrated
+        trust = [self.measurement(row, "trusted") for row in self.rows]
+        doubted = [self.measurement(row, "trusted") for row in self.rows if row["status"] == "doubtful"]
+        counts = {
+            "untrusted_rows": trust.count(False),
+            "doubtful_rows": len(doubted) - doubted.count(False),
+            "failed_rows": statuses["refused"] + statuses["error"],
+            "borderline": sum(row["borderline"] for row in self.rows) if self.tested else 0,
+            "migrated_rows": migrated,
+        }
+        rests_on_old_checks = bool(migrated) and any(row["migrated"] for row in self.discoveries)
+        for code, count in counts.items():
+            if count:
+                text = f"For {count:,} of the sources {_DOUBTS[code]}"
+                yield Doubt(code, text, disqualifies=code == "migrated_rows" and rests_on_old_checks)
+        if unchecked := self.resumption.unchecked:
+            yield Doubt(
+                "unchecked_columns",
+                f"The analysis gives another {', '.join(unchecked)} each time, so the journal's values could "
+                "not be checked. Let it take `seed`, and draw its random numbers from that.",
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The user's function may be a lambda, or unknown where the result is loaded."""
+        if (call := self._call) is None:
+            return vars(self)
+        keywords = {key: _portable(value) for key, value in call.keywords.items()}
+        return vars(self) | {"_call": Call(call.name, _portable(call.arguments), keywords)}
+
     def _fields(self) -> dict[str, Any]:
         return {
             "sources": len(self.rows),
@@ -123,6 +193,24 @@ class Batch(Result):
             "rows": self.rows,
             **self.header,
         }
+
+
+def _portable(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return tuple(map(_portable, value))
+    is_ours = isinstance(value, FunctionType) and getattr(specodds, value.__name__, None) is value
+    return value if is_ours or isinstance(value, str | Real | Path | None) else ...
+
+
+def _own_columns(catalogue: Catalogue, taken: set[str]) -> dict[str, str]:
+    """The catalogue's headings, by their names in the results. It may be a table of results in format 1."""
+    headings = catalogue.own_columns
+    renamed = new_names(headings) if {"number", "status", "sha256"} <= set(headings) else {}
+    names = [renamed.get(heading, heading) for heading in headings]
+    return {
+        "catalogue_" * (name.lower() in taken) + name: heading
+        for name, heading in zip(names, headings, strict=True)
+    }
 
 
 def _filled_columns(rows: list[dict[str, Any]], but: tuple[str, ...]) -> tuple[str, ...]:

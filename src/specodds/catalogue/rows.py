@@ -1,18 +1,29 @@
 """One row for any result, under the names that its JSON has."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from specodds.bayes.posterior import Posterior
 from specodds.engine.result import Result, plain_data
-from specodds.engine.tails import POOR
 from specodds.exceptions import InputError
 from specodds.frequentist.fitting import Fit
 from specodds.lines.measure import LINE_UNITS
 
 _LEFT_OUT = ("paragraph", "retried", "sampling", "lower_minimum", "improvement", "accepted", "on_wing_of")
-_OF_A_PARAMETER = ("lower", "upper", "lower_kind", "upper_kind", "lower_error", "upper_error")
+_OF_THE_BATCH = ("number", "name", "status", "message", "spectrum", "sha256", "seed", "migrated")
+# In a table, `nH_error` and `nH_lower_error` would pass for error bars.
+_ENDINGS = {
+    "value": "",
+    "lower": "_lower",
+    "upper": "_upper",
+    "lower_kind": "_lower_kind",
+    "upper_kind": "_upper_kind",
+    "value_error": "_mc_error",
+    "lower_error": "_lower_mc_error",
+    "upper_error": "_upper_mc_error",
+}
+_LINE_UNITS = LINE_UNITS | {"flux": "photons/cm²/s"}
 _OF_A_MODEL = ("log_evidence", "log_evidence_error", "log_bayes_factor", "log_bayes_factor_error")
 
 
@@ -23,35 +34,41 @@ class Row(NamedTuple):
     provenance: dict[str, Any]
 
 
-def row_of(result: object) -> Row:
+def row_of(result: object, seed: int) -> Row:
     if isinstance(result, Mapping):
         cells = plain_data({str(key): value for key, value in result.items()})
         if all(isinstance(value, str | int | float | None) for value in cells.values()):
+            cells = {"analysis_" * (key in _OF_THE_BATCH) + key: value for key, value in cells.items()}
             return Row(cells | {"status": "ok", "message": ""}, {}, {})
     if not isinstance(result, Result):
         raise InputError("The analysis must return a result of specodds, or a dict of numbers and texts.")
+    if isinstance(result, Fit) and result.seed is None:
+        result = replace(result, seed=seed)  # for its goodness, where that is simulated
     found, cells, units = result.to_dict(), dict[str, Any](), dict[str, str]()
     if "candidates" in found:
-        cells, units = _line(found), dict(LINE_UNITS)
+        cells, units = _line(found), dict(_LINE_UNITS)
     cells |= {key: value for key, value in _scalars(found).items() if key not in _LEFT_OUT}
     fit = found.get("alt", found)
     for name, entry in {**fit.get("parameters", {}), **found.get("quantities", {})}.items():
         column = name.replace(" ", "_")
-        cells |= {column: entry["value"]} | {
-            f"{column}_{key}": entry[key] for key in _OF_A_PARAMETER if key in entry
-        }
-        cells |= {f"{column}_error": entry["value_error"]} if "value_error" in entry else {}
+        cells |= {column + ending: entry[key] for key, ending in _ENDINGS.items() if key in entry}
         units[column] = entry["unit"]
     if statistic := fit.get("statistic"):
         cells |= {"statistic": statistic["value"], "stat": statistic["name"], "dof": statistic["dof"]}
     cells |= _goodness(result)
-    cells |= _ranking(found.get("models", ())) | _needed(found) | _spans(found.get("levels", ()))
-    caveats = result.caveats + ["The model fits poorly."] * (cells.get("goodness_p_value", 1) < POOR)
-    holds = not caveats and cells.get("trusted", True) and cells.get("reliable", True)
-    message = " ".join(dict.fromkeys([*caveats, *found.get("notes", ())]))
-    return Row(
-        {"status": "ok" if holds else "doubtful", "message": message} | cells, units, found["provenance"]
-    )
+    cells |= _ranking(found.get("models", ())) | _needed(found) | _spans(found)
+    return Row(_standing(result, found.get("notes", ())) | cells, units, found["provenance"])
+
+
+def _standing(result: Result, notes: Iterable[str]) -> dict[str, Any]:
+    message = " ".join(result.caveats)
+    return {
+        "status": "ok" if result.trusted and not result.doubts else "doubtful",
+        "message": message,
+        "trusted": result.trusted,
+        "doubts": " ".join(doubt.code for doubt in result.doubts),
+        "notes": " ".join(note for note in notes if note not in message) or None,
+    }
 
 
 def _scalars(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,12 +91,15 @@ def _goodness(result: Result) -> dict[str, Any]:
 def _line(found: Mapping[str, Any]) -> dict[str, Any]:
     """The strongest candidate, and how many lines were accepted."""
     best, cells = found["candidates"][0], dict[str, Any]()
+    has_flux = "norm" in best["intervals"]
     for name, interval in best["intervals"].items():
-        if interval and (column := "norm" if name == "flux" else name) in LINE_UNITS:
+        if interval and (column := "norm" if name == "flux" and not has_flux else name) in _LINE_UNITS:
             cells |= {column: interval["value"]}
             cells |= {f"{column}_{end}": interval[end] for end in ("lower", "upper")}
     cells |= {key: value for key, value in _scalars(best).items() if key not in _LEFT_OUT}
     accepted = [c["energy"] for c in found["candidates"] if c["accepted"] and c["on_wing_of"] is None]
+    if alternatives := found.get("alternatives"):
+        cells["alternatives"] = "; ".join(other["description"] for other in alternatives)
     return cells | {
         "accepted_lines": len(accepted),
         "accepted_energies": " ".join(f"{e:.5g}" for e in accepted),
@@ -103,11 +123,12 @@ def _needed(found: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _spans(levels: Any) -> dict[str, Any]:
-    """The outer ends of a profile's levels."""
-    return {
-        f"sigma{level['sigma']:.3g}_{end}": level["spans"][place][end]
-        for level in levels
-        if level["spans"]
+def _spans(found: Mapping[str, Any]) -> dict[str, Any]:
+    """The outer ends of a profile's levels, and the parameter whose they are."""
+    if "levels" not in found:
+        return {}
+    return {"parameter": " ".join(axis["name"] for axis in found["axes"])} | {
+        f"sigma{level['sigma']:.3g}_{end}": level["spans"][place][end] if level["spans"] else None
+        for level in found["levels"]
         for end, place in (("lower", 0), ("upper", -1))
     }

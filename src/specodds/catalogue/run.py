@@ -1,17 +1,22 @@
 """`batch`: one analysis of every source in a catalogue."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+import os
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from specodds.catalogue.journal import Journal, journal_for
-from specodds.catalogue.result import Batch
+from specodds.catalogue.recheck import Cells, differing_columns, spread_sample
+from specodds.catalogue.result import Batch, Resumption
 from specodds.catalogue.saving import check_output, save
-from specodds.catalogue.settings import described, digest
+from specodds.catalogue.settings import described, differences, digest
 from specodds.catalogue.sources import Catalogue, Source, Sources
 from specodds.catalogue.task import Entry, Job, Task, failure
 from specodds.engine.parallel import Progress, Runner, Workers
@@ -20,7 +25,7 @@ from specodds.engine.processes import Processes
 from specodds.engine.remote import WorkerLost
 from specodds.engine.result import recorded
 from specodds.exceptions import InputError, UntrustworthyError
-from specodds.files import StrPath, spare_inputs
+from specodds.files import StrPath, note_named, one_run
 from specodds.provenance import own_version
 
 
@@ -46,50 +51,60 @@ def batch(
     """
     if not 0 < fdr < 1:
         raise InputError(f"The false-discovery rate must lie between 0 and 1, such as 0.05, not {fdr}.")
-    runner, catalogue = Runner.of(seed, workers, progress), Catalogue(sources, settings)
-    task, target = Task(analysis, settings), None if output is None else Path(output)
-    if target:
-        spare_inputs(target, _named_files(catalogue))
-        check_output(target, overwrite)
+    runner, target = Runner.of(seed, workers, progress), None if output is None else Path(output)
     given = {key: value for key, value in settings.items() if value is not None}
     plain = described({"analysis": analysis, **given})
-    with journal_for(target) as journal:
-        run = _Run(catalogue, journal, journal.begin(plain, runner.seed, seed is not None, overwrite))
-        resumed = run.complete(task, runner)
-        result = Batch.of(catalogue, run.entries(), fdr, plain, run.seed, resumed, target)
-        _require_any(result)
+    with one_run() as files:
+        catalogue, task = Catalogue(sources, settings), Task(analysis, settings)
+        if any(map(_may_be_input, [*files.outputs.values(), *([str(target)] if target else [])])):
+            for place in range(len(catalogue)):
+                catalogue[place].note_inputs(settings)
+                runner.report("looking for inputs", place, len(catalogue))
         if target:
-            save(result, target, overwrite)
-        journal.finish()
+            check_output(target, overwrite)
+        with journal_for(target) as journal:
+            run_seed = journal.begin(plain, runner.seed, seed is not None, overwrite)
+            run = _Run(catalogue, journal, task, runner, run_seed)
+            resumption = run.complete(overwrite)
+            result = Batch.of(catalogue, run.entries(), fdr, plain, run_seed, resumption, target)
+            _require_any(result)
+            if target:
+                save(result, target, overwrite)
+            journal.finish()
     return result
 
 
 class _Run:
-    def __init__(self, catalogue: Catalogue, journal: Journal, seed: int) -> None:
-        self._catalogue, self._journal, self.seed = catalogue, journal, seed
+    def __init__(self, catalogue: Catalogue, journal: Journal, task: Task, runner: Runner, seed: int) -> None:
+        self._catalogue, self._journal, self._seed = catalogue, journal, seed
+        self._task, self._runner = task, runner
         self._failures: dict[int, Entry] = {}
         """These are not kept on disk, so that a later run tries again: the file may have been mended."""
 
-    def complete(self, task: Task, runner: Runner) -> int:
-        """Analyse the sources that the journal lacks. Returns how many it had."""
-        waiting, resumed = self._survey(runner)
-        jobs = (self._job(place) for place in waiting)
-        runner.report("sources", 0, len(waiting))
-        for done, (job, entry) in enumerate(_outcomes(task, jobs, len(waiting), runner), start=1):
+    def complete(self, overwrite: bool) -> Resumption:
+        """Analyse the sources that the journal lacks."""
+        waiting, kept = self._survey()
+        change, unchecked = self._recheck([places for series, places in kept.items() if series])
+        if change:
+            self._journal.start_afresh(change, overwrite)
+            waiting, kept, unchecked = sorted(chain(waiting, *kept.values())), {}, ()
+        series = next(filter(None, kept), secrets.token_hex(8))
+        for job, entry in self._analysed(waiting):
             if "version" in entry:
-                self._journal.put(_key(job.source), entry)
+                self._journal.put(_key(job.source), entry | {"series": series})
             else:
                 self._failures[job.place] = entry
-            runner.report("sources", done, len(waiting))
-        return resumed
+        return Resumption(sum(map(len, kept.values())), len(kept.get(None, ())), unchecked)
 
     def entries(self) -> Iterator[tuple[Source, int, Entry]]:
         for place in range(len(self._catalogue)):
             _, source, seed, *_ = self._job(place)
             yield source, seed, self._failures.get(place) or self._journal.get(_key(source)) or {}
 
-    def _survey(self, runner: Runner) -> tuple[list[int], int]:
-        waiting, firsts, checksum = list[int](), dict[str, int](), lru_cache(1024)(_checksum)
+    def _survey(self) -> tuple[list[int], dict[str | None, list[int]]]:
+        """The sources to analyse, and by series those that the journal has. Migrated rows have no series."""
+        waiting, kept = list[int](), defaultdict[str | None, list[int]](list)
+        firsts, checksum = dict[str, int](), lru_cache(1024)(_checksum)
         for place in range(len(self._catalogue)):
             source = self._catalogue[place]
             first = firsts.setdefault(key := _key(source), place)
@@ -97,25 +112,62 @@ class _Run:
                 repeat = f"This repeats source {first + 1}, which would count twice. Remove one of them."
                 self._failures[place] = failure(InputError(repeat))
                 continue
-            kept = self._journal.get(key)
-            if not (
-                kept
-                and kept["version"] == own_version()
-                and all(checksum(file["path"]) == file["sha256"] for file in kept["files"])
+            entry = self._journal.get(key)
+            if (
+                entry
+                and (entry.get("migrated") or entry["version"] == own_version())
+                and all(checksum(file["path"]) == file["sha256"] for file in entry["files"])
             ):
+                kept[entry.get("series")].append(place)
+            else:
                 waiting.append(place)
-            if kept:
-                runner.report("checking the journal", place, len(self._catalogue))
-        return waiting, len(self._catalogue) - len(waiting) - len(self._failures)
+            if entry:
+                self._runner.report("checking the journal", place, len(self._catalogue))
+        return waiting, kept
+
+    def _recheck(self, series: list[list[int]]) -> tuple[str, tuple[str, ...]]:
+        """How a journalled row differs from what the analysis gives now, if one does; and the columns that
+        cannot tell, since they differ each time."""
+        if getattr(self._task.analysis, "is_command", False):  # whose options are all that it depends on
+            return "", ()
+        sample = [place for places in series for place in spread_sample(places)]
+        changed, unchecked = dict[int, tuple[Cells, Cells]](), dict[str, None]()
+        for job, entry in self._analysed(sample, is_repeat=True):
+            old = (self._journal.get(_key(job.source)) or {})["cells"]
+            if differing_columns(old, entry["cells"]):
+                changed[job.place] = old, entry["cells"]
+        for job, entry in self._analysed(sorted(changed), is_repeat=True):
+            old, new = changed[job.place]
+            unchecked |= dict.fromkeys(differing_columns(new, entry["cells"]))
+            if names := [name for name in differing_columns(old, new) if name not in unchecked]:
+                name = "message" if "version" not in entry else names[0]
+                found = differences({name: old.get(name)}, {name: new.get(name)})
+                return f"the analysis has changed, or what it reads ({job.source.name}: {found})", ()
+        return "", tuple(unchecked)
+
+    def _analysed(self, places: list[int], is_repeat: bool = False) -> Iterator[tuple[Job, Entry]]:
+        if not places:
+            return
+        purpose = "repeating journalled rows" if is_repeat else "sources"
+        jobs = (self._job(place)._replace(is_repeat=is_repeat) for place in places)
+        self._runner.report(purpose, 0, len(places))
+        outcomes = _outcomes(self._task, jobs, len(places), self._runner)
+        with closing(outcomes):
+            for done, (job, entry) in enumerate(outcomes, start=1):
+                note_named(entry.pop("inputs", ()))
+                yield job, entry
+                self._runner.report(purpose, done, len(places))
 
     def _job(self, place: int) -> Job:
         """A source's seed depends on neither its place nor the other sources."""
         source = self._catalogue[place]
         rows = [files.get("row") for files in source.files]
-        return Job(place, source, int(digest([self.seed, source.spectra, rows]), 16) % 2**31)
+        return Job(place, source, int(digest([self._seed, source.spectra, rows]), 16) % 2**31)
 
 
-def _outcomes(task: Task, jobs: Iterable[Job], count: int, runner: Runner) -> Iterator[tuple[Job, Entry]]:
+def _outcomes(
+    task: Task, jobs: Iterable[Job], count: int, runner: Runner
+) -> Generator[tuple[Job, Entry], None, None]:
     pool = runner.cluster(task)
     if pool is None and min(runner.workers, count) <= 1:
         alone = replace(task, workers=runner.workers)
@@ -150,13 +202,9 @@ def _checksum(path: str) -> str | None:
         return None
 
 
-def _named_files(catalogue: Catalogue) -> Iterator[str]:
-    if catalogue.table.file:
-        yield catalogue.table.file.path
-    for place in range(len(catalogue)):
-        yield from (
-            name for files in catalogue[place].files for name in files.values() if isinstance(name, str)
-        )
+def _may_be_input(destination: StrPath) -> bool:
+    """If not, the headers of all the sources need not be read before the work."""
+    return any(os.path.exists(f"{destination}{suffix}") for suffix in ("", ".gz"))  # noqa: PTH110
 
 
 def _require_any(result: Batch) -> None:

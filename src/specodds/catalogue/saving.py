@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from specodds.catalogue.journal import journal_paths
 from specodds.catalogue.result import Batch
 from specodds.exceptions import InputError
 from specodds.files import atomic_write, check_writable
@@ -19,6 +20,8 @@ def check_output(path: Path, overwrite: bool) -> None:
             f"Cannot tell a table's format from the name {path}. End it in .ecsv, .fits or .csv."
         )
     check_writable(path, overwrite=overwrite)
+    for journal in journal_paths(path):
+        check_writable(journal, overwrite=True)
 
 
 def save(result: Batch, path: Path, overwrite: bool) -> None:

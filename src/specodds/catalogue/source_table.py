@@ -22,7 +22,6 @@ from specodds.data.table_text import (
     LONGEST_HEADINGS,
     bad_csv,
     is_ecsv,
-    read_ecsv,
     text_lines,
     uneven_row,
 )
@@ -109,8 +108,7 @@ def read_table(path: StrPath) -> SourceTable | None:
         return _of_fits(file, contents)
     lines = text_lines(file.path, contents)
     if is_ecsv(lines):
-        table = read_ecsv(file.path, lines)
-        return of_astropy(table, file) if _names_spectra(table.colnames) else None
+        return _of_ecsv(file, lines)
     try:
         return _of_delimited(file, lines)
     except csv.Error as error:
@@ -153,6 +151,18 @@ def _of_fits(file: InputFile, contents: memoryview) -> SourceTable | None:
     except Exception as error:  # Astropy raises many kinds
         raise damaged(file.path, "its table cannot be read") from error
     return of_astropy(table, file)
+
+
+def _of_ecsv(file: InputFile, lines: list[str]) -> SourceTable | None:
+    """Unlike a spectrum, a catalogue may have empty cells."""
+    from astropy.io.ascii import Ecsv, get_reader
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            table = get_reader(Ecsv, fill_values=[("", "0")]).read(lines)
+    except Exception as error:  # Astropy and its YAML parser raise many kinds
+        raise damaged(file.path, f"it is not valid ECSV ({' '.join(str(error).split())[:200]})") from error
+    return of_astropy(table, file) if _names_spectra(table.colnames) else None
 
 
 def _of_delimited(file: InputFile, lines: list[str]) -> SourceTable | None:

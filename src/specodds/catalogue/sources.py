@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from specodds.catalogue.source_table import Cell, SourceTable, of_astropy, read_table
 from specodds.data import Spectrum, limits, load
 from specodds.data.file_names import is_none, split_row
-from specodds.data.loading import refuse_counting_twice
+from specodds.data.loading import note_linked_files, refuse_counting_twice
 from specodds.data.ranges import range_of_text
 from specodds.exceptions import InputError, suggestion
-from specodds.files import StrPath
+from specodds.files import StrPath, note_named
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -27,6 +27,7 @@ FILE_SETTINGS = ("rmf", "arf", "bkg", "row")
 DATA_SETTINGS = (*FILE_SETTINGS, "range", "group")
 # Not XSPEC's `atable{file}` or `file.pha{3}`.
 _PLACEHOLDER = re.compile(r"(?<![aem]table)\{([^\W\d][\w .-]*)\}", re.IGNORECASE)
+_TABLE_MODEL = re.compile(r"""[aem]table\s*[{(]\s*(?:file\s*=\s*)?["']?([^{}"']+)""", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,22 @@ class Source:
             spectra = [spectrum.select(*pairs) for spectrum in spectra]
         group = self.filled(settings.get("group"))
         return [spectrum.group(group) for spectrum in spectra] if group else spectra
+
+    def note_inputs(self, settings: Mapping[str, Any]) -> None:
+        """Protect the files that it would read, also if it fails before it comes to them."""
+        filled = {}
+        for key, setting in settings.items():
+            with suppress(InputError):  # an empty cell, which becomes an error row
+                filled[key] = self.filled(setting)
+        parts = [
+            p for value in filled.values() for p in (value if isinstance(value, list | tuple) else [value])
+        ]
+        tables = [name for text in parts if isinstance(text, str) for name in _TABLE_MODEL.findall(text)]
+        note_named(os.path.expanduser(name.strip()) for name in tables)  # noqa: PTH111
+        for own in self.files:
+            files = {key: filled.get(key) for key in FILE_SETTINGS} | own
+            note_named(split_row(name)[0] for name in files.values() if isinstance(name, str | os.PathLike))
+            note_linked_files(own["path"], files["row"])
 
     def _value(self, name: str) -> Cell:
         if self.values[name] is None:
@@ -169,6 +186,7 @@ def _matches(pattern: str) -> list[str]:
 
 def _require_spectrum(name: str) -> None:
     """A lone file with no column of spectra is more likely a catalogue that lacks its heading."""
+    note_linked_files(name)  # whose refusal of an output must not be taken for a fault of this file
     with suppress(InputError):
         load(name, rmf="none", bkg="none")
         return

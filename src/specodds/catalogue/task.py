@@ -10,10 +10,13 @@ from specodds.catalogue.sources import DATA_SETTINGS, Source
 from specodds.data import Spectrum
 from specodds.data.ogip_response import MatrixStore
 from specodds.exceptions import InputError, UntrustworthyError
+from specodds.files import one_run
 from specodds.provenance import files_in, own_version
 
 Entry = dict[str, Any]
-"""What is kept of a source: its `cells`, their `units`, its `files` with checksums, and our `version`."""
+"""What is kept of a source: its `cells`, their `units`, its `files` with checksums, and our `version`.
+
+In the journal it also has the `series` of rows that are known to come from one analysis, or is `migrated`."""
 
 
 class Job(NamedTuple):
@@ -24,6 +27,8 @@ class Job(NamedTuple):
     """Already read, for a worker that may not see the files."""
     failure: Entry | None = None
     """Why they could not be read."""
+    is_repeat: bool = False
+    """Whether it is done only to check its journalled row."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,19 @@ class Task:
             ) from None
 
     def __call__(self, job: Job) -> Entry:
-        if job.failure:
-            return job.failure
+        """The entry comes with all the `inputs` that were read, which another process cannot know."""
+        with one_run(apart=True) as run:
+            run.is_repeat = job.is_repeat
+            entry = job.failure or self._analyse(job)
+        return entry | {"inputs": list(run.inputs.values())}
+
+    def _analyse(self, job: Job) -> Entry:
         files: list[dict[str, str]] = []
         try:
             data = job.data or self.read(job.source)
             files += [file for spectrum in data for file in spectrum.provenance()["files"]]
             keywords = {key: job.source.filled(value) for key, value in self._keywords(job.seed).items()}
-            row = row_of(self.analysis(data if data[1:] else data[0], **keywords))
+            row = row_of(self.analysis(data if data[1:] else data[0], **keywords), job.seed)
         except Exception as error:  # one source must not stop the rest
             return failure(error) | {"files": files}
         files += ({"role": "model", **file} for file in files_in(row.provenance.get("model_files")))

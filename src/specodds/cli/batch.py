@@ -66,6 +66,8 @@ class _Kept(Output):
 class _Command:
     """Runs a command on spectra that are loaded, and returns its result in place of printing it."""
 
+    is_command = True
+
     def __init__(self, name: str) -> None:
         self.__name__ = name
 

@@ -8,11 +8,11 @@ from specodds.catalogue.result import Batch
 from specodds.lines.significance import PValue
 from specodds.report.numbers import plain, with_error, with_interval
 from specodds.report.records import Records
-from specodds.report.summary import Block, Doubt, Table, Topic
+from specodds.report.summary import Block, Table, Topic, doubts_of
 from specodds.report.verdicts import p_text
 
 _ROWS, _COLUMNS = 10, 3
-_QUALIFIERS = ("_lower", "_upper", "_error", "_kind")
+_QUALIFIERS = ("_lower", "_upper", "_error", "_kind", "_band_lo", "_band_hi", "_level")
 _TROUBLES = {
     "doubtful": "Analysed, but with a doubt",
     "refused": "No trustworthy answer was reached",
@@ -48,7 +48,7 @@ def summarise(result: Batch) -> list[Block]:
     facts += [("Table", str(result.output))] * bool(result.output)
     return [
         verdict(result),
-        *map(Doubt, _doubts(result)),
+        *doubts_of(result),
         _discoveries(result) if result.tested else _first_rows(result),
         *(_troubles(result, status, title) for status, title in _TROUBLES.items()),
         Topic.DATA,
@@ -57,22 +57,10 @@ def summarise(result: Batch) -> list[Block]:
 
 
 def tabulate(result: Batch) -> Records:
-    return Records("A row for each source.", result.rows, result.units)
-
-
-def _doubts(result: Batch) -> list[str]:
-    doubts = []
-    if misfits := sum(result.measurement(row, "trusted") is False for row in result.rows):
-        doubts.append(
-            f"The model does not fit {misfits:,} of the sources, so they cannot be discoveries, whatever "
-            "their p-values. Look at them one by one."
-        )
-    if result.tested and (borderline := sum(row["borderline"] for row in result.rows)):
-        doubts.append(
-            f"For {borderline:,} of the sources the decision lies within the Monte Carlo error (the column "
-            "borderline). More --sims would settle it."
-        )
-    return doubts
+    of_errors = {
+        f"{name}{end}_mc": unit for name, unit in result.units.items() for end in ("", "_lower", "_upper")
+    }
+    return Records("A row for each source.", result.rows, {**of_errors, **result.units})
 
 
 def _discoveries(result: Batch) -> Table:
