@@ -19,7 +19,7 @@ def display_text(fit: Fit, summed: bool = False) -> str:
     if any(display.is_counted for display in displays):
         text += " A residual of counts is the signed root of its deviance."
     if any(display.under.any() for display in displays):
-        text += " The background is not subtracted, but added to the model."
+        text += " The background is not subtracted, but added to the model; its error is in the residuals."
     if any(display.statistic.background_treatment == "subtracted" for display in displays):
         text += " The background is subtracted."
     return text

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, hstack
 from scipy.special import gammaincinv, ndtr, xlogy
 
 from specodds.arrays import Floats, Ints
@@ -34,6 +35,8 @@ class Display:
     source: Floats
     under: Floats
     """The data, the model's counts and the background's, in the spectrum's own bins."""
+    under_noise: csr_array
+    """(bins, blocks): how far an error of 1 σ in each of the background's levels moves `under`."""
 
     @property
     def binned(self) -> Binned:
@@ -88,15 +91,14 @@ class Display:
         return self.share(other) + self.background
 
     def residuals(self, model: Floats) -> Floats:
-        """In σ: for counts, the signed root of the deviance."""
+        """In σ: for counts, the signed root of the deviance, allowing for the background's error."""
         data = self.data
         with np.errstate(all="ignore"):
             if not self.is_counted:
                 return (data - model) / self._spread
             residuals = np.sign(data - model) * np.sqrt(2 * np.abs(model - data + xlogy(data, data / model)))
-            if background := self.binned.background:  # its noise counts too
-                residuals /= np.sqrt(1 + np.median(background.scale) * self.background / model)
-            return residuals
+            variance = self._background_variance
+            return residuals / np.sqrt(1 + np.where(variance > 0, variance / model, 0.0))
 
     def total(self, values: Floats) -> Floats:
         """From the spectrum's bins to those of the display."""
@@ -116,6 +118,13 @@ class Display:
         lo, hi, height = self.lo[order], self.hi[order], self.density(totals)[order]
         gaps = np.flatnonzero((lo[1:] - hi[:-1] > 0.5 * (hi - lo)[1:]) & has_widths(self.binned)) + 1
         return np.insert(np.array([np.ravel([lo, hi], "F"), np.repeat(height, 2)]), 2 * gaps, np.nan, axis=1)
+
+    @cached_property
+    def _background_variance(self) -> Floats:
+        """Of `background`. Within a block the errors are one and the same, so they add before squaring."""
+        shape = len(self.starts), len(self.under)
+        joining = csr_array((np.ones(len(self.kept)), self.kept, np.r_[self.starts, len(self.kept)]), shape)
+        return (joining @ self.under_noise).power(2).sum(axis=1)
 
     @property
     def _spread(self) -> Floats:
@@ -146,9 +155,21 @@ def displays_of(fit: Fit, band: Band | None = None, summed: bool = False) -> lis
         # From the background region alone: fitted levels would take up part of a line that the model lacks.
         modelled = statistic.name in POISSON_STATISTICS and binned.background
         under = statistic.background_alone() if modelled else np.zeros(segment.bins)
-        counts = statistic.observed[0], source[bins], under
+        noise = _background_noise(statistic) if modelled else csr_array((segment.bins, 1))
+        counts = statistic.observed[0], source[bins], under, noise
         displays.append(Display(segment.name, statistic, binned.exposure, kept, (bins.start,), most, *counts))
     return [_summed(displays, points)] if summed and _can_be_summed(displays) else displays
+
+
+def _background_noise(statistic: Statistic) -> csr_array:
+    background = statistic.binned.background
+    assert background is not None
+    levels = (statistic if statistic.name == "cstat" else Statistic("cstat", statistic.binned)).levels
+    blocks = levels.block_of_bin
+    sigma = np.sqrt(
+        np.bincount(blocks, background.counts if background.errors is None else background.errors**2)
+    )
+    return csr_array((levels.share * levels.scale * sigma[blocks], (np.arange(len(blocks)), blocks)))
 
 
 def _can_be_summed(displays: list[Display]) -> bool:
@@ -162,6 +183,7 @@ def _summed(displays: list[Display], most: int) -> Display:
     """A line that a joint search finds may be too faint to see in any one spectrum."""
     names = ("exposure", "observed", "source", "under")
     totals: dict[str, Any] = {name: sum(getattr(display, name) for display in displays) for name in names}
+    totals["under_noise"] = hstack([display.under_noise for display in displays], format="csr")
     offsets = tuple(display.offsets[0] for display in displays)
     return replace(displays[0], name=f"sum of {len(displays)}", offsets=offsets, most=most, **totals)
 
