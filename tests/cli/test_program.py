@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -39,3 +40,12 @@ def test_help_has_an_example_and_no_empty_defaults(cli, command):
 
 def test_version(cli):
     assert cli.text("--version").strip() == specodds.__version__
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize(("redirection", "cause"), [(">/dev/full", "No space left"), (">&-", "closed")])
+def test_an_output_that_cannot_be_written(redirection, cause):
+    command = ["sh", "-c", f'"$0" -m specodds models {redirection}', sys.executable]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1 and cause in done.stderr

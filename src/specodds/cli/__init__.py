@@ -1,6 +1,8 @@
 """The command line: one thin file for each command."""
 
+import errno
 import gc
+import io
 import os
 import signal
 import socket
@@ -8,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import TextIO
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -32,6 +35,7 @@ BAD_INPUT, NO_ANSWER, INTERRUPTED = 2, 3, 130
 _SECONDS_TO_TIDY_UP = 1.0
 _SECONDS_TO_IMPORT = 2.0
 _SHOW_CURSOR = b"\x1b[?25h\n"  # which a progress bar hides
+_UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO)
 
 app = App(
     name="specodds",
@@ -91,6 +95,10 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # BLAS threads are never used, and starting them takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Python gives a stream that was closed as None.
+    sys.stderr = sys.stderr or io.StringIO()
+    if sys.stdout is None:
+        sys.exit(_fail("Standard output is closed. To discard it, send it to /dev/null.", BAD_INPUT))
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     _collect_garbage_later()
     _stop_soon_after_interrupt()
@@ -98,12 +106,25 @@ def main() -> None:
         status = run(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
         status = 0
+    except OSError as error:
+        if error.errno not in _UNWRITABLE:
+            raise
+        _discard(sys.stdout)
+        name = error.filename or "The output"
+        status = _fail(
+            f"{name} could not be written: {error.strerror}. Make room, or send it elsewhere.", BAD_INPUT
+        )
     if status == INTERRUPTED:
         os._exit(status)  # files are tidied by now, and an ordinary exit would wait for busy threads
     gc.freeze()  # or the exit would collect every module first
     sys.exit(status)
+
+
+def _discard(stream: TextIO) -> None:
+    """Python would try to write the rest at its exit, and fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _collect_garbage_later() -> None:
@@ -131,5 +152,8 @@ def _stop_soon_after_interrupt() -> None:
 
 
 def _fail(message: str, status: int) -> int:
-    print("specodds:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    try:
+        print("specodds:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    except OSError:  # the status still tells
+        _discard(sys.stderr)
     return status

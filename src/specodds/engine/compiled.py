@@ -1,6 +1,8 @@
 """The settings with which every Numba kernel is compiled."""
 
+import logging
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 from numba import njit
@@ -22,5 +24,17 @@ def inner_kernel(function: _Function) -> _Function:
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
-    compiler = njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
-    return cast(_Function, compiler(function))
+    compiler = partial(njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
+    try:
+        return cast(_Function, compiler(cache=True)(function))
+    except RuntimeError:  # Numba found no folder to write to, as in a read-only container
+        _say_uncached()
+        return cast(_Function, compiler(cache=False)(function))
+
+
+@cache
+def _say_uncached() -> None:
+    logging.getLogger("specodds").warning(
+        "specodds: Compiled code cannot be kept, as neither the installation nor HOME is writable, so every "
+        "run compiles anew. Set NUMBA_CACHE_DIR to a writable folder."
+    )
