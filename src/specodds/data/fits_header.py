@@ -1,13 +1,13 @@
 """FITS headers. Astropy parses them; here its failures become messages that name the file."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from specodds.data import limits
 from specodds.exceptions import InputError
+from specodds.quiet import without_warnings
 
 
 def damaged(path: str, cause: str) -> InputError:
@@ -24,7 +24,7 @@ def cut_off(path: str) -> InputError:
 def parsing(failure: InputError) -> Iterator[None]:
     """Run Astropy without its warnings. Bad bytes make it raise errors of many types."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with without_warnings():
             yield
     except (InputError, MemoryError):
         raise

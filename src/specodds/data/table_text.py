@@ -2,7 +2,6 @@
 
 import csv
 import re
-import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from specodds.data.table_columns import EXPECTED, Columns, Heading, describes_sp
 from specodds.data.table_numbers import parse_numbers
 from specodds.data.vectors import vector
 from specodds.exceptions import InputError
+from specodds.quiet import without_warnings
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -56,7 +56,7 @@ def read_ecsv(path: str, lines: list[str]) -> "Table":
     from astropy.io.ascii import Ecsv
 
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with without_warnings():
             return Ecsv().read(lines)
     except Exception as error:  # Astropy and its YAML parser raise many kinds
         cause = " ".join(str(error).split())[:200]

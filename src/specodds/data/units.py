@@ -1,11 +1,10 @@
 """Conversion of a file's units to keV and cm²."""
 
-import warnings
-
 import numpy as np
 
 from specodds.arrays import Floats
 from specodds.exceptions import InputError
+from specodds.quiet import without_warnings
 
 # The usual spellings, in any case, as old files are written in capitals.
 _KEV = {"": 1.0, "kev": 1.0, "ev": 1e-3, "mev": 1e3, "gev": 1e6, "tev": 1e9}
@@ -20,7 +19,7 @@ def to_kev(values: Floats, unit: str, where: str) -> Floats:
     from astropy import units
 
     try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(divide="ignore"):
+        with without_warnings(), np.errstate(divide="ignore"):
             known = units.Unit("Angstrom" if unit.lower() in _ANGSTROM else unit)
             return known.to(units.keV, values, equivalencies=units.spectral())
     except (ValueError, TypeError):

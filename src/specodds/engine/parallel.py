@@ -5,7 +5,7 @@ import os
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
@@ -47,12 +47,19 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _control_of_blas() -> AbstractContextManager[Any]:
+    """threadpoolctl obeys only the thread that first set a limit, until that leaves a `with` block. The last
+    of our threads must be able to undo what the first did, so each acts in a block that limits nothing."""
+    return _thread_pools().select(user_api=[]).limit()
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """BLAS threads only slow such small products, and would make rounding depend on the number of cores."""
     with _blas_lock:
         if not _blas_users:
-            _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            with _control_of_blas():
+                _blas_limit.callback(_thread_pools().limit(limits=1, user_api="blas").restore_original_limits)
         _blas_users.append(None)
     try:
         yield
@@ -60,7 +67,8 @@ def single_threaded_blas() -> Iterator[None]:
         with _blas_lock:
             _blas_users.pop()
             if not _blas_users:
-                _blas_limit.close()
+                with _control_of_blas():
+                    _blas_limit.close()
 
 
 def whole_number(name: str, value: object, lowest: int, highest: int) -> int:

@@ -2,9 +2,9 @@
 
 import ast
 import re
-import warnings
 
 from specodds.exceptions import InputError
+from specodds.quiet import without_warnings
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 40
@@ -56,7 +56,7 @@ class Source:
             f"The model is nested more than {MAX_DEPTH} deep, which is the limit. Simplify it."
         )
         try:
-            with warnings.catch_warnings(action="ignore"):  # about backslashes in file names
+            with without_warnings():  # about backslashes in file names
                 tree = ast.parse(self.text, mode="eval").body
         except SyntaxError as error:
             if "too many nested" in error.msg:

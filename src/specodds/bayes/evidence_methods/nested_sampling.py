@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -12,6 +11,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.bayes.evidence_methods.outcome import Integral, LogEvidence, doubts_where
+from specodds.quiet import without_warnings
 
 MISSING = 'Nested sampling needs UltraNest. In the folder of specodds, run pip install ".[nested]"'
 
@@ -83,7 +83,7 @@ def _run(integral: Integral) -> tuple[dict[str, Any], bool]:
 def _quiet_and_seeded(seed: int) -> Iterator[None]:
     """UltraNest draws from NumPy's global generator, and logs to standard output unless it has a handler."""
     logger, handler = logging.getLogger("ultranest"), logging.NullHandler()
-    with _global_state, warnings.catch_warnings(action="ignore"):
+    with _global_state, without_warnings():
         state = np.random.get_state()  # noqa: NPY002
         np.random.seed(seed)  # noqa: NPY002
         logger.addHandler(handler)

@@ -8,6 +8,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from specodds.report.pages.contents import Panel
+from specodds.report.plots import SETTINGS_LOCK
 
 WIDTH = 5.0
 """Inches. A phone shows it at its natural size, a desktop a little larger."""
@@ -22,7 +23,7 @@ _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 def image_of(panel: Panel) -> str:
     """A data address. As an image, an SVG can run no script, and its names cannot clash with another's."""
     buffer = io.BytesIO()
-    with style.context(_STYLE):
+    with SETTINGS_LOCK, style.context(_STYLE):
         figure = Figure(figsize=(WIDTH, panel.height), layout="constrained")
         panel.draw(figure)
         figure.set_figwidth(WIDTH)  # a `draw` may have chosen its own

@@ -1,6 +1,7 @@
 """Figures. Each module has Matplotlib functions that take an `ax`, and a `draw` that lays them out."""
 
 import io
+import threading
 from importlib import import_module
 from typing import Any
 
@@ -17,6 +18,8 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "
 GREY = "#555555"
 COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
 
+SETTINGS_LOCK = threading.RLock()
+"""Matplotlib's settings belong to the process, so one thread at a time changes them."""
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # journals refuse the default, Type 3
 _NO_TEX: Any = {"text.usetex": False, "text.parse_math": True}  # TeX would obey a file's name
 
@@ -25,7 +28,7 @@ class _Figure(Figure):
     """Shows in a notebook without pyplot, which is global state, and embeds its fonts however it is saved."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with mpl.rc_context(_TRUETYPE | _NO_TEX):
+        with SETTINGS_LOCK, mpl.rc_context(_TRUETYPE | _NO_TEX):
             super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
@@ -42,12 +45,12 @@ def literal(text: str) -> str:
 def save(figure: Figure, path: StrPath, *, overwrite: bool = False) -> None:
     """Save any figure as a journal wants it: with TrueType fonts in a PDF, and 200 dots an inch in a PNG."""
     check_plot(path, overwrite)
-    with atomic_write(path, overwrite=overwrite) as scratch, mpl.rc_context(_TRUETYPE):
+    with atomic_write(path, overwrite=overwrite) as scratch, SETTINGS_LOCK, mpl.rc_context(_TRUETYPE):
         figure.savefig(scratch, dpi=200)
 
 
 def figure_of(result: Result, path: StrPath | None, overwrite: bool) -> Figure:
-    with mpl.rc_context(_NO_TEX):
+    with SETTINGS_LOCK, mpl.rc_context(_NO_TEX):
         figure = _Figure(figsize=(7.5, 5), layout="constrained")
         import_module(f"{__name__}.{result.view}").draw(result, figure)
     if path is not None:
