@@ -16,8 +16,6 @@ import numpy as np
 import specodds
 from specodds.data import ccd_response
 from specodds.engine.analysis import Analysis
-from specodds.frequentist.fitting import Fit
-from specodds.frequentist.goodness import goodness_of_fit
 
 MODEL, INDEX, BAND = "tbabs*powerlaw", 1.8, (0.5, 7.0)
 BACKGROUND_SHARE, BACKGROUND_SCALE = 0.3, 0.25
@@ -26,13 +24,15 @@ BLANK = specodds.Spectrum.blank(ccd_response(energies=120, channels=128), exposu
 
 
 def p_values(counts, column, with_background, stat, spectra):
-    """Of spectra drawn from the model, each analysed as a user's would be; and the methods that were used."""
+    """Of spectra drawn from the model, each analysed as a user's would be; the methods that were used; and
+    how many fits were not trusted, by this test or that for broad residuals."""
     truth = np.array([[column, INDEX, 1.0]])
     source = Analysis.of(BLANK, MODEL).problem.predict(truth)[0, 0]
     in_band = Analysis.of(BLANK.select(*BAND), MODEL).problem.predict(truth)[0, 0]
     source *= counts / in_band.sum()
     under = np.full_like(source, with_background * BACKGROUND_SHARE * counts / len(in_band))
     rng, results = np.random.default_rng([counts, int(10 * column), with_background]), []
+    untrusted = 0
     for seed in range(spectra):
         off = {"background": rng.poisson(under / BACKGROUND_SCALE), "background_scale": BACKGROUND_SCALE}
         spectrum = specodds.Spectrum.from_arrays(
@@ -41,17 +41,20 @@ def p_values(counts, column, with_background, stat, spectra):
             exposure=BLANK.exposure,
             **(off if with_background else {}),
         )
-        fit = Fit.of(Analysis.of(spectrum.select(*BAND), MODEL, stat))
-        results.append(goodness_of_fit(fit, seed=seed, workers=1))
-    return np.array([result.p_value for result in results]), Counter(result.method for result in results)
+        fit = specodds.fit(spectrum.select(*BAND), MODEL, stat=stat, seed=seed, workers=1)
+        results.append(fit.goodness)
+        untrusted += not fit.trusted
+    methods = Counter(result.method for result in results)
+    return np.array([result.p_value for result in results]), methods, untrusted
 
 
 def main(spectra="2000", stat="cstat", counts="50,5000"):
     titles = ["Counts", "nH", "Background", "Method", *(f"Rejected at {level:.0%}" for level in NOMINAL)]
+    titles.append("Not trusted")
     print(f"| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|")
     backgrounds = (True,) if stat in ("wstat", "pgstat") else (False, True)
     for total, column, with_background in product(map(int, counts.split(",")), (0.0, 0.5), backgrounds):
-        found, methods = p_values(total, column, with_background, stat, int(spectra))
+        found, methods, untrusted = p_values(total, column, with_background, stat, int(spectra))
         cells = [
             f"{total:,}",
             f"{column:g}" if column else "0, its bound",
@@ -63,6 +66,7 @@ def main(spectra="2000", stat="cstat", counts="50,5000"):
         for level in NOMINAL:
             error = np.sqrt(level * (1 - level) / len(found))
             cells.append(f"{100 * np.mean(found <= level):.1f} ± {100 * error:.1f}%")
+        cells.append(f"{untrusted} of {len(found):,}")
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -12,17 +12,20 @@ from functools import cached_property
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.best_fit import columns_with
+from specodds.engine.best_fit import columns_with, spread_points
 from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.engine.optimiser import minimise
 from specodds.engine.problem import Curvature, Problem
 from specodds.engine.reduction import covariance_of
 from specodds.engine.refit import Refitter
-from specodds.exceptions import InputError
+from specodds.engine.undefined import is_undefined, place_text, suspect_columns
+from specodds.exceptions import InputError, UntrustworthyError
 from specodds.models.layout import Layout
 from specodds.models.priors import LogUniform, Normal, Prior, Uniform
 
 _SHARP_FALL = 3.0  # of ln L from one energy bin to the next
+_PRIOR_PROBES = 512  # an undefined share of the prior that they miss hardly moves ln Z
+_ROUNDED_AWAY = 1e13  # a statistic whose rounding error would rival its changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +146,19 @@ class Density:
         """The x of the peak that each row of `starts` climbs to."""
         return minimise(self, starts, bounds=self.bounds, tolerance=1e-4, steps=60).x
 
+    @cached_property
+    def nearest_mode(self) -> Floats:
+        """The peak that the best fit climbs to. Only a normal prior moves it."""
+        pulls = any(isinstance(prior, Normal) for prior in self.priors)
+        return self.modes(self.best[None])[0] if pulls else self.best
+
+    def require_resolved(self) -> None:
+        if not self.curvature(self.nearest_mode[None].copy()).value[0] < _ROUNDED_AWAY:
+            raise UntrustworthyError(
+                "Within its priors the model is so far from the data that its posterior is lost in rounding. "
+                "Check the priors and the fixed values, the norms first."
+            )
+
     def precision(self, x: Floats) -> tuple[Floats, Floats]:
         """The gradient of −ln density in t, and an inverse covariance that feels the priors' ends."""
         _, gradient, fisher, _ = self.curvature(x)
@@ -168,7 +184,8 @@ class Density:
         return precision
 
     def require_proper(self) -> None:
-        """An evidence is proportional to the priors' densities, so no default can stand in for them."""
+        """An evidence is proportional to the priors' densities, so no default can stand in for them, and
+        the model must be defined wherever they reach."""
         if self.defaulted:
             index = self.layout.names.index(self.defaulted[0])
             owner, _, key = self.defaulted[0].rpartition(".")
@@ -185,6 +202,14 @@ class Density:
                 f"{', '.join(self.defaulted)}. Give each one uniform(a, b), loguniform(a, b) or "
                 f"normal(mean, sd), as in {component}({key.split('[')[0]}={example}); or fix it."
             )
+        if suspect_columns(self.problem):
+            x = self.to_x(self.from_unit(spread_points(_PRIOR_PROBES, self.size)))
+            if (undefined := is_undefined(self.problem, x)).any():
+                raise InputError(
+                    f"The model is undefined (NaN) in about {100 * undefined.mean():.2g}% of its prior, "
+                    f"as at {place_text(self.problem, x[undefined.argmax()])}, so its evidence would be too "
+                    "low. Mend the function, or narrow the priors to where it is defined."
+                )
 
     def describe_priors(self) -> dict[str, str]:
         pairs = zip(self.layout.names, self.priors, strict=True)

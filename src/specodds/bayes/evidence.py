@@ -1,7 +1,9 @@
 """The evidence of one model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -16,12 +18,15 @@ from specodds.bayes.evidence_methods import (
     trusted,
 )
 from specodds.bayes.evidence_methods.density_ratio import density_ratio, vanishing_parameter
+from specodds.bayes.prior_ends import doubts_on_conflict
 from specodds.engine.analysis import Analysis, Data
 from specodds.engine.best_fit import columns_with, search_minimum
 from specodds.engine.derived import is_line
+from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
 from specodds.engine.result import Result, recorded
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
+from specodds.frequentist.fitting import Fit
 from specodds.models import Model
 
 _CHOICES = ("auto", *METHODS, "all")
@@ -42,6 +47,8 @@ class Evidence(Result):
     savage_dickey: LogEvidence | None = None
     """With `method="all"`: ln B for the component that the parameter `vanishing` switches off."""
     vanishing: str | None = None
+    workers: int | None = None
+    """For the goodness of fit, where that is simulated."""
 
     @property
     def log_evidence(self) -> float:
@@ -63,16 +70,52 @@ class Evidence(Result):
     def priors(self) -> dict[str, str]:
         return self.density.describe_priors()
 
+    @cached_property
+    def fit(self) -> Fit:
+        """The best fit within the priors' ends, by which the model is tested."""
+        problem, best = self.density.problem, self.density.best
+        if columns_with(problem.layout, "location"):  # which the integral may have searched, and the fit not
+            with suppress(UntrustworthyError):  # the fit that converged serves, if this one does not
+                return Fit.of(self.analysis, best, self.workers)
+        return Fit.at(self.analysis, problem, best, self.workers)
+
     @property
     def notes(self) -> list[str]:
-        """What a reader must know before trusting the number."""
-        density, notes = self.density, []
-        statistics = [segment.statistic for segment in density.problem.segments]
-        if any(len(statistic.levels.scale) for statistic in statistics):
-            notes.append(
-                "The background's levels have no proper prior, so ln Z holds up to a constant. That cancels "
-                "between models with the same data and background treatment."
+        """The texts of the doubts about the priors."""
+        return [doubt.text for doubt in (*self._background_doubts(), *self._prior_doubts())]
+
+    def _doubts(self) -> Iterator[Doubt]:
+        yield from self.fit.misfit()
+        yield from doubts_on_conflict(self.density)
+        yield from self.integral_doubts()
+        yield from self._background_doubts()
+        others = {**self.methods, "Savage–Dickey": self.savage_dickey}
+        if names := [name for name, each in others.items() if each and each.doubts and name != self.method]:
+            yield Doubt("unreliable_method", f"These estimates are not reliable here: {', '.join(names)}.")
+
+    def integral_doubts(self) -> Iterator[Doubt]:
+        """Those that also matter beside another model, however well this one fits."""
+        if not self.reliable:
+            reasons = "; ".join(self.estimate.doubts)
+            yield Doubt(
+                "unreliable_evidence",
+                f"The evidence by the method {self.method} is NOT reliable: {reasons}. Leave --method out "
+                "for one that is.",
+                disqualifies=True,
             )
+        yield from self._prior_doubts()
+        yield from self.fit.likelihood_doubts
+
+    def _background_doubts(self) -> Iterator[Doubt]:
+        if any(len(segment.statistic.levels.scale) for segment in self.density.problem.segments):
+            yield Doubt(
+                "improper_background",
+                "The background's levels have no proper prior, so ln Z holds up to a constant. That cancels "
+                "between models with the same data and background treatment.",
+            )
+
+    def _prior_doubts(self) -> Iterator[Doubt]:
+        density = self.density
         cut = [
             parameter.name
             for parameter, best, ends in zip(density.layout.free, density.best, density.bounds.T, strict=True)
@@ -82,15 +125,13 @@ class Evidence(Result):
             and not (parameter.spec.vanishes_at == 0 and abs(best) < abs(ends).max())
         ]
         if cut:
-            notes.append(
-                f"The best fit lies at the end of the prior on {', '.join(cut)}: it may be too narrow."
-            )
-        return notes
+            text = f"The best fit lies at the end of the prior on {', '.join(cut)}: it may be too narrow."
+            yield Doubt("prior_end", text)
 
     def _fields(self) -> dict[str, Any]:
         ratio = self.savage_dickey
         return {
-            **self.estimate.fields(),
+            **self.estimate.headline(),
             "priors": self.priors,
             "methods": {name: found.fields() for name, found in self.methods.items()},
             "savage_dickey": ratio and {"parameter": self.vanishing, **ratio.fields("log_bayes_factor")},
@@ -161,4 +202,6 @@ def evidence_of(analysis: Analysis, density: Density, method: str, runner: Runne
                 raise UntrustworthyError(
                     f"{method} gives no result here: {'; '.join(chosen.doubts)}. Leave --method out."
                 )
-    return Evidence(analysis, density, chosen, MappingProxyType(methods), runner.seed, ratio, vanishing)
+    return Evidence(
+        analysis, density, chosen, MappingProxyType(methods), runner.seed, ratio, vanishing, runner.workers
+    )

@@ -1,7 +1,7 @@
 """The posterior of a model's parameters: samples that have converged, and all that follows from them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -17,18 +17,20 @@ from specodds.bayes.credible import Interval
 from specodds.bayes.credible_region import Axis, CredibleRegion
 from specodds.bayes.density import Density
 from specodds.bayes.marginals import Marginal
-from specodds.bayes.prior_ends import notes_on_ends, refuse_default_ends
+from specodds.bayes.prior_ends import doubts_on_conflict, doubts_on_ends, refuse_default_ends
 from specodds.bayes.proposals import propose, unsearched_locations
 from specodds.bayes.scouting import can_fade
 from specodds.engine import derived
 from specodds.engine.analysis import Analysis, Data
 from specodds.engine.best_fit import best_fit
 from specodds.engine.confidence import confidence
+from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas, whole_number
 from specodds.engine.result import Result, recorded
 from specodds.engine.tails import Estimate
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
 from specodds.files import StrPath
+from specodds.frequentist.fitting import Fit
 from specodds.models import Model
 
 _WANTED, _NEEDED, _MOST = 10_000, 2000, 1_000_000  # effective samples
@@ -182,7 +184,7 @@ class Posterior(Result):
         hi: float,
         *,
         photons: bool = False,
-        unabsorbed: bool = False,
+        unabsorbed: derived.Absorbers = False,
         component: str | None = None,
         spectrum: int = 1,
     ) -> Summary:
@@ -224,21 +226,39 @@ class Posterior(Result):
         return posterior_export.as_arviz(self.draws, self.chains.log_density, self.to_dict()["provenance"])
 
     @cached_property
+    def fit(self) -> Fit:
+        """The best fit within the priors' ends, by which the model is tested."""
+        return Fit.at(self.analysis, self.density.problem, self.density.best, self.runner.workers)
+
+    @cached_property
     def notes(self) -> tuple[str, ...]:
-        """What a reader must know before trusting the numbers."""
-        notes, layout = notes_on_ends(self.density, self.chains.t), self.density.layout
+        """The texts of the doubts about the priors and the samples."""
+        return tuple(doubt.text for doubt in self._sample_doubts())
+
+    def _doubts(self) -> Iterator[Doubt]:
+        yield from self.fit.misfit()
+        yield from self._sample_doubts()
+        yield from self.fit.likelihood_doubts
+        if off := [f"{each.name} by {each.method}" for each in self.marginals if not each.reliable]:
+            text = f"These marginals disagree with the samples, so do not quote them: {', '.join(off)}."
+            yield Doubt("unreliable_marginal", text)
+
+    def _sample_doubts(self) -> Iterator[Doubt]:
+        yield from doubts_on_ends(self.density, self.chains.t)
         if split := [name for name, summary in self.summaries.items() if len(summary.highest_density) > 1]:
-            notes.append(
+            yield Doubt(
+                "several_peaks",
                 f"The posterior of {', '.join(split)} has several peaks. The median may lie between them, "
-                "so quote the highest-density set."
+                "so quote the highest-density set.",
             )
         unsummed, unexchanged = unsearched_locations(self.density, summed=True)
-        if unsearched := [layout.names[index] for index in unsummed + unexchanged]:
-            notes.append(
+        if unsearched := [self.free[index] for index in unsummed + unexchanged]:
+            yield Doubt(
+                "unsearched_location",
                 f"The chains explored {', '.join(unsearched)} without trying every value, so narrow peaks "
-                "may have been missed. Narrow the priors, and give each feature a window of its own."
+                "may have been missed. Narrow the priors, and give each feature a window of its own.",
             )
-        return tuple(notes)
+        yield from doubts_on_conflict(self.density)
 
     def _summary(self, name: str) -> Summary:
         at_mode = {q.name: float(q.of(self.x[None])[0]) for q in self.quantities} | dict(self.mode)

@@ -1,16 +1,19 @@
-"""Does a posterior reach an end of a prior, so that the answer depends on where that end was put?"""
+"""Do the priors shape the answer: by an end that the posterior reaches, or by contradicting the data?"""
 
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import chdtri
 
 from specodds.arrays import Floats
 from specodds.bayes.density import Density
+from specodds.engine.doubts import Doubt
 from specodds.exceptions import UntrustworthyError
 
 _RIM = 0.02  # of a prior's range
 _TINY = 0.01  # a lower limit this small only keeps a formula from dividing by zero
 _REACHED = 0.001  # of the posterior in that rim: a twentieth of what a flat one has there
+_CONFLICT = 1e-4  # the p-value at which the data contradict the priors
 
 
 def refuse_default_ends(density: Density, t: Floats) -> None:
@@ -30,13 +33,24 @@ def refuse_default_ends(density: Density, t: Floats) -> None:
             )
 
 
-def notes_on_ends(density: Density, t: Floats) -> list[str]:
+def doubts_on_ends(density: Density, t: Floats) -> list[Doubt]:
     """Name the ends that shape the answer."""
     ends: dict[str, list[str]] = {}
     for index, side in sorted(_reached_ends(density, t)):
         ends.setdefault(density.layout.names[index], []).append(f"{density.bounds[side, index]:g}")
     listed = "; ".join(f"{name} at {' and '.join(values)}" for name, values in ends.items())
-    return [f"The posterior reaches the end of a prior, so quote the priors with it: {listed}."] * bool(ends)
+    text = f"The posterior reaches the end of a prior, so quote the priors with it: {listed}."
+    return [Doubt("prior_end", text)] * bool(ends)
+
+
+def doubts_on_conflict(density: Density) -> list[Doubt]:
+    """The goodness of fit knows only the priors' ends, and not how a normal prior pulls."""
+    at_mode, at_best = density.problem.value(np.array([density.nearest_mode, density.best]))
+    text = (
+        f"The priors and the data disagree: at the posterior's mode the statistic is {at_mode - at_best:.0f} "
+        "above the best fit's. Check the priors and the model."
+    )
+    return [Doubt("prior_conflict", text)] * bool(at_mode - at_best > chdtri(density.size, _CONFLICT))
 
 
 def _is_physical(density: Density, index: int, side: int) -> bool:

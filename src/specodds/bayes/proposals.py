@@ -50,6 +50,7 @@ class FromPrior:
 
 def propose(density: Density, rng: np.random.Generator) -> tuple[Blend, Feature | None]:
     """A first proposal, and of the lines and edges over whose locations it sums, the least known."""
+    density.require_resolved()
     features = _summed_features(density)
     anchors = _arrangements(density, features)
     built = (
@@ -145,6 +146,8 @@ def _laplace_mixture(density: Density, modes: Floats) -> Mixture:
     """A component for each distinct mode that holds some of the evidence."""
     t = np.clip(density.to_t(modes), *density.box)
     height = density.log_density(t)
+    if (possible := np.isfinite(height)).any():  # a start where the model is impossible goes nowhere
+        modes, t, height = modes[possible], t[possible], height[possible]
     precision = density.peak_precision(modes)
     log_mass = height - 0.5 * np.linalg.slogdet(precision)[1]
     kept: list[int] = []

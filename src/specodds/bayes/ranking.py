@@ -1,7 +1,7 @@
 """Several models of the same data, in the order of their posterior probabilities."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,9 @@ import numpy as np
 from specodds.arrays import Floats
 from specodds.bayes.evidence import Evidence, checked_method, evidence_of, proper_density
 from specodds.bayes.mixture import log_sum_exp
+from specodds.bayes.prior_ends import doubts_on_conflict
 from specodds.engine.analysis import Analysis, Data
+from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers
 from specodds.engine.result import Result, recorded
 from specodds.exceptions import InputError
@@ -51,12 +53,24 @@ class Ranking(Result):
     def reliable(self) -> bool:
         return all(entry.evidence.reliable for entry in self.models)
 
+    def _doubts(self) -> Iterator[Doubt]:
+        # That the other models fit badly is what a ranking is for.
+        yield from self.best.fit.misfit(f"Even the most probable model, number {self.models[0].number},")
+        yield from doubts_on_conflict(self.best.density)
+        owners: dict[Doubt, list[str]] = {}
+        for entry in sorted(self.models, key=lambda entry: entry.number):
+            for doubt in entry.evidence.integral_doubts():
+                owners.setdefault(doubt, []).append(str(entry.number))
+        for doubt, numbers in owners.items():
+            whose = f"Model{'s' * (len(numbers) > 1)} {', '.join(numbers)}: "
+            yield replace(doubt, text=whose * (len(numbers) < len(self.models)) + doubt.text)
+
     def _fields(self) -> dict[str, Any]:
         given = [entry.evidence for entry in sorted(self.models, key=lambda entry: entry.number)]
         provenances = [each.analysis.provenance(self.seed) for each in given]
         own = ("model", "model_files", "priors", "abundances")
         return {
-            **self.best.estimate.fields(),
+            **self.best.estimate.headline(),
             "reliable": self.reliable,
             "models": [
                 {

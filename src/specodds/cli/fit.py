@@ -1,6 +1,5 @@
 """`specodds fit`"""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import specodds
@@ -30,11 +29,9 @@ def fit(
     """
 
     def analyse(progress: "Progress | None") -> "Result":
-        from specodds.engine.parallel import Runner
-
-        Runner.of(running.seed, running.workers)  # refuse bad values before the work
-        best = specodds.fit(inputs.spectra(spectra), model, **inputs.likelihood)
-        best = replace(best, seed=running.seed, workers=running.workers)
+        best = specodds.fit(
+            inputs.spectra(spectra), model, **inputs.likelihood, **vars(running), progress=progress
+        )
         return best.with_quantities(*derived.quantities(best.analysis))
 
     output.deliver(analyse)

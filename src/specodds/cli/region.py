@@ -54,7 +54,8 @@ def region(
     ranges = {name: _range(name, ends) for name, equals, ends in axes if equals}
 
     def analyse(progress: "Progress | None") -> "Result":
-        return specodds.fit(inputs.spectra(spectra), model, **inputs.likelihood).region(
+        best = specodds.fit(inputs.spectra(spectra), model, **inputs.likelihood, **vars(running))
+        return best.region(
             *(name for name, _, _ in axes),
             sigma=sigma,
             level=level,

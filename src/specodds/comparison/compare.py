@@ -1,7 +1,7 @@
 """Do the data prefer the alternative to the null?"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,15 +9,17 @@ from specodds.bayes.density import Density
 from specodds.bayes.evidence_methods import default_evidence
 from specodds.bayes.importance import Weighted, sample_posterior
 from specodds.bayes.predictive import require_reliable
+from specodds.comparison.failures import failed_fit_doubts
 from specodds.comparison.formulas import FTest, f_test, likelihood_ratio_test
 from specodds.comparison.pair import Pair
 from specodds.comparison.relation import Relation
 from specodds.engine.analysis import Analysis, Data
 from specodds.engine.choices import chosen_answers
+from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
 from specodds.engine.result import Result, recorded
 from specodds.engine.statistics import CHI_SQUARES
-from specodds.engine.tails import Estimate
+from specodds.engine.tails import MARGINAL, Estimate
 from specodds.exceptions import InputError, SpecoddsError, UntrustworthyError, suggestion
 from specodds.frequentist.fitting import Fit
 from specodds.lines.calibration import Calibration
@@ -101,6 +103,20 @@ class Comparison(Result):
     def log_posterior_odds(self) -> float | None:
         return self.odds and self.odds.value + math.log(self.prior_odds)
 
+    def _doubts(self) -> Iterator[Doubt]:
+        # A null that fits badly is what the test is for. The model that it favours must describe the data.
+        p = self.significance or self.predictive_p
+        if self.delta_statistic < 0 and not (p and p.value <= MARGINAL):
+            yield from self.null.misfit("Even the better model, the null,")
+        else:
+            yield from self.alt.misfit("The alternative")
+        if not self.relation.nested:
+            text = "Rejecting the null does not show that the alternative is right. Swap the two to test it."
+            yield Doubt("not_nested", text)
+        if p and (sample := self.sample or self.predictive):
+            yield from failed_fit_doubts(sample, p.value, "the p-value is too high")
+        yield from self.alt.weaknesses
+
     def _fields(self) -> dict[str, Any]:
         provenance, sample = self.alt.analysis.provenance(self.seed), self.sample or self.predictive
         names = (
@@ -157,7 +173,7 @@ def compare(
     )
     alternative = Analysis.of(data, alt, stat, background_model)
     with single_threaded_blas():
-        pair = Pair(Fit.of(Analysis.of(alternative.spectra, null, stat, background_model)), alternative)
+        pair = Pair.of(null, alternative, runner.workers)
         obstacles = pair.relation.obstacles
         if method in ("lrt", "ftest") and obstacles:
             raise UntrustworthyError(

@@ -11,8 +11,8 @@ from specodds.comparison.general_ratio import GeneralRatio
 from specodds.comparison.matching import added_line, shared_parameters
 from specodds.comparison.relation import Relation, embed, relate, relation_of
 from specodds.engine.analysis import Analysis
-from specodds.engine.best_fit import search_minimum
-from specodds.engine.optimiser import PRECISE, minimise
+from specodds.engine.best_fit import search_minimum, settle
+from specodds.engine.converged import require_converged
 from specodds.engine.problem import Problem
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
@@ -20,6 +20,7 @@ from specodds.lines.bank import MAX_RELATIVE_WIDTH
 from specodds.lines.candidates import scan_data
 from specodds.lines.hypothesis import PREFIX, Hypothesis
 from specodds.lines.search import Search
+from specodds.models import Model
 from specodds.models.layout import Parameter
 from specodds.models.model import Component
 
@@ -31,6 +32,11 @@ _SIGNS = {(False, True): "emission", (True, False): "absorption", (True, True): 
 class Pair:
     null: Fit
     alternative: Analysis
+
+    @classmethod
+    def of(cls, null: Model | str, alternative: Analysis, workers: int) -> "Pair":
+        analysis = Analysis.of(alternative.spectra, null, alternative.stat, alternative.background_model)
+        return cls(Fit.of(analysis, workers=workers), alternative)
 
     @cached_property
     def problem(self) -> Problem:
@@ -72,7 +78,9 @@ class Pair:
         if isinstance(ratio, GeneralRatio):
             found = ratio.fit_alternative(problem.observed)[0]
             x, value = search_minimum(problem, problem.observed, np.vstack([found, self.nearest]))
-            delta, gain = float(ratio.run(problem.observed).delta[0]), self.null.deviance - value
+            tested = ratio.run(problem.observed)
+            require_converged(problem, ~tested.failed)
+            delta, gain = float(tested.delta[0]), self.null.deviance - value
             if ratio.searched and delta < _OVERWHELMING and gain > max(delta + _MISSED, 1.5 * delta):
                 raise UntrustworthyError(
                     f"The alternative improves the statistic by {gain:.1f}, but the search that simulated "
@@ -90,7 +98,8 @@ class Pair:
                 and math.isinf(parameter.upper)
             ):
                 bounds[1, index] = max(MAX_RELATIVE_WIDTH * peak.energy, start[index])
-        fitted = minimise(problem, start[None], bounds=bounds, tolerance=PRECISE)
+        fitted = settle(problem, start[None], problem.observed, bounds)
+        require_converged(problem, fitted.converged)
         return self._fit(fitted.x[0], float(fitted.value[0])), peak.delta
 
     @cached_property
@@ -115,4 +124,4 @@ class Pair:
         return next(p for p in self._own_parameters(line) if p.spec.role == "norm")
 
     def _fit(self, x: Floats, value: float) -> Fit:
-        return Fit(self.alternative, self.problem, read_only(x.copy()), value)
+        return Fit(self.alternative, self.problem, read_only(x.copy()), value, workers=self.null.workers)

@@ -1,20 +1,23 @@
 """How often would a test find the alternative, if it were true?"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
-from specodds.arrays import Floats, read_only
+from specodds.arrays import Floats
 from specodds.comparison.exposure import with_exposure
+from specodds.comparison.failures import failed_fit_doubts
 from specodds.comparison.matching import shared_parameters
 from specodds.comparison.pair import Pair
 from specodds.engine.analysis import Analysis, Data
-from specodds.engine.best_fit import search_minimum
-from specodds.engine.optimiser import PRECISE, holding, minimise
+from specodds.engine.best_fit import search_minimum, settle
+from specodds.engine.converged import require_converged
+from specodds.engine.doubts import Doubt
+from specodds.engine.optimiser import holding
 from specodds.engine.parallel import (
     MAX_SIMULATIONS,
     Progress,
@@ -36,6 +39,7 @@ _OFFSETS = np.array(
     [-1.5, -0.5, 0.4, 1.2, 2.0, 3.0]
 )  # of the default curves' signals from the threshold, in σ
 _MAX_POINTS, _MAX_FACTOR = 100, 1e6
+_NO_SIGNAL = 0.05  # σ
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,10 @@ class Power(Result):
     by_strength: Curve
     by_exposure: Curve
     seed: int
+    signal: float
+    """How far the truth lies from the nearest null, in σ."""
+    best: Fit
+    """The fit to the data that is tested: the null, or the better model if the null fits poorly."""
 
     @property
     def threshold(self) -> float:
@@ -92,6 +100,17 @@ class Power(Result):
     @property
     def power_error(self) -> float:
         return _power(self.null_sample, self.alt_sample, self.alpha).error
+
+    def _doubts(self) -> Iterator[Doubt]:
+        yield from self.best.misfit("The null" if self.best is self.null else "The alternative")
+        if self.signal < _NO_SIGNAL:
+            yield Doubt(
+                "no_signal",
+                "The alternative's true spectrum hardly differs from the null's, so the power is only the "
+                "false-alarm rate. Give the signal that you have in mind, as in gaussian(norm=1e-6).",
+            )
+        yield from failed_fit_doubts(self.null_sample, self.alpha, "the power is too low")
+        yield from self.null.weaknesses
 
     def _fields(self) -> dict[str, Any]:
         def curve(points: Curve) -> dict[str, Any]:
@@ -155,17 +174,17 @@ def power(
     nulls = max(sims, math.ceil(_EXCEEDANCES / alpha))
     alternative = Analysis.of(data, alt, stat, background_model)
     with single_threaded_blas():
-        pair = Pair(Fit.of(Analysis.of(alternative.spectra, null, stat, background_model)), alternative)
-        truth = _truth(pair)
+        pair = Pair.of(null, alternative, runner.workers)
+        truth, best = _truth(pair), pair.null
+        if best.misfit():  # which the alternative may explain
+            best = min(best, pair.outcome[0], key=lambda fit: fit.deviance)
         source = pair.problem.predict(truth.x[None])[0, 0]
         null_sample = simulate_ratio(pair.ratio, runner, "simulating null spectra", 2 * nulls)
         alt_sample = simulate_ratio(pair.ratio, runner, "simulating the alternative", sims, truth=source)
 
         signal = math.sqrt(max(search_minimum(pair.null.problem, pair.problem.expected_at(truth.x))[1], 0.0))
-        spanning = np.maximum(math.sqrt(max(_thresholds(null_sample, alpha)[1], 2.0)) + _OFFSETS, 0.3) / max(
-            signal, 1e-300
-        )
-        spanning = np.unique(spanning[spanning**2 < _MAX_FACTOR])
+        wanted = np.maximum(math.sqrt(max(_thresholds(null_sample, alpha)[1], 2.0)) + _OFFSETS, 0.3)
+        spanning = np.unique(wanted[wanted < signal * math.sqrt(_MAX_FACTOR)]) / signal
 
         def at_strength(factor: float) -> Estimate:
             scaled = pair.ratio.source + factor * (source - pair.ratio.source)
@@ -196,7 +215,19 @@ def power(
             curves.append(
                 Curve(tuple(factors), tuple(p.value for p in points), tuple(p.error for p in points))
             )
-    return Power(pair.null, truth, alpha, target, null_sample, alt_sample, curves[0], curves[1], runner.seed)
+    return Power(
+        pair.null,
+        truth,
+        alpha,
+        target,
+        null_sample,
+        alt_sample,
+        curves[0],
+        curves[1],
+        runner.seed,
+        signal,
+        best,
+    )
 
 
 def _truth(pair: Pair) -> Fit:
@@ -211,10 +242,10 @@ def _truth(pair: Pair) -> Fit:
         # A signal that is supposed, not seen, must not bend the continuum; so only its own unknowns are
         # fitted.
         others = [index for index in range(len(x)) if index not in own and pair.relation.nested]
-        x = minimise(
-            problem, x[None], bounds=holding(problem.layout, x[None], chosen + others), tolerance=PRECISE
-        ).x[0]
-    return Fit(pair.alternative, problem, read_only(x), float(problem.value(x[None])[0]))
+        fitted = settle(problem, x[None], problem.observed, holding(problem.layout, x[None], chosen + others))
+        require_converged(problem, fitted.converged)
+        x = fitted.x[0]
+    return Fit.at(pair.alternative, problem, x, pair.null.workers)
 
 
 def _thresholds(null: NullSample, alpha: float) -> list[float]:

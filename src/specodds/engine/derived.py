@@ -1,12 +1,14 @@
 """Quantities that follow from a model's parameters: band flux and equivalent width."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.engine.absorbers import without_absorption
 from specodds.engine.analysis import Analysis
 from specodds.engine.parallel import whole_number
 from specodds.exceptions import InputError, suggestion
@@ -20,6 +22,9 @@ _WIDTH_BINS = 8000
 _BEYOND_BAND = 10.0  # a line's photons count this factor beyond the fitted energies
 _CHUNK_ELEMENTS = 1 << 18
 
+Absorbers = bool | str | Collection[str]
+"""True for the factors that have a column density, or the names of factors."""
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -28,7 +33,7 @@ class Quantity:
     name: str
     unit: str
     of: Callable[[Floats], Floats]
-    """From (rows, free) to (rows,)."""
+    """From (rows, free) to (rows,). No lambda or closure, as results that hold it are pickled."""
 
 
 def is_line(component: Component) -> bool:
@@ -41,26 +46,21 @@ def band_flux(
     hi: float,
     *,
     photons: bool = False,
-    unabsorbed: bool = False,
+    unabsorbed: Absorbers = False,
     component: str | None = None,
     spectrum: int = 1,
 ) -> Quantity:
-    """The flux from `lo` to `hi` keV. `unabsorbed` leaves out the factors that have a column density."""
+    """The flux from `lo` to `hi` keV. `unabsorbed` leaves out absorbing factors."""
     if not 0 < lo < hi < math.inf:
         raise InputError(f"A flux needs a band of positive energies, the lower one first, not {lo:g}:{hi:g}.")
     terms = analysis.named_model.terms() if component is None else _terms_of(analysis, component)
     if unabsorbed:
-        terms = [
-            tuple(
-                part for part in term if part.additive or all(s.name != "nH" for s in part.shape.parameters)
-            )
-            for term in terms
-        ]
+        terms = without_absorption(terms, unabsorbed)
     edges = np.geomspace(lo, hi, _FLUX_BINS + 1)
     evaluator = Evaluator(terms, analysis.problem.layout, _index(analysis, spectrum), edges[:-1], edges[1:])
     weights = np.ones(_FLUX_BINS) if photons else ERG_PER_KEV * np.sqrt(edges[1:] * edges[:-1])
     words = [
-        "unabsorbed" * unabsorbed,
+        "unabsorbed" * bool(unabsorbed),
         "photon" * photons,
         "flux",
         f"of {component}" if component else "",
@@ -68,7 +68,9 @@ def band_flux(
     ]
     unit = "photons/cm²/s" if photons else "erg/cm²/s"
     return Quantity(
-        " ".join(filter(None, words)), unit, _in_chunks(lambda x: evaluator.photons(x) @ weights, _FLUX_BINS)
+        " ".join(filter(None, words)),
+        unit,
+        partial(_in_chunks, partial(_flux, evaluator, weights), _FLUX_BINS),
     )
 
 
@@ -91,24 +93,30 @@ def width_against_continuum(analysis: Analysis, line: list[Term], layout: Layout
     low, high = analysis.band
     edges = np.geomspace(max(low, 1e-5 * high) / _BEYOND_BAND, high * _BEYOND_BAND, _WIDTH_BINS + 1)
     above, below = (Evaluator(terms, layout, number, edges[:-1], edges[1:]) for terms in (line, continuum))
-    centres, sizes = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+    widths = partial(_widths, above, below)
+    return Quantity(f"equivalent width of {name}", "keV", partial(_in_chunks, widths, _WIDTH_BINS))
+
+
+def _flux(evaluator: Evaluator, weights: Floats, x: Floats) -> Floats:
+    return evaluator.photons(x) @ weights
+
+
+def _widths(line: Evaluator, continuum: Evaluator, x: Floats) -> Floats:
+    centres, sizes = (line.hi + line.lo) / 2, line.hi - line.lo
 
     def width(excess: Floats, base: Floats) -> float:
         if not excess.any():
             return 0.0
         running = np.cumsum(np.abs(excess))
-        density = np.interp(np.interp(running[-1] / 2, running, edges[1:]), centres, base / sizes)
+        density = np.interp(np.interp(running[-1] / 2, running, line.hi), centres, base / sizes)
         return float(excess.sum()) / float(density) if density > 0 else math.nan
 
-    def of(x: Floats) -> Floats:
-        return np.array(list(map(width, above.photons(x), below.photons(x))))
-
-    return Quantity(f"equivalent width of {name}", "keV", _in_chunks(of, _WIDTH_BINS))
+    return np.array(list(map(width, line.photons(x), continuum.photons(x))))
 
 
-def _in_chunks(function: Callable[[Floats], Floats], bins: int) -> Callable[[Floats], Floats]:
+def _in_chunks(function: Callable[[Floats], Floats], bins: int, x: Floats) -> Floats:
     step = max(_CHUNK_ELEMENTS // bins, 1)
-    return lambda x: np.concatenate([function(x[top : top + step]) for top in range(0, len(x), step)])
+    return np.concatenate([function(x[top : top + step]) for top in range(0, len(x), step)])
 
 
 def _index(analysis: Analysis, spectrum: int) -> int:

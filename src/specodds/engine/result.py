@@ -1,14 +1,17 @@
 """What every result can do: print, show in a notebook, plot, report, and turn into JSON or a table."""
 
+import copyreg
 import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, wraps
 from importlib import import_module
 from inspect import signature
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -22,6 +25,14 @@ if TYPE_CHECKING:
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result", bound="Result")
+
+
+def _read_only_mapping(items: dict[Any, Any]) -> MappingProxyType[Any, Any]:
+    return MappingProxyType(items)
+
+
+# Results hand out read-only mappings, which Python could otherwise neither pickle nor copy.
+copyreg.pickle(MappingProxyType, lambda mapping: (_read_only_mapping, (dict(mapping),)))
 
 
 class Call(NamedTuple):
@@ -79,7 +90,11 @@ class Result(ABC):
 
     def to_table(self) -> "Table":
         """The main numbers as an Astropy table, unrounded and with units."""
-        return self._shown("table").as_table(self._shown(self.view).tabulate(self))
+        records = self._shown(self.view).tabulate(self)
+        if failures := [doubt.code.replace("_", " ") for doubt in self.doubts if doubt.disqualifies]:
+            caption = f"NOT TO BE QUOTED ({', '.join(dict.fromkeys(failures))}). {records.caption}"
+            records = replace(records, caption=caption)
+        return self._shown("table").as_table(records)
 
     def to_latex(self, columns: Sequence[str] | None = None) -> str:
         """`to_table`, or these of its `columns`, as a LaTeX table that is rounded to its errors."""

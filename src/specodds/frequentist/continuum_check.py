@@ -10,7 +10,7 @@ from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import single_threaded_blas
 from specodds.engine.statistics import POISSON_STATISTICS
 from specodds.engine.tails import POOR
-from specodds.frequentist.goodness import formula_p_text
+from specodds.frequentist.goodness import Goodness, formula_p_text
 
 if TYPE_CHECKING:
     from specodds.frequentist.fitting import Fit
@@ -59,7 +59,7 @@ def misfit(fit: "Fit", subject: str) -> list[Doubt]:
     if check.p_waves is not None and check.p_waves < POOR * _WAVES_SHARE:
         failed[f"broad residuals {formula_p_text(check.p_waves)}"] = check.p_waves / _WAVES_SHARE
     if not failed:
-        return unknown
+        return unknown or _too_close(fit.goodness, subject)
     poorly = f"{subject} fits poorly ({'; '.join(failed)})"
     if min(failed.values()) < REJECTED:
         text = f"{poorly}: the data reject it, and with it the numbers that rest on it."
@@ -69,6 +69,14 @@ def misfit(fit: "Fit", subject: str) -> list[Doubt]:
         ]
     text = f"{poorly}, so numbers that rest on it may mislead. Look at the residuals."
     return [Doubt("poor_fit", text), *unknown]
+
+
+def _too_close(goodness: Goodness, subject: str) -> list[Doubt]:
+    text = (
+        f"{subject} fits more closely than the errors lead one to expect (goodness of fit {goodness.p_text})"
+    )
+    is_too_close = goodness.method == "chi2" and goodness.p_value > 1 - POOR
+    return [Doubt("errors_too_large", f"{text}: are they too large?")] * is_too_close
 
 
 def _waves(fit: "Fit") -> float | None:

@@ -15,10 +15,11 @@ from specodds.engine.analysis import Analysis, Data
 from specodds.engine.best_fit import best_fit
 from specodds.engine.degeneracy import interchangeable, without_effect
 from specodds.engine.doubts import Doubt
-from specodds.engine.parallel import Progress, Workers, single_threaded_blas
+from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
 from specodds.engine.problem import Problem
 from specodds.engine.result import Result, recorded
 from specodds.engine.statistics import CHI_SQUARES
+from specodds.engine.undefined import undefined_nearby
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.continuum_check import ContinuumCheck, check_continuum, misfit
 from specodds.frequentist.goodness import Goodness, goodness_of_fit
@@ -54,13 +55,26 @@ class Fit(Result):
     """Fluxes and equivalent widths to report with the parameters."""
     seed: int | None = None
     workers: Workers = None
-    """For the goodness of fit, where that is simulated."""
+    progress: Progress | None = None
+    """These three are for the goodness of fit, where that is simulated."""
 
     @classmethod
-    def of(cls, analysis: Analysis, also_from: Floats | None = None) -> "Fit":
+    def of(cls, analysis: Analysis, also_from: Floats | None = None, workers: Workers = None) -> "Fit":
         with single_threaded_blas():
             problem, x, deviance = best_fit(analysis.problem, also_from)
-        return cls(analysis, problem, read_only(x), deviance)
+        return cls(analysis, problem, read_only(x), deviance, workers=workers)
+
+    @classmethod
+    def at(cls, analysis: Analysis, problem: Problem, x: Floats, workers: Workers = None) -> "Fit":
+        """For a point that was found in another way."""
+        with single_threaded_blas():
+            deviance = float(problem.value(x[None])[0])
+        return cls(analysis, problem, read_only(x.copy()), deviance, workers=workers)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster and a progress bar belong to this process."""
+        workers = self.workers if isinstance(self.workers, int) else None
+        return vars(self) | {"workers": workers, "progress": None}
 
     @cached_property
     def statistic(self) -> FitStatistic:
@@ -92,11 +106,14 @@ class Fit(Result):
         hi: float,
         *,
         photons: bool = False,
-        unabsorbed: bool = False,
+        unabsorbed: derived.Absorbers = False,
         component: str | None = None,
         spectrum: int = 1,
     ) -> float:
-        """The flux from `lo` to `hi` keV, in erg/cm²/s or photons/cm²/s."""
+        """The flux from `lo` to `hi` keV, in erg/cm²/s or photons/cm²/s.
+
+        `unabsorbed` leaves out the factors that have a column density, or else those that it names.
+        """
         flux = derived.band_flux(
             self.analysis,
             lo,
@@ -129,7 +146,7 @@ class Fit(Result):
     def goodness_or_reason(self) -> Goodness | str:
         """The goodness of fit, or why it is unknown; the fit itself is worth showing either way."""
         try:
-            return goodness_of_fit(self, seed=self.seed, workers=self.workers)
+            return goodness_of_fit(self, seed=self.seed, workers=self.workers, progress=self.progress)
         except UntrustworthyError as error:
             return str(error)
 
@@ -178,12 +195,23 @@ class Fit(Result):
         )
 
     def _doubts(self) -> list[Doubt]:
-        return [*self.misfit(), *self.weaknesses]
+        undefined = [
+            Doubt("undefined_quantity", f"The {quantity.name} is undefined at the best fit.")
+            for quantity in self.quantities
+            if np.isnan(self.value_of(quantity))
+        ]
+        return [*self.misfit(), *self.weaknesses, *undefined]
 
     @cached_property
     def weaknesses(self) -> tuple[Doubt, ...]:
         """The doubts other than the misfit: of the statistic, and of parameters that the data leave open."""
-        return (*self._statistic_doubts(), *self._parameter_doubts())
+        return (*self.likelihood_doubts, *self._parameter_doubts())
+
+    @cached_property
+    def likelihood_doubts(self) -> tuple[Doubt, ...]:
+        """Those of the `weaknesses` that no prior cures: an unsuitable statistic, or an undefined model."""
+        with single_threaded_blas():
+            return (*self._statistic_doubts(), *undefined_nearby(self.problem, self.x))
 
     @property
     def notes(self) -> list[str]:
@@ -252,11 +280,21 @@ class Fit(Result):
 
 
 def fit(
-    data: Data, model: Model | str, *, stat: str | None = None, background_model: Model | str | None = None
+    data: Data,
+    model: Model | str,
+    *,
+    stat: str | None = None,
+    background_model: Model | str | None = None,
+    seed: int | None = None,
+    workers: Workers = None,
+    progress: Progress | None = None,
 ) -> Fit:
     """Fit `model` to a spectrum, or jointly to a list of them. No starting values are needed.
 
     `stat` defaults to the right likelihood for the data. A background is described by adaptive blocks,
-    unless `background_model` is given or the statistic has its own treatment.
+    unless `background_model` is given or the statistic has its own treatment. `seed`, `workers` and
+    `progress` serve the goodness of fit, where that is simulated; the seed is 0 by default.
     """
-    return Fit.of(Analysis.of(data, model, stat, background_model))
+    Runner.of(seed, workers)  # refuses bad values before the work
+    best = Fit.of(Analysis.of(data, model, stat, background_model), workers=workers)
+    return replace(best, seed=seed, progress=progress)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from scipy.special import chdtrc
 
-from specodds.engine.parallel import Runner, Workers, single_threaded_blas
+from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
 from specodds.engine.statistics import CHI_SQUARES, Statistic
 from specodds.engine.tails import TIE, simulated_p_value
 from specodds.exceptions import UntrustworthyError
@@ -65,9 +65,11 @@ def formula_p_text(p: float) -> str:
     return f"p < {_SMALLEST_P:g}" if p < _SMALLEST_P else f"p = {p:.{3 if p > 0.99 else 2}g}"
 
 
-def goodness_of_fit(fit: "Fit", *, seed: int | None = None, workers: Workers = None) -> Goodness:
+def goodness_of_fit(
+    fit: "Fit", *, seed: int | None = None, workers: Workers = None, progress: Progress | None = None
+) -> Goodness:
     """Test the fit against the data. The test ignores any alternative, so it cannot choose between models."""
-    runner = Runner.of(DEFAULT_SEED if seed is None else seed, workers)
+    runner = Runner.of(DEFAULT_SEED if seed is None else seed, workers, progress)
     if fit.statistic.dof < 1:
         raise UntrustworthyError(
             "The goodness of fit cannot be tested without more bins than free parameters. Use more bins."

@@ -1,11 +1,13 @@
 """A profile of one parameter, or a joint region of two."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.engine.doubts import Doubt
 from specodds.engine.result import Result
 
 if TYPE_CHECKING:
@@ -72,44 +74,57 @@ class Region(Result):
 
     @property
     def notes(self) -> list[str]:
-        """What a reader must know before trusting the numbers."""
-        notes, layout = [], self.fit.problem.layout
+        """The texts of the doubts, but for the misfit."""
+        return [doubt.text for doubt in self._grid_doubts()] + self.fit.notes
+
+    def _doubts(self) -> list[Doubt]:
+        return [*self.fit.misfit(), *self._grid_doubts(), *self.fit.weaknesses]
+
+    def _grid_doubts(self) -> Iterator[Doubt]:
+        layout = self.fit.problem.layout
         if self.improvement:
-            notes.append(
+            yield Doubt(
+                "lower_minimum",
                 f"The grid met a minimum lower by {self.improvement:.3g} than the first fit's. It was "
-                "adopted, and the region was made again around it."
+                "adopted, and the region was made again around it.",
             )
         if cut := [level for level in self.levels if level.cut_by]:
-            notes.append(
+            yield Doubt(
+                "cut_by_bound",
                 f"A bound of {' and of '.join(cut[-1].cut_by)} cuts the region from the {cut[0].sigma:.3g}σ "
                 "level on, so those levels are only approximate. For an interval that holds at a bound, use "
-                "`errors` with the method neyman."
+                "`errors` with the method neyman.",
             )
         if not self.shows_best_fit:
-            notes.append("The best fit lies outside the grid. Give a range that holds it, or none.")
+            text = "The best fit lies outside the grid. Give a range that holds it, or none."
+            yield Doubt("best_fit_outside", text)
         elif open_levels := [level for level in self.levels if not level.contained]:
-            notes.append(
+            yield Doubt(
+                "open_region",
                 f"From the {open_levels[0].sigma:.3g}σ level on, the region goes on beyond the grid. Give a "
-                "wider range; the data may not limit it at all."
+                "wider range; the data may not limit it at all.",
             )
         if self.shows_best_fit and np.count_nonzero(self.delta < self.levels[0].delta) < _FEWEST_INSIDE:
-            notes.append(
+            yield Doubt(
+                "coarse_grid",
                 f"The grid does not resolve the {self.levels[0].sigma:.3g}σ level. Use more steps, a "
-                "logarithmic axis, or a narrower range around the best fit."
+                "logarithmic axis, or a narrower range around the best fit.",
+                disqualifies=True,
             )
         if self.held and len(self.fit.free) > len(self.axes):
-            notes.append(
-                "The other parameters were held, so the region is too small if they correlate with it."
-            )
+            text = "The other parameters were held, so the region is too small if they correlate with it."
+            yield Doubt("others_held", text)
         if self.unconverged:
-            notes.append(f"The refits at {self.unconverged} nodes did not converge, and may lie too high.")
-        notes += [
-            f"Other minima of {axis.name} may lie outside its range. To see them, give the band as its range."
-            for axis in self.axes
-            if layout.parameters[axis.name].spec.role == "location"
-            and np.ptp(axis.values) < 0.9 * np.ptp(layout.typical[:, layout.names.index(axis.name)])
-        ]
-        return notes + self.fit.notes
+            text = f"The refits at {self.unconverged} nodes did not converge, and may lie too high."
+            yield Doubt("unconverged", text)
+        for axis in self.axes:
+            band = np.ptp(layout.typical[:, layout.names.index(axis.name)])
+            if layout.parameters[axis.name].spec.role == "location" and np.ptp(axis.values) < 0.9 * band:
+                yield Doubt(
+                    "other_minima",
+                    f"Other minima of {axis.name} may lie outside its range. To see them, give the band as "
+                    "its range.",
+                )
 
     def _fields(self) -> dict[str, Any]:
         return {

@@ -11,6 +11,9 @@ from specodds.arrays import Floats
 from specodds.exceptions import InputError
 from specodds.models.number_text import exact, require_finite
 
+_LARGEST, _NARROWEST = 1e100, 1e-100  # beyond these, squares and their products overflow
+_FINEST = 1e-10  # of a value: a narrower prior on it would hold too few floating-point numbers
+
 
 class Prior(ABC):
     """A proper density on [lower, upper]."""
@@ -35,6 +38,14 @@ def _check_order(prior: Prior) -> None:
     require_finite("A prior's end", prior.lower, prior.upper)
     if prior.lower >= prior.upper:
         raise InputError(f"{prior} needs its lower end first.")
+    _check_scale(prior, max(-prior.lower, prior.upper), prior.upper - prior.lower)
+
+
+def _check_scale(prior: Prior, size: float, width: float) -> None:
+    if max(size, width / 2) > _LARGEST:
+        raise InputError(f"{prior} reaches too far to compute with. Keep its numbers within ±{_LARGEST:g}.")
+    if width < max(_NARROWEST, _FINEST * size):
+        raise InputError(f"{prior} is too narrow to compute with. Widen it, or hold the value with fixed(x).")
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,6 +82,8 @@ class LogUniform(Prior):
         _check_order(self)
         if self.lower <= 0:
             raise InputError(f"{self} needs positive ends. Give the values, not their logarithms.")
+        if self.lower < _NARROWEST:
+            raise InputError(f"{self} reaches too far to compute with. Start it at {_NARROWEST:g} or above.")
 
     def __repr__(self) -> str:
         return f"loguniform({exact(self.lower)}, {exact(self.upper)})"
@@ -98,6 +111,7 @@ class Normal(Prior):
         require_finite("A prior's mean or standard deviation", self.mean, self.sd)
         if self.sd <= 0:
             raise InputError(f"{self} needs a positive standard deviation.")
+        _check_scale(self, abs(self.mean), self.sd)
         if not self._ends[1] - self._ends[0] > 1e-6:
             raise InputError(f"{self} has almost no probability within its limits. Change its mean or width.")
 

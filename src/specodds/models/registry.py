@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from specodds.exceptions import InputError
@@ -62,7 +63,12 @@ class Maker:
 
 def maker(shape: Shape) -> Maker:
     """The maker of a component that has no options."""
-    return Maker(shape.name, lambda: shape)
+    return Maker(shape.name, partial(_itself, shape))
+
+
+def _itself(shape: Shape) -> Shape:
+    """Unlike a lambda, this can be pickled."""
+    return shape
 
 
 def redshifted(plain: Maker, name: str, description: str) -> Maker:

@@ -8,6 +8,7 @@ import numpy as np
 from specodds.arrays import Floats, Ints
 from specodds.exceptions import InputError
 from specodds.models.shape import Bins, Evaluation, at_points
+from specodds.models.users_code import UsersCode
 
 # Five Lobatto nodes, three of which are Simpson's. The ends are among them, so an interval that ends on a
 # narrow peak sees it; they lie just inside, so that a step there is seen from the right side.
@@ -23,7 +24,7 @@ _AUDIT_PERIOD = 1024  # calls
 
 
 @dataclass(frozen=True, eq=False)
-class Sampled:
+class Sampled(UsersCode):
     """The formula of a component that is given as `function(energies, *values)`.
 
     Bins are cut ever finer until their integrals settle. That cannot find a feature that no sample

@@ -27,6 +27,7 @@ from specodds.models.declaring import (
 from specodds.models.model import Component
 from specodds.models.rebinning import rebin
 from specodds.models.shape import Bins, Evaluation, Shape, Spec, at_points
+from specodds.models.users_code import UsersCode
 
 _ONE_AT_A_TIME = threading.RLock()  # for all models: XSPEC's library has global state
 _NO_LIMIT = 1e38  # Sherpa writes the largest single-precision number for none
@@ -150,7 +151,7 @@ def _require_local(name: str, calc: Any) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class _OnGrid:
+class _OnGrid(UsersCode):
     """The formula of a model that needs contiguous rising bins, which the engine's need not be."""
 
     name: str

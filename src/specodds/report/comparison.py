@@ -7,7 +7,7 @@ from specodds.report.fit import parameter_table, statistic_text
 from specodds.report.numbers import plain
 from specodds.report.records import Records
 from specodds.report.setting import setting
-from specodds.report.summary import Block, Doubt, Table, Topic
+from specodds.report.summary import Block, Table, Topic, opening
 from specodds.report.verdicts import delta_symbol, odds_clause, p_clause, significance
 
 
@@ -90,14 +90,8 @@ def summarise(result: Comparison) -> list[Block]:
         ("Alternative", repr(result.alt.analysis.model)),
         ("Its fit", statistic_text(result.alt)),
     )
-    unlike = (
-        []
-        if result.relation.nested
-        else ["Rejecting the null does not show that the alternative is right. Swap the two to test it."]
-    )
     return [
-        verdict(result),
-        *map(Doubt, dict.fromkeys([*unlike, *result.alt.notes])),
+        *opening(result, verdict(result)),
         bayesian_table(result),
         *result.notes,
         Topic.NULL,

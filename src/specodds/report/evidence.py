@@ -7,7 +7,7 @@ from specodds.bayes.evidence import Evidence
 from specodds.bayes.evidence_methods import LogEvidence
 from specodds.report.records import Records
 from specodds.report.setting import setting
-from specodds.report.summary import Block, Doubt, Table, Topic
+from specodds.report.summary import Block, Table, Topic, opening
 
 
 def log_text(value: float, error: float) -> str:
@@ -30,9 +30,9 @@ def prior_table(result: Evidence, title: str = "") -> Table:
 
 def summarise(result: Evidence) -> list[Block]:
     found = result.estimate
+    value = f"ln Z = {log_text(found.value, found.error)}, by the method {found.method}."
     blocks: list[Block] = [
-        f"ln Z = {log_text(found.value, found.error)}, by the method {found.method}. It is {verdict(found)}.",
-        *map(Doubt, result.notes),
+        *opening(result, value + " It is reliable." * result.trusted),
         "An evidence depends on its priors, and has meaning only beside another model's on the same data.",
     ]
     if len(result.methods) > 1:

@@ -1,6 +1,6 @@
 """The summary of a fit."""
 
-from specodds.engine.tails import MARGINAL, POOR
+from specodds.engine.tails import MARGINAL
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.goodness import Goodness
 from specodds.report.numbers import plain
@@ -38,14 +38,12 @@ def misfit(fit: Fit, subject: str = "The model") -> list[Doubt]:
 
 
 def verdict(fit: Fit) -> str:
-    if failures := fit.misfit():
+    if failures := [doubt for doubt in fit.doubts if doubt.disqualifies] or fit.misfit():
         return failures[0].text
     goodness = fit.goodness
     chance = f"(goodness of fit {goodness.p_text})"
     if goodness.p_value < MARGINAL:
         return f"The model fits only marginally {chance}: a true one seldom fits so badly."
-    if goodness.p_value > 1 - POOR and goodness.method == "chi2":
-        return f"The model fits more closely than the errors lead one to expect {chance}: are they too large?"
     return f"The model is consistent with the data {chance}."
 
 

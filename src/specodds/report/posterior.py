@@ -5,7 +5,7 @@ from specodds.bayes.posterior import Posterior
 from specodds.report.numbers import percent, plain, with_error, with_interval
 from specodds.report.records import Records
 from specodds.report.setting import setting
-from specodds.report.summary import Block, Doubt, Table, Topic
+from specodds.report.summary import Block, Table, Topic, opening
 
 _MOST_PIECES = 6
 
@@ -73,11 +73,13 @@ def _priors(result: Posterior) -> Table:
 def summarise(result: Posterior) -> list[Block]:
     chains, draws, _ = result.samples.shape
     sampling = f"{chains} chains of {draws:,} draws, seed {result.seed}"
-    return [
+    verdict = (
         f"The chains converged, and are worth {result.chains.effective_size:,.0f} independent samples. Given "
         "the model and the priors, each interval holds its parameter with probability "
-        f"{percent(result.level)}.",
-        *map(Doubt, result.notes),
+        f"{percent(result.level)}."
+    )
+    return [
+        *opening(result, verdict),
         _estimates(result),
         Topic.POSTERIOR,
         _sets(result),

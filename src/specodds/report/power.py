@@ -5,7 +5,7 @@ from specodds.report.fit import parameter_table
 from specodds.report.numbers import plain, with_error
 from specodds.report.records import Records
 from specodds.report.setting import setting
-from specodds.report.summary import Block, Table, Topic
+from specodds.report.summary import Block, Table, Topic, opening
 from specodds.report.verdicts import delta_symbol
 
 
@@ -39,7 +39,7 @@ def summarise(result: Power) -> list[Block]:
     )
     facts = ("Alternative", repr(result.truth.analysis.model)), ("Simulated", simulated)
     return [
-        verdict,
+        *opening(result, verdict),
         Topic.POWER,
         _table("Signal ×", result.by_strength),
         _table("Exposure ×", result.by_exposure),

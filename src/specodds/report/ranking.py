@@ -1,11 +1,11 @@
 """The summary of a ranking of models."""
 
 from specodds.bayes.ranking import Ranked, Ranking
-from specodds.report.evidence import estimate_fields, log_text, prior_table, verdict
+from specodds.report.evidence import estimate_fields, log_text, prior_table
 from specodds.report.numbers import plain, probability
 from specodds.report.records import Records
 from specodds.report.setting import setting
-from specodds.report.summary import Block, Doubt, Table, Topic, listed
+from specodds.report.summary import Block, Table, Topic, opening
 from specodds.report.verdicts import SUPPORT, odds_text
 
 
@@ -18,8 +18,6 @@ def probability_text(entry: Ranked) -> str:
 def headline(result: Ranking) -> str:
     first, second = result.models[:2]
     lead, error = -second.log_posterior_odds, second.log_bayes_factor_error
-    if not result.reliable:
-        return "This ranking is NOT reliable and should not be quoted. Leave --method out for one that is."
     if lead < 2 * error:
         return f"Models {first.number} and {second.number} are equally probable, within the errors."
     weight = "" if lead >= SUPPORT else ", short of the 10 to 1 that is commonly taken as support"
@@ -45,11 +43,8 @@ def summarise(result: Ranking) -> list[Block]:
     given = sorted(result.models, key=lambda entry: entry.number)
     first = given[0].evidence.analysis
     others = [(f"Model {entry.number}", repr(entry.evidence.analysis.model)) for entry in given[1:]]
-    unreliable = [entry for entry in given if not entry.evidence.reliable]
     return [
-        headline(result),
-        *(Doubt(f"Model {entry.number} is {verdict(entry.evidence.estimate)}.") for entry in unreliable),
-        *map(Doubt, _notes(given)),
+        *opening(result, headline(result)),
         Table(("Model", "ln Z", "ln B", "Prior P", "Posterior odds", "Posterior P", "Method"), rows),
         f"ln B and the odds are against model {result.models[0].number}. "
         "The probabilities assume that one of these models is right.",
@@ -76,15 +71,3 @@ def tabulate(result: Ranking) -> Records:
         for entry in result.models
     ]
     return Records("Models by their posterior probability, with Bayes factors against the first.", rows)
-
-
-def _notes(models: list[Ranked]) -> list[str]:
-    """Each note once, with the models to which it belongs."""
-    owners: dict[str, list[str]] = {}
-    for entry in models:
-        for note in entry.evidence.notes:
-            owners.setdefault(note, []).append(str(entry.number))
-    return [
-        note if len(numbers) == len(models) else f"Model{'s' * (len(numbers) > 1)} {listed(numbers)}: {note}"
-        for note, numbers in owners.items()
-    ]

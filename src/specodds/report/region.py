@@ -8,7 +8,7 @@ from specodds.report.fit import parameter_table, statistic_text
 from specodds.report.numbers import percent, plain
 from specodds.report.records import Records
 from specodds.report.setting import setting
-from specodds.report.summary import Block, Doubt, Table, Topic
+from specodds.report.summary import Block, Table, Topic, opening
 from specodds.report.verdicts import delta_symbol
 
 
@@ -55,8 +55,7 @@ def summarise(region: Region) -> list[Block]:
         else "The plot has each level's outline, and the JSON the grid."
     )
     return [
-        verdict(region),
-        *map(Doubt, region.notes),
+        *opening(region, verdict(region)),
         Table(("Level", "Probability", delta_symbol(region.fit), *allowed, ""), rows, title),
         Topic.DATA,
         setting(region.fit.analysis, *facts),

@@ -60,12 +60,12 @@ Block = str | Table | Doubt | Topic
 
 
 def opening(result: "Result", verdict: str) -> list[Block]:
-    """The verdict and the doubts. A result that is not trusted has the reason as its verdict."""
-    if not result.trusted:
-        verdict = "No trustworthy answer. " + next(
-            doubt.text for doubt in result.doubts if doubt.disqualifies
-        )
-    return [verdict, *doubts_of(result, besides=verdict)]
+    """The verdict and the doubts. A result that is not trusted leads with the reason."""
+    if result.trusted:
+        return [verdict, *doubts_of(result, besides=verdict)]
+    reason = next(doubt.text for doubt in result.doubts if doubt.disqualifies)
+    failure = f"No trustworthy answer. {reason}"
+    return [failure, *doubts_of(result, besides=failure), f"At face value, and not to be quoted: {verdict}"]
 
 
 def has_content(block: Block) -> bool:

@@ -35,14 +35,11 @@ class LogEvidence:
     def reliable(self) -> bool:
         return not self.doubts and self.applies and math.isfinite(self.error)
 
+    def headline(self, key: str = "log_evidence") -> dict[str, Any]:
+        return {key: self.value, f"{key}_error": self.error, "method": self.method, "reliable": self.reliable}
+
     def fields(self, key: str = "log_evidence") -> dict[str, Any]:
-        return {
-            key: self.value,
-            f"{key}_error": self.error,
-            "method": self.method,
-            "reliable": self.reliable,
-            "doubts": self.doubts,
-        }
+        return self.headline(key) | {"doubts": self.doubts}
 
 
 @dataclass(frozen=True, eq=False)

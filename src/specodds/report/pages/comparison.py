@@ -3,7 +3,6 @@
 from functools import partial
 
 from specodds.comparison.compare import Comparison
-from specodds.report.fit import misfit
 from specodds.report.pages.contents import Contents, Panel, on_axes
 from specodds.report.pages.fit import display_text
 from specodds.report.plots.comparison import draw_models, has_null_distribution, plot_null_distribution
@@ -21,5 +20,4 @@ def contents(result: Comparison) -> Contents:
         panels.append(
             Panel(Topic.NULL, "The null distribution", caption, on_axes(plot_null_distribution, result))
         )
-    better = min(result.alt, result.null, key=lambda fit: fit.deviance)
-    return Contents("Which model?", panels, result.null.analysis, misfit(better, "Even the better model"))
+    return Contents("Which model?", panels, result.null.analysis)

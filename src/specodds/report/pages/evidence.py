@@ -1,8 +1,6 @@
 """The report of an evidence."""
 
 from specodds.bayes.evidence import Evidence
-from specodds.frequentist.fitting import Fit
-from specodds.report.fit import misfit
 from specodds.report.pages.contents import Contents, Panel, on_axes
 from specodds.report.pages.fit import spectrum_panel
 from specodds.report.plots.evidence import plot_methods
@@ -10,10 +8,10 @@ from specodds.report.summary import Topic
 
 
 def contents(result: Evidence) -> Contents:
-    fit, count = Fit.of(result.analysis, result.density.best), len(result.methods)
-    panels = [spectrum_panel(fit)]
+    count = len(result.methods)
+    panels = [spectrum_panel(result.fit)]
     if count > 1:
         caption = "Reliable methods should agree within their errors. The table has each value."
         draw = on_axes(plot_methods, result)
         panels.append(Panel(Topic.RESULT, "The methods side by side", caption, draw, 1.4 + 0.28 * count))
-    return Contents("Evidence", panels, result.analysis, misfit(fit))
+    return Contents("Evidence", panels, result.analysis)

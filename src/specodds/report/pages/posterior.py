@@ -6,8 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from specodds.bayes.posterior import Posterior
-from specodds.frequentist.fitting import Fit
-from specodds.report.fit import misfit
 from specodds.report.numbers import percent
 from specodds.report.pages.contents import Contents, Panel
 from specodds.report.pages.fit import display_text
@@ -28,9 +26,7 @@ def contents(result: Posterior) -> Contents:
         4.4,
     )
     panels = [predictive, _marginals(result, names), *([_regions(result, names)] if names[1:] else [])]
-    return Contents(
-        "Posterior", panels, result.analysis, misfit(Fit.of(result.analysis, result.density.best))
-    )
+    return Contents("Posterior", panels, result.analysis)
 
 
 def _marginals(result: Posterior, names: list[str]) -> Panel:

@@ -1,7 +1,6 @@
 """The report of a power study."""
 
 from specodds.comparison.power import Power
-from specodds.report.fit import misfit
 from specodds.report.pages.contents import Contents, Panel, on_axes
 from specodds.report.pages.fit import spectrum_panel
 from specodds.report.plots.power import plot_distributions, plot_exposure, plot_strength
@@ -26,4 +25,4 @@ def contents(result: Power) -> Contents:
             panels.append(
                 Panel(Topic.POWER, f"Power against the {varied}", caption, on_axes(plot, result), 2.6)
             )
-    return Contents("Power of the test", panels, result.null.analysis, misfit(result.null, "The null"))
+    return Contents("Power of the test", panels, result.null.analysis)

@@ -1,8 +1,6 @@
 """The report of a ranking of models."""
 
 from specodds.bayes.ranking import Ranking
-from specodds.frequentist.fitting import Fit
-from specodds.report.fit import misfit
 from specodds.report.pages.contents import Contents, Panel, on_axes
 from specodds.report.pages.fit import spectrum_panel
 from specodds.report.plots.ranking import plot_ranking
@@ -10,7 +8,7 @@ from specodds.report.summary import Topic
 
 
 def contents(result: Ranking) -> Contents:
-    fit = Fit.of(result.best.analysis, result.best.density.best)
+    fit = result.best.fit
     caption = "Each model against the most probable. P is its posterior probability."
     panels = [
         Panel(
@@ -22,4 +20,4 @@ def contents(result: Ranking) -> Contents:
         ),
         spectrum_panel(fit, f"Data, the best fit of model {result.models[0].number} and residuals"),
     ]
-    return Contents("Which model?", panels, fit.analysis, misfit(fit, "Even the most probable model"))
+    return Contents("Which model?", panels, fit.analysis)

@@ -3,7 +3,6 @@
 from functools import partial
 
 from specodds.frequentist.region_result import Region
-from specodds.report.fit import misfit
 from specodds.report.pages.contents import Contents, Panel
 from specodds.report.pages.fit import spectrum_panel
 from specodds.report.plots.region import draw
@@ -16,4 +15,4 @@ def contents(region: Region) -> Contents:
     if len(region.fit.free) > len(region.axes):
         caption += f" The other parameters were {'held' if region.held else 'refitted at each node'}."
     panels = [Panel(Topic.RESULT, title, caption, partial(draw, region), 4.0), spectrum_panel(region.fit)]
-    return Contents(title, panels, region.fit.analysis, misfit(region.fit))
+    return Contents(title, panels, region.fit.analysis)

@@ -106,5 +106,5 @@ def _fit_call(fit: Fit) -> Call:
     """A fit holds all that went into it."""
     analysis = fit.analysis
     data = analysis.spectra if analysis.spectra[1:] else analysis.spectra[0]
-    keywords = {"stat": analysis.stat, "background_model": analysis.background_model}
+    keywords = {"stat": analysis.stat, "background_model": analysis.background_model, "seed": fit.seed}
     return Call("fit", (data, analysis.model), keywords)
