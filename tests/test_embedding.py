@@ -44,7 +44,7 @@ ANALYSES = {
     "fit of a function": lambda: so.fit(DATA, slope()),
     "region": lambda: so.fit(DATA, PL).region("PhoIndex", "norm", workers=1),
     "lines": lambda: so.find_lines(DATA, PL, line=gaussian(Sigma=so.fixed(0.02)), sims=50, **RUN),
-    "compare": lambda: so.compare(DATA, PL, ALT, sims=50, **RUN),
+    "compare": lambda: so.compare(DATA, PL, ALT, compute=(each for each in ("ppp", "bayes")), sims=50, **RUN),
     "power": lambda: so.power(DATA, PL, ALT, sims=20, strengths=[2], exposures=[2], **RUN),
     "posterior": lambda: with_quantities(so.posterior(DATA, ALT, effective_samples=400, **RUN)),
     "evidence": lambda: so.evidence(DATA, PL, **RUN),

@@ -4,7 +4,7 @@ import copyreg
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, wraps
@@ -131,7 +131,9 @@ def recorded(analyse: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
 
 
 def _kept(value: Any) -> Any:
-    """The caller may go on to change a list."""
+    """The caller may go on to change a list. A generator is spent by now, and could not be pickled."""
+    if isinstance(value, Iterator):
+        return ...
     return copy(value) if isinstance(value, list | dict | np.ndarray) else value
 
 
