@@ -120,7 +120,7 @@ class LocationProposal:
             out[np.isfinite(out)] += density.log_likelihood(x[np.isfinite(out)])
             return out
 
-        # Another line among the rest may keep to its bin or roam, so both shapes are offered.
+        # Another line among the rest may keep to its peak or roam, so both shapes are offered.
         shapes = np.r_[np.nan_to_num(density.precision(without.x)[1]), density.peak_precision(without.x)]
         spreads = covariance_of(
             np.unique(shapes[:, rest][:, :, rest], axis=0) if rest else shapes[:1, :0, :0]
@@ -246,7 +246,8 @@ def _prior_masses(cuts: tuple[Floats, ...]) -> Floats:
 
 
 def cell_cuts(density: Density, index: int, dimensions: int) -> Floats:
-    """A location is cut where the response's energy bins are, as a narrow line changes only there."""
+    """A location is cut at the grid's edges: a narrow line jumps there on a table, and through a response its
+    profile is one polynomial between them."""
     parameter, prior = density.layout.free[index], density.priors[index]
     if parameter.spec.role == "width":
         return _WIDTH_QUANTILES

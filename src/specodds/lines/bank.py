@@ -17,6 +17,7 @@ MAX_RELATIVE_WIDTH = 0.1
 """A free width without bounds stays below this part of the line's energy."""
 MAX_NODES = 2_000_000
 
+_SPARSER = 1.8  # than SPACING, at the most; parabolas through nodes further apart miss the tops of peaks
 _WIDTH_STEP = 1.35  # a line between two such widths loses 1% of its ΔC
 _CORE_INFORMATION, _CORE_HEIGHT = 2e-5, 0.02  # a bin below both, relative to the peak, is left to the refit
 _CHUNK_ELEMENTS = 1 << 20
@@ -164,7 +165,8 @@ class _Builder:
         """Bisect until neighbours overlap well, then space the nodes evenly in angle."""
         assert self.cells is not None
         cells = self.cells[(self.cells >= low) & (self.cells <= high)]
-        stepped = self.hypothesis.on_tables and (self.hypothesis.is_delta or tail == [0.0])
+        delta = self.hypothesis.is_delta or tail == [0.0]
+        stepped = delta and self.hypothesis.on_tables
 
         def allowed(positions: Floats) -> Floats:
             return np.unique(_snap(positions, cells) if stepped and len(cells) > 1 else positions)
@@ -186,6 +188,10 @@ class _Builder:
             order = np.argsort(np.r_[positions, extra])
             positions = np.r_[positions, extra][order]
             roots = vstack([roots, self.cores(nodes(extra))[0].sqrt()], format="csr")[order]
+        if delta and not stepped:
+            # Its profile is a spline with a knot at each of the response's edges, so a node a bin will do.
+            crossed = np.diff(np.interp(positions, self.cells, np.arange(len(self.cells))))
+            angles = np.clip(crossed * self.spacing, angles / _SPARSER, angles)
         arc = np.r_[0, np.cumsum(angles + 1e-9)]
         return nodes(
             allowed(
