@@ -4,6 +4,7 @@ python validation/search_exactness.py ../shared/data [spectra per case]
 """
 
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from exhaustive import exhaustive_delta
 from specodds.data import load
 from specodds.engine.analysis import Analysis
 from specodds.engine.parallel import single_threaded_blas
+from specodds.examples import DEMO
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.search import Search
 
@@ -37,21 +39,24 @@ def compare(search, spectra, seed):
 
 
 def main(folder, spectra=1000):
-    data = load(Path(folder) / "chandra-3c186" / "9774.pi", bkg="none").select(0.5, 7)
+    quasar = load(Path(folder) / "chandra-3c186" / "9774.pi", bkg="none").select(0.5, 7)
+    cases = {
+        "3C 186, σ = 0.02": (quasar, "gaussian(Sigma=fixed(0.02))"),
+        "demo.pha, σ = 0": (load(DEMO).select(0.5, 8), None),  # a response with wide energy bins
+    }
     print(
-        "| Counts | True nH | Within 0.05 | Largest gap | Smallest ΔC | Retried | Failed |\n"
-        + "|---" * 7
+        "| Response, line | Counts | True nH | Within 0.05 | Largest gap | Smallest ΔC | Retried | Failed |\n"
+        + "|---" * 8
         + "|"
     )
-    for counts in (100, 4_000, 500_000):
-        for column in (0.0, 0.3):
-            fast, slow = compare(search_for(data, counts, column), int(spectra), seed=counts)
-            gap = np.abs(fast.delta - slow)
-            print(
-                f"| {counts:,} | {column} | {np.mean(gap <= 0.05):.1%} | {gap.max():.3f} "
-                f"| {fast.delta.min():.2f} | {fast.retried.sum()} | {fast.failed.sum()} |",
-                flush=True,
-            )
+    for (name, (data, line)), counts, column in product(cases.items(), (100, 4_000, 500_000), (0.0, 0.3)):
+        fast, slow = compare(search_for(data, counts, column, line), int(spectra), seed=counts)
+        gap = np.abs(fast.delta - slow)
+        print(
+            f"| {name} | {counts:,} | {column} | {np.mean(gap <= 0.05):.1%} | {gap.max():.3f} "
+            f"| {fast.delta.min():.2f} | {fast.retried.sum()} | {fast.failed.sum()} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

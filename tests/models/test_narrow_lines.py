@@ -7,7 +7,7 @@ import pytest
 from models.evaluating import assert_derivatives, photons
 from scipy.integrate import quad
 from scipy.interpolate import BSpline
-from scipy.special import ndtr
+from scipy.special import logsumexp, ndtr
 from scipy.stats import cauchy, norm
 
 import specodds as so
@@ -172,6 +172,27 @@ def test_a_delta_moves_to_the_minimum_of_the_example():
     fit = so.fit(data, model.format(6.3))
     held = [so.fit(data, model.format(f"fixed({energy})")).deviance for energy in np.arange(6.36, 6.45, 0.01)]
     assert min(held) - 0.1 < fit.deviance <= min(held) < 283.6
+
+
+@pytest.mark.parametrize("counts", [60, 3000])
+def test_the_evidence_follows_a_delta_within_a_bin(counts):
+    data = observed(5.03, 0, np.random.default_rng(1), counts)
+    null = "polynomial(0, c0=fixed(2500))"
+    model = f"{null} + gaussian(LineE=uniform(4.5, 5.5), Sigma=fixed(0), norm=uniform(0, {2 * counts}))"
+    middles = (np.arange(300) + 0.5) / 300
+    x = np.stack(np.meshgrid(4.5 + 0.5 * np.r_[middles, 1 + middles], 2 * counts * middles[1::3]), axis=-1)
+    deviances = Analysis.of(data, model).problem.value(x.reshape(-1, 2))
+    exact = logsumexp((so.fit(data, null).deviance - deviances) / 2) - np.log(len(deviances))
+    with_line, without = (so.evidence(data, each, seed=1, workers=1).log_evidence for each in (model, null))
+    assert with_line - without == pytest.approx(exact, abs=0.03)
+
+
+def test_the_search_ends_at_the_fit_of_a_delta_between_bins():
+    data = observed(5.023, 0, np.random.default_rng(1), counts=600)
+    found = so.find_lines(data, "polynomial(0)", compute="p-value", sims=20, seed=1, workers=1).candidates[0]
+    null, fit = so.fit(data, "polynomial(0)"), so.fit(data, "polynomial(0) + gaussian(Sigma=fixed(0))")
+    assert found.delta_statistic == pytest.approx(null.deviance - fit.deviance, abs=0.05)
+    assert found.energy == pytest.approx(fit["LineE"], abs=0.002)
 
 
 def test_the_interval_on_the_energy_of_a_delta_covers():

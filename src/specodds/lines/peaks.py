@@ -9,6 +9,7 @@ from specodds.lines.bank import Bank
 from specodds.lines.line_fit import Fitted, Trials
 
 _GAIN = 0.02  # of ΔC, below which a climb stops
+_BLUNT = 4.0  # probes this far below the top of a strong line are too far apart to place it
 _MAX_ROUNDS = 12
 
 
@@ -93,8 +94,9 @@ def climb(
         coordinates[active, 0], best.delta[active] = places[winner], values[winner]
         travelling = np.abs(places[winner] - here) > 0.99 * step[active]
         surprised = np.abs(hope - values[winner]) > _GAIN
+        blunt = (values[winner] - values[1:3].min(axis=0) > _BLUNT) & (bank.cells is None)
         step[active] *= np.where(travelling, 1.0, 0.35)
-        active = active[(values[winner] > before + _GAIN) & (travelling | surprised)]
+        active = active[blunt | ((values[winner] > before + _GAIN) & (travelling | surprised))]
     return trials._replace(coordinates=coordinates), best
 
 
