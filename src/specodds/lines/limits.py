@@ -8,14 +8,19 @@ from scipy.special import ndtri
 
 from specodds.arrays import Floats, Ints, read_only
 from specodds.engine.parallel import Runner
-from specodds.engine.tails import Estimate
+from specodds.engine.tails import TIE, Estimate
+from specodds.exceptions import UntrustworthyError
 from specodds.lines.noiseless import inject
 from specodds.lines.norm_profile import upper_bounds
 from specodds.lines.search import Search
 from specodds.lines.significance import simulate_ratio
 
 BOUND_LEVEL = 0.9
-_SPECTRA = 1000
+_PILOT_SPECTRA, _SPECTRA = 300, 700  # to correct the limits, and to measure their power afterwards
+_FEWEST_RARE = 15  # misses or detections that are expected, however extreme the power
+_AGREEMENT = 2.5  # standard errors by which the measured power may miss
+_MEASUREMENTS = 6
+_LEAST_ROOT = 0.3  # of the noiseless ΔC; a fainter line is lost in the tolerance of the fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +31,14 @@ class Limits:
     energy: Floats
     track: Ints
     upper_bound: Floats
-    """The far end of the 90% interval."""
+    """The far end of the 90% interval; NaN where its fit failed."""
     upper_limit: Floats
     """The faintest line that the search finds with `power` at the false-alarm rate `alpha`; NaN if none
-    is."""
+    is, or where its fit failed."""
     alpha: float
     power: Estimate
+    """Measured on lines at these limits, at random energies, in spectra that did not serve to set them. NaN
+    if there is no limit at any energy."""
     threshold: float
 
 
@@ -47,24 +54,7 @@ def find_limits(
     nodes = nodes[search.distinct[nodes] | ~search.distinct[nodes].any()]
     bounds = upper_bounds(search, nodes, float(ndtri((1 + BOUND_LEVEL) / 2)) ** 2, sign)
 
-    # The root of ΔC scatters about its noiseless value by nearly 1; injected lines correct that for the
-    # search.
-    root = max(math.sqrt(threshold) + float(ndtri(power)), 1.0)
-    norms = _norms(search, nodes, sign, root)
-    possible = np.flatnonzero(np.isfinite(norms))
-    if len(possible):
-
-        def with_lines(rng: np.random.Generator, count: int) -> Floats:
-            chosen = rng.choice(possible, count)
-            return search.source + norms[chosen, None] * hypothesis.profiles(
-                search.continuum, bank.coordinates[nodes[chosen]]
-            )
-
-        found = simulate_ratio(
-            search, runner, f"injecting {'lines' if sign > 0 else 'dips'}", _SPECTRA, truth=with_lines
-        ).delta
-        root += math.sqrt(threshold) - math.sqrt(np.quantile(np.nan_to_num(found, posinf=0), 1 - power))
-        norms = _norms(search, nodes, sign, max(root, 1.0))
+    norms, measured = _upper_limits(search, runner, nodes, sign, threshold, power)
     return Limits(
         "emission" if sign > 0 else "absorption",
         read_only(hypothesis.energies(bank.coordinates[nodes])),
@@ -72,9 +62,53 @@ def find_limits(
         read_only(bounds),
         read_only(norms),
         alpha,
-        Estimate(power, math.sqrt(power * (1 - power) / _SPECTRA)),
+        measured,
         threshold,
     )
+
+
+def _upper_limits(
+    search: Search, runner: Runner, nodes: Ints, sign: int, threshold: float, power: float
+) -> tuple[Floats, Estimate]:
+    """The norms that share one noiseless ΔC, corrected until fresh simulations confirm their power."""
+    # The root of ΔC scatters about its noiseless value by nearly 1; injected lines correct that for the
+    # search.
+    root = math.sqrt(threshold) + float(ndtri(power))
+    spectra = max(_SPECTRA, math.ceil(_FEWEST_RARE / min(power, 1 - power)))
+    allowed = _AGREEMENT * math.sqrt(power * (1 - power) / spectra)
+    for turn in range(1 + _MEASUREMENTS):
+        root = max(root, _LEAST_ROOT)
+        norms = _norms(search, nodes, sign, root)
+        possible = np.isfinite(norms)
+        if not possible.any():
+            return norms, Estimate(math.nan, math.nan)
+        purpose = f"injecting {'lines' if sign > 0 else 'dips'}, round {turn + 1}"
+        count = spectra if turn else spectra * _PILOT_SPECTRA // _SPECTRA
+        found = _injected_deltas(search, runner, purpose, count, nodes[possible], norms[possible])
+        detections = np.count_nonzero(found > threshold + TIE)
+        share, padded = detections / count, (detections + 0.5) / (count + 1)
+        measured = Estimate(share, math.sqrt(padded * (1 - padded) / count))
+        if turn and abs(share - power) <= allowed:
+            return norms, measured
+        root += float(np.std(np.sqrt(found)) * (ndtri(power) - ndtri(padded)))
+    raise UntrustworthyError(
+        f"The upper limits could not be brought to a power of {power:g}: after {_MEASUREMENTS} corrections, "
+        f"injected lines are found with {measured.value:.3f} ± {measured.error:.3f}. Choose a --power "
+        "that is well above --alpha, or narrow the search."
+    )
+
+
+def _injected_deltas(
+    search: Search, runner: Runner, purpose: str, count: int, nodes: Ints, norms: Floats
+) -> Floats:
+    """The search's ΔC in `count` spectra, each with the line of a random node. A failed fit finds nothing."""
+
+    def with_lines(rng: np.random.Generator, size: int) -> Floats:
+        chosen = rng.choice(len(nodes), size)
+        profiles = search.hypothesis.profiles(search.continuum, search.bank.coordinates[nodes[chosen]])
+        return search.source + norms[chosen, None] * profiles
+
+    return np.nan_to_num(simulate_ratio(search, runner, purpose, count, truth=with_lines).delta, posinf=0)
 
 
 def _norms(search: Search, nodes: Ints, sign: int, root: float) -> Floats:
