@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specodds.arrays import Bools, Floats, read_only
+from specodds.arrays import Bools, Floats, Ints, read_only
 from specodds.engine.confidence import confidence, delta_statistic, probability_to_sigma
+from specodds.engine.crossings import Heights, find_crossings
 from specodds.engine.parallel import Progress, Runner, Workers, whole_number
 from specodds.engine.refit import Refitter
 from specodds.exceptions import InputError, UntrustworthyError
@@ -24,6 +25,7 @@ _DEFAULT_STEPS = {1: (101, 401, 1601), 2: (41, 101)}  # the first that resolves 
 _RESOLVED = {1: 10, 2: 50}  # nodes inside it
 _MAX_WIDENINGS = 3
 _MAX_FAILED = 0.02
+_SPAN_ACCURACY = 2e-3  # of √Δstatistic, relative; the refits are no more exact
 
 
 class _Request(NamedTuple):
@@ -77,6 +79,7 @@ def _map(fit: Fit, request: _Request, runner: Runner, improvement: float) -> Reg
         )
     delta = read_only(np.maximum(nodes.delta, 0.0).reshape([len(axis.values) for axis in axes]))
     holds_best = all(axis.holds(fit[axis.name]) for axis in axes)
+    profiled = [_spans(surface, nodes, rise) if len(axes) == 1 else ((), 0) for rise in deltas]
     levels = tuple(
         Level(
             probability,
@@ -84,11 +87,12 @@ def _map(fit: Fit, request: _Request, runner: Runner, improvement: float) -> Reg
             rise,
             _bounds_met(surface, nodes.x[nodes.delta < rise]),
             holds_best and not _open_ends(surface, axes, delta, rise).any(),
-            _spans(surface, axes[0].values, delta, rise) if len(axes) == 1 else (),
+            spans,
         )
-        for probability, rise in zip(request.probabilities, deltas, strict=True)
+        for probability, rise, (spans, _) in zip(request.probabilities, deltas, profiled, strict=True)
     )
-    return Region(fit, axes, delta, levels, request.hold, improvement, int(nodes.failed.sum()))
+    unconverged = int(nodes.failed.sum()) + sum(lost for _, lost in profiled)
+    return Region(fit, axes, delta, levels, request.hold, improvement, unconverged)
 
 
 def _resolved_grid(
@@ -151,26 +155,47 @@ def _bounds_met(surface: Surface, inside: Floats) -> tuple[str, ...]:
     return tuple(layout.names[column] for column in surface.columns + surface.refitted if met[column])
 
 
-def _spans(surface: Surface, values: Floats, delta: Floats, rise: float) -> tuple[Span, ...]:
-    """Where a profile lies below `rise`. Its square root is nearly straight between nodes."""
+def _spans(surface: Surface, nodes: Nodes, rise: float) -> tuple[tuple[Span, ...], int]:
+    """Where a profile lies below `rise`, and how many of those ends could not be found between their nodes.
+
+    Such an end is left open at the last node that is inside, as one on the grid's edge is.
+    """
     (column,) = surface.columns
-    best, bounds = surface.best[column], surface.refitter.problem.layout.bounds[:, column]
-    if values[0] < best < values[-1]:
-        place = np.searchsorted(values, best)
-        values, delta = np.insert(values, place, best), np.insert(delta, place, 0.0)
-    heights = np.sqrt(delta / rise)
+    x, heights = nodes.x, np.sqrt(np.maximum(nodes.delta, 0.0) / rise)
+    if x[0, column] < surface.best[column] < x[-1, column]:
+        place = np.searchsorted(x[:, column], surface.best[column])
+        x, heights = np.insert(x, place, surface.best, axis=0), np.insert(heights, place, 0.0)
+    changes: Ints = np.flatnonzero(np.diff(np.r_[False, heights < 1, False])).reshape(-1, 2)
+    inside, outside = (changes - np.array([0, 1])).ravel(), (changes - np.array([1, 0])).ravel()
+    ends, between = x[inside, column], np.flatnonzero((outside >= 0) & (outside < len(x)))
+    on_bound = np.isin(ends, surface.refitter.problem.layout.bounds[:, column])
+    inside, outside = inside[between], outside[between]
+    steps = x[outside, column] - x[inside, column]
 
-    def end(inside: int, outside: int) -> tuple[float, str]:
-        if not 0 <= outside < len(values):
-            return float(values[inside]), "bound" if values[inside] in bounds else "edge"
-        # Next to an impossible node the crossing could be anywhere, so the whole step is taken.
-        climb = heights[outside] - heights[inside]
-        share = (1 - heights[inside]) / climb if math.isfinite(climb) else 1.0
-        return float(values[inside] + share * (values[outside] - values[inside])), "crossing"
+    def heights_at(rows: Ints, shares: Floats) -> Heights:
+        start = x[inside[rows]]
+        start[:, column] += shares * steps[rows]
+        found = surface.descend(start)
+        return Heights(np.sqrt(np.maximum(found.delta, 0.0) / rise), found.failed)
 
-    changes = np.flatnonzero(np.diff(np.r_[False, heights < 1, False])).reshape(-1, 2)
-    pairs = [(end(first, first - 1), end(after - 1, after)) for first, after in changes]
-    return tuple(Span(lower, upper, lower_is, upper_is) for (lower, lower_is), (upper, upper_is) in pairs)
+    # The root of the rise is nearly straight between nodes, unless the outer one is impossible.
+    climbs = heights[outside] - heights[inside]
+    guesses = np.where(np.isfinite(climbs), (1 - heights[inside]) / climbs, 0.5)
+    found = find_crossings(
+        heights_at,
+        np.ones(len(between)),
+        guesses,
+        accuracy=_SPAN_ACCURACY,
+        resolution=_SPAN_ACCURACY,
+        start_height=heights[inside],
+        beyond=1.0,
+    )
+    ends[between] += np.nan_to_num(found.distance) * steps
+    on_bound[between] = False
+    crossed = np.isin(np.arange(len(ends)), between[found.known])
+    kinds = np.select([crossed, on_bound], ["crossing", "bound"], "edge")
+    spans = map(Span, ends[::2].tolist(), ends[1::2].tolist(), kinds[::2].tolist(), kinds[1::2].tolist())
+    return tuple(spans), int(np.count_nonzero(~found.known))
 
 
 def _columns(layout: Layout, parameters: Sequence[str]) -> list[int]:

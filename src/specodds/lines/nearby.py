@@ -101,9 +101,9 @@ class Nearby:
     def held(self, chosen: Ints, counts: Floats) -> LocalFits:
         return self._fit(chosen, np.array([counts, counts]), 0.0)
 
-    def missing(self, counts: Floats) -> LocalFits:
+    def missing(self, chosen: Ints, counts: Floats) -> LocalFits:
         """The null's fits, had each line been added to the observation."""
-        return self._fit(slice(None), np.zeros((2, len(counts))), counts)
+        return self._fit(chosen, np.zeros((2, len(counts))), counts)
 
     @cached_property
     def _yield_slopes(self) -> Floats:

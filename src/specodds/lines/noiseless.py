@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specodds.arrays import Bools, Floats, Ints
+from specodds.arrays import Floats, Ints
 from specodds.engine.accumulate import fit_levels
+from specodds.engine.crossings import Crossings, Heights, Status, find_crossings
 from specodds.engine.optimiser import holding
 from specodds.lines.nearby import LINEAR_SHARE, Nearby, local_parts
 from specodds.lines.search import Search
 
 _CHUNK_ELEMENTS = 1 << 18
-_ROUNDS, _CLOSE = 6, 0.02
+_ACCURACY = 0.01  # of the root of ΔC
 
 
 class Injected(NamedTuple):
@@ -20,7 +21,7 @@ class Injected(NamedTuple):
 
     nodes: Ints
     norm: Floats
-    """NaN where no line is strong enough, as happens to absorption."""
+    """NaN where no line is strong enough, as happens to absorption, or where the fits failed."""
     bins: Ints
     """(nodes, width): the bins that the next two cover."""
     observations: Floats
@@ -40,43 +41,34 @@ def inject(search: Search, nodes: Ints, sign: int, delta: float) -> Iterator[Inj
 
 
 def _solve(
-    delta_of: Callable[[Floats], Floats], delta: float, errors: Floats, most: Floats, contrast: Floats
-) -> tuple[Floats, Bools]:
-    """The sizes that give `delta`, which `delta_of` saw last, and whether they do.
-
-    `contrast` is that of a line of unit size against its continuum.
-    """
-    size = np.minimum(np.nan_to_num(errors) * np.sqrt(delta), most)
-    for attempt in range(_ROUNDS):
-        ratio = delta / np.clip(np.nan_to_num(delta_of(size)), delta / 100, delta * 100)
-        if attempt == _ROUNDS - 1 or ((np.abs(ratio - 1) < _CLOSE) | ((size == most) & (ratio > 1))).all():
-            break
-        # ΔC grows as the square of a line that is faint beside its continuum, and nearly in proportion to
-        # one that is not.
-        exponent = np.clip(2 - size * contrast / (3 + 1.3 * np.abs(size * contrast)), 1.2, 2.5)
-        size = np.minimum(size * ratio ** (1 / exponent), most)
-    return size, np.abs(ratio - 1) < 8 * _CLOSE
+    root_at: Callable[[Ints, Floats], Heights], delta: float, errors: Floats, most: Floats
+) -> Crossings:
+    """The sizes, up to `most`, at which the root of ΔC is that of `delta`."""
+    goals = np.full(len(errors), np.sqrt(delta))
+    return find_crossings(
+        root_at, goals, errors * goals, accuracy=_ACCURACY, resolution=_ACCURACY / 10, room=most
+    )
 
 
 def _inject_locally(search: Search, nodes: Ints, sign: int, delta: float) -> Injected:
     """Those of `nodes` at which a local fit holds."""
     expected = search.null.noiseless(search.source[None], search.background)
     lines, yields = Nearby(search, nodes, sign, expected), search.bank.yields[nodes]
-    contrast = sign * np.vecdot(lines.cores**2, search.weights[lines.bins])
-    size, reached = _solve(
-        lambda size: -lines.missing(sign * size).fall,
-        delta,
-        search.norm_errors[nodes] * yields,
-        lines.most,
-        contrast,
-    )
-    fits = lines.missing(sign * size)
+    linear, background = np.zeros(len(nodes)), np.zeros(lines.bins.shape)
+
+    def root_at(rows: Ints, sizes: Floats) -> Heights:
+        fits = lines.missing(rows, sign * sizes)
+        linear[rows], background[rows] = fits.linear, fits.background
+        return Heights(np.sqrt(np.maximum(-fits.fall, 0.0)))
+
+    size, status = _solve(root_at, delta, search.norm_errors[nodes] * yields, lines.most)
     observations = expected[0][:, lines.bins].transpose(1, 0, 2)
-    fitted = observations + fits.background[:, None] / np.stack(
+    fitted = observations + background[:, None] / np.stack(
         [np.ones(lines.bins.shape), search.detector.scale[lines.bins]], axis=1
     )
     observations[:, 0] += sign * size[:, None] * lines.cores
-    norm, holds = np.where(reached, sign * size / yields, np.nan), fits.linear < LINEAR_SHARE * delta
+    norm = np.where(status == Status.FOUND, sign * size / yields, np.nan)
+    holds = np.isin(status, (Status.FOUND, Status.LIMIT)) & (linear < LINEAR_SHARE * delta)
     return Injected(nodes[holds], norm[holds], lines.bins[holds], observations[holds], fitted[holds])
 
 
@@ -89,21 +81,27 @@ def _inject(search: Search, nodes: Ints, sign: int, delta: float) -> Injected:
     x = hypothesis.point(search.continuum, 0.0, coordinates)
     bounds = holding(hypothesis.layout, x, [hypothesis.amplitude])
     bounds[:, ~guarded, features] = 0.0
-    observations = seen = np.zeros(0)
 
-    def delta_of(size: Floats) -> Floats:
-        nonlocal x, observations, seen
-        observations = seen = search.null.noiseless(
-            search.source + sign * size[:, None] * profiles, search.background
+    def observe(rows: Ints, sizes: Floats) -> tuple[Floats, Floats]:
+        """The observations with these lines, and the same as the fitter needs them."""
+        plain = search.null.noiseless(
+            search.source + sign * sizes[:, None] * profiles[rows], search.background
         )
-        if hypothesis.featured:
-            seen = fitter.with_features(observations, profiles * guarded[:, None])
-        truth = fitter.refit.reduced.value(hypothesis.point(search.continuum, sign * size, coordinates), seen)
-        x, value, *_ = fitter.refit(x, seen, bounds=bounds, tolerance=0.01)
-        return value - truth
+        if not hypothesis.featured:
+            return plain, plain
+        return plain, fitter.with_features(plain, profiles[rows] * guarded[rows, None])
 
-    contrast = sign * (profiles**2 @ search.weights) / np.maximum(profiles.sum(axis=1), 1e-300)
-    size, reached = _solve(delta_of, delta, search.norm_errors[nodes], most, contrast)
+    def root_at(rows: Ints, sizes: Floats) -> Heights:
+        _, seen = observe(rows, sizes)
+        truth = fitter.refit.reduced.value(
+            hypothesis.point(search.continuum, sign * sizes, coordinates[rows]), seen
+        )
+        x[rows], value, _, failed = fitter.refit(x[rows], seen, bounds=bounds[:, rows], tolerance=0.01)
+        return Heights(np.sqrt(np.maximum(value - truth, 0.0)), failed)
+
+    size, status = _solve(root_at, delta, search.norm_errors[nodes], most)
+    reached = status <= Status.JUMP  # where a fit's own noise leaps over the goal, the size is known too
+    observations, seen = observe(np.arange(len(nodes)), np.nan_to_num(size))
     source, fitted = fitter.null.predict(x[:, : hypothesis.amplitude])[:, 0], observations.copy()
     fitted[:, 0] = source
     for number, (segment, bins) in enumerate(zip(search.null.segments, search.null.slices, strict=True)):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from specodds.arrays import Floats, Ints
+from specodds.engine.crossings import Heights, find_crossings
 from specodds.engine.optimiser import PRECISE, holding
 from specodds.engine.refit import Refits
 from specodds.lines.line_fit import Fitted, Trials
@@ -12,7 +13,7 @@ from specodds.lines.nearby import LINEAR_SHARE, Nearby, local_parts
 from specodds.lines.search import Search
 
 _CHUNK_ELEMENTS = 1 << 19
-_ROUNDS, _CLOSE = 12, 0.005  # on the root of the statistic
+_ACCURACY = 0.003  # of the root of the statistic's rise, and of a step to where it jumps
 
 
 def fit_data(search: Search, nodes: Ints, coordinates: Floats, norms: Floats) -> Fitted:
@@ -26,7 +27,7 @@ def fit_data(search: Search, nodes: Ints, coordinates: Floats, norms: Floats) ->
 def norm_ends(search: Search, nodes: Ints, best: Floats, rises: Floats, direction: int, sign: int) -> Floats:
     """From each row of `best`, an x of the alternative, move the norm in `direction` until the statistic,
     with all else refitted, has risen by `rises`. A norm stops at 0, and at the deepest absorption there can
-    be."""
+    be. NaN where the search or its last fit did not converge."""
     hypothesis, fitter = search.hypothesis, search.fit_lines
     amplitude, size = hypothesis.amplitude, len(hypothesis.layout.free)
     profiles, guarded = (
@@ -49,7 +50,7 @@ def norm_ends(search: Search, nodes: Ints, best: Floats, rises: Floats, directio
         room = np.abs(start)
     x = best.copy()
 
-    def rise_at(active: Ints, step: Floats) -> Floats:
+    def height_at(active: Ints, step: Floats) -> Heights:
         trial = x[active]
         trial[:, amplitude] = start[active] + direction * step
         bounds = holding(hypothesis.layout, trial, [amplitude])
@@ -59,21 +60,25 @@ def norm_ends(search: Search, nodes: Ints, best: Floats, rises: Floats, directio
         rows = active if len(seen) > 1 else 0 * active
         fits = fitter.refit(trial, seen, rows, bounds, fallback=safe, walled=sign < 0)
         x[active] = fits.x
-        return fits.value - lowest[active]
+        return Heights(np.sqrt(np.maximum(fits.value - lowest[active], 0.0)), fits.failed)
 
-    return start + direction * _steps(rise_at, rises, search.norm_errors[nodes], room)
+    return start + direction * _steps(height_at, rises, search.norm_errors[nodes], room)
 
 
 def upper_bounds(search: Search, nodes: Ints, rise: float, sign: int) -> Floats:
-    """At each of the rising `nodes`, the norm beyond its best at which the statistic is higher by `rise`."""
+    """At each of the rising `nodes`, the norm beyond its best at which the statistic is higher by `rise`.
+
+    NaN where a fit failed.
+    """
     bounds = np.full(len(nodes), np.nan)
     for part in local_parts(search, nodes):
         bounds[np.searchsorted(nodes, part)] = _local_bounds(search, part, rise, sign)
     left, step = np.flatnonzero(np.isnan(bounds)), max(_CHUNK_ELEMENTS // search.null.bins, 1)
     for top in range(0, len(left), step):
         part = nodes[left[top : top + step]]
-        best = fit_data(search, part, search.bank.coordinates[part], sign * 1e-6 * search.norm_errors[part]).x
-        bounds[left[top : top + step]] = norm_ends(search, part, best, np.full(len(part), rise), sign, sign)
+        best = fit_data(search, part, search.bank.coordinates[part], sign * 1e-6 * search.norm_errors[part])
+        ends = norm_ends(search, part, best.x, np.full(len(part), rise), sign, sign)
+        bounds[left[top : top + step]] = np.where(best.failed, np.nan, ends)
     return bounds
 
 
@@ -83,43 +88,21 @@ def _local_bounds(search: Search, nodes: Ints, rise: float, sign: int) -> Floats
     best = lines.best()
     linear = best.linear.copy()
 
-    def rise_at(active: Ints, step: Floats) -> Floats:
+    def height_at(active: Ints, step: Floats) -> Heights:
         fits = lines.held(active, best.counts[active] + sign * step)
         linear[active] = fits.linear
-        return best.fall[active] - fits.fall
+        return Heights(np.sqrt(np.maximum(best.fall[active] - fits.fall, 0.0)))
 
     room = lines.most - np.abs(best.counts)
-    steps = _steps(rise_at, np.full(len(nodes), rise), search.norm_errors[nodes] * yields, room)
+    steps = _steps(height_at, np.full(len(nodes), rise), search.norm_errors[nodes] * yields, room)
     return np.where(linear < LINEAR_SHARE * rise, (best.counts + sign * steps) / yields, np.nan)
 
 
-def _steps(rise_at: Callable[[Ints, Floats], Floats], rises: Floats, errors: Floats, room: Floats) -> Floats:
-    """For each row, the step of at most `room` at which `rise_at(rows, steps)` reaches its rise."""
-    target, wanted = np.sqrt(rises), (rises > 0) & (room > 0)
-    step, active = (
-        np.where(wanted, np.minimum(np.nan_to_num(errors) * target, room), 0.0),
-        np.flatnonzero(wanted),
-    )
-    near, far = (
-        np.zeros((2, len(step))),
-        np.full((2, len(step)), np.inf),
-    )  # steps that bracket, and their roots
-    for _ in range(_ROUNDS):
-        if not len(active):
-            break
-        root = np.sqrt(np.clip(rise_at(active, step[active]), 0, 1e6))
-        short = root < target[active]
-        near[:, active[short]] = step[active[short]], root[short]
-        far[:, active[~short]] = step[active[~short]], root[~short]
-        low, high = near[:, active], far[:, active]
-        with np.errstate(all="ignore"):
-            within = low[0] + (high[0] - low[0]) * np.clip(
-                (target[active] - low[1]) / (high[1] - low[1]), 0.02, 0.98
-            )
-            onward = low[0] * np.minimum(1.03 * target[active] / low[1], 5.0)
-        done = (np.abs(root - target[active]) < _CLOSE) | (short & (step[active] >= room[active]))
-        step[active] = np.where(
-            done, step[active], np.minimum(np.where(np.isfinite(high[0]), within, onward), room[active])
-        )
-        active = active[~done]
-    return step
+def _steps(
+    height_at: Callable[[Ints, Floats], Heights], rises: Floats, errors: Floats, room: Floats
+) -> Floats:
+    """For each row, the step of at most `room` at which the statistic has risen by `rises`."""
+    goals = np.sqrt(np.maximum(rises, 0.0))
+    return find_crossings(
+        height_at, goals, errors * goals, accuracy=_ACCURACY, resolution=_ACCURACY, room=np.maximum(room, 0.0)
+    ).distance

@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
+from specodds.engine.crossings import Heights, Status, find_crossings
 from specodds.frequentist.intervals.rivals import Rivals
 from specodds.frequentist.intervals.surface import Surface
 
 _ACCURACY = 1e-3  # of √Δstatistic, relative
 _INFINITY = 1e7  # times the first guess of σ
-_ROUNDS = 70
 
 
 class Ends(NamedTuple):
     value: Floats
-    """Infinite where the statistic never rises enough."""
+    """Infinite where the statistic never rises enough; NaN where the search did not converge."""
     is_open: Bools
     """Whether the search ran to a limit, or to infinity, before the statistic had risen enough."""
     x: Floats
@@ -23,6 +23,7 @@ class Ends(NamedTuple):
     radius: Floats
     """√Δstatistic at `x`."""
     failed: Bools
+    """Whether the search, or the fit on which the end rests, did not converge."""
 
 
 def both_sides(targets: Ints) -> tuple[Ints, Floats]:
@@ -31,57 +32,47 @@ def both_sides(targets: Ints) -> tuple[Ints, Floats]:
 
 
 def find_ends(rivals: Rivals, targets: Ints, sides: Floats, radii: Floats, refit: bool = True) -> Ends:
-    """Move each row's target to its side until √Δstatistic is its radius, refitting the rest or holding it.
-
-    √Δstatistic is nearly linear in the distance, so a secant within a bracket needs about three rounds.
-    """
-    surface, count = rivals.surface, len(targets)
+    """Move each row's target to its side until √Δstatistic is its radius; refit the rest or hold it."""
+    surface = rivals.surface
     best, scale = surface.best[targets], surface.scale[targets]
     inner, inner_radius, inner_x = _farthest_inside(rivals, targets, sides, radii * refit)
-    outer, last, last_radius = np.full(count, np.inf), inner.copy(), inner_radius.copy()
-    trial = inner + radii * scale
-    start = np.where(inner[:, None] > 0, inner_x, _along_valley(surface, targets, sides * trial))
-    ends = Ends(best.copy(), np.zeros(count, bool), inner_x, inner_radius, np.ones(count, bool))
-    rows = np.arange(count)
-    for turn in range(_ROUNDS):
-        goals, wanted = best[rows] + sides[rows] * trial[rows], radii[rows]
+    guesses, value = inner + radii * scale, best + sides * inner
+    start = np.where(inner[:, None] > 0, inner_x, _along_valley(surface, targets, sides * guesses))
+    stopped, outer = np.zeros(len(targets), bool), np.full(len(targets), np.nan)
+
+    def radii_at(rows: Ints, distances: Floats) -> Heights:
+        goals = best[rows] + sides[rows] * distances
         held = (
             surface.profile(targets[rows], goals, rivals.starts(start[rows]))
             if refit
             else surface.section(targets[rows], goals)
         )
-        distance, radius = sides[rows] * (held.reached - best[rows]), np.sqrt(held.value)
-        inside, hit = radius < wanted, np.abs(radius - wanted) < _ACCURACY * wanted
-        kept = rows[inside | hit]
-        inner[kept], inner_radius[kept], inner_x[kept] = (a[inside | hit] for a in (distance, radius, held.x))
-        outer[rows[~inside]] = distance[~inside]
-
-        stopped = inside & (held.reached != goals)
-        endless = inside & np.isinf(outer[rows]) & (distance > _INFINITY * scale[rows])
-        wall = inner[rows] >= (1 - 1e-7) * outer[rows]
-        bound = surface.bounds[(sides[rows] > 0).astype(int), targets[rows]]
-        # A formula can be undefined on the very bound.
-        at_bound = wall & ~hit & (outer[rows] == sides[rows] * (bound - best[rows]))
-        ends.value[rows] = np.select([endless, at_bound], [sides[rows] * np.inf, bound], held.reached)
-        ends.is_open[rows] = stopped | endless | at_bound
-        done = hit | stopped | endless | wall
-        ends.failed[rows[done]] = (held.failed & np.isfinite(radius) & ~ends.is_open[rows])[done]
-
-        with np.errstate(all="ignore"):
-            secant = distance + (wanted - radius) * (distance - last[rows]) / (radius - last_radius[rows])
-        low, high = inner[rows], np.minimum(outer[rows], inner[rows] * (3 if turn < 4 else 10))
-        bracketed = np.isfinite(outer[rows])
-        high = np.where(bracketed, outer[rows], np.maximum(high, 1e-3 * scale[rows]))
-        creeping = bracketed & (turn > 4) & (turn % 2 == 1)
-        trusted = (secant > low) & (secant < high) & ~creeping
-        trial[rows] = np.where(trusted, secant, np.where(bracketed, (low + high) / 2, high))
-        last[rows], last_radius[rows] = distance, radius
+        radius, stopped[rows] = np.sqrt(held.value), held.reached != goals
+        inside = radius <= (1 + _ACCURACY) * radii[rows]
+        kept = rows[inside]
+        value[kept], inner_radius[kept], inner_x[kept] = held.reached[inside], radius[inside], held.x[inside]
+        outer[rows[~inside]] = held.reached[~inside]
         # Far outside, a fit may have slipped into another valley; go on from inside.
-        start[rows] = np.where((radius < 1.3 * wanted)[:, None], held.x, inner_x[rows])
-        rows = rows[~done]
-        if not len(rows):
-            break
-    return ends
+        start[rows] = np.where((radius < 1.3 * radii[rows])[:, None], held.x, inner_x[rows])
+        reached = np.where(stopped[rows], sides[rows] * (held.reached - best[rows]), distances)
+        return Heights(radius, held.failed, reached)
+
+    status = find_crossings(
+        radii_at,
+        radii,
+        guesses,
+        accuracy=_ACCURACY,
+        room=inner + _INFINITY * scale,
+        start=inner,
+        start_height=inner_radius,
+    ).status
+    bound = surface.bounds[(sides > 0).astype(int), targets]
+    at_bound = (status == Status.JUMP) & (outer == bound)  # a formula can be undefined on the very bound
+    endless = (status == Status.LIMIT) & ~stopped
+    value = np.select(
+        [endless, at_bound, status == Status.UNCONVERGED], [sides * np.inf, bound, np.nan], value
+    )
+    return Ends(value, (status == Status.LIMIT) | at_bound, inner_x, inner_radius, status >= Status.FAILED)
 
 
 def _farthest_inside(

@@ -1,0 +1,104 @@
+"""A batched root finder: how far must each row go until a height, such as √Δstatistic, reaches its goal?
+
+Such heights are nearly linear in the distance, so secants within a bracket need about three rounds.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from specodds.arrays import Bools, Floats, Ints
+
+_ROUNDS = 70
+_SECANT_ROUNDS = 5  # after which every other step bisects, and an open bracket grows faster
+_GROWTH, _LATE_GROWTH = 4.0, 10.0  # the most that a step multiplies the distance by, in an open bracket
+_NO_DISTANCE = 1e-9  # of the first guess
+
+
+class Status(IntEnum):
+    FOUND = 0
+    JUMP = 1
+    """The height leaps over its goal, as it does where a model becomes impossible."""
+    LIMIT = 2
+    """The row could go no further, and is still below its goal."""
+    FAILED = 3
+    """The answer would rest on a height whose fit failed."""
+    UNCONVERGED = 4
+
+
+class Heights(NamedTuple):
+    height: Floats
+    """Infinite where the model is impossible."""
+    failed: Bools | bool = False
+    """Whether a height is only an upper bound, because its fit did not converge."""
+    distance: Floats | None = None
+    """Where the heights were taken, if something may have stopped a row short of where it was sent."""
+
+
+class Crossings(NamedTuple):
+    distance: Floats
+    """NaN where it is not `known`. At a jump or a limit, the farthest that is below the goal."""
+    status: Ints
+
+    @property
+    def known(self) -> Bools:
+        return self.status <= Status.LIMIT
+
+
+def find_crossings(
+    heights_at: Callable[[Ints, Floats], Heights],
+    goals: Floats,
+    guesses: Floats,
+    *,
+    accuracy: float,
+    resolution: float = 1e-7,
+    room: Floats | float = np.inf,
+    start: Floats | float = 0.0,
+    start_height: Floats | float = 0.0,
+    beyond: Floats | float = np.inf,
+) -> Crossings:
+    """For each row, the distance from `start` to `room` at which `heights_at(rows, distances)` is its goal.
+
+    `beyond` is a distance known to be above the goal. `accuracy` is relative, in the height; `resolution` is
+    the relative width of a bracket that is taken for a jump. A row that is FOUND or at its LIMIT was last
+    evaluated at its answer.
+    """
+    count = len(goals)
+    room, inner, last_height, outer = (np.full(count, given) for given in (room, start, start_height, beyond))
+    last, trial, outer_failed = inner.copy(), np.minimum(guesses, room), np.zeros(count, bool)
+    status, answer = np.full(count, Status.UNCONVERGED), np.full(count, np.nan)
+    rows = np.flatnonzero(np.isfinite(trial))
+    for turn in range(_ROUNDS):
+        if not len(rows):
+            break
+        sent, goal = trial[rows], goals[rows]
+        height, failed, reached = heights_at(rows, sent)
+        distance = sent if reached is None else reached
+        failed = np.isnan(height) | (failed & np.isfinite(height))
+        below = height < goal
+        inner[rows[below]] = distance[below]
+        outer[rows[~below]], outer_failed[rows[~below]] = distance[~below], failed[~below]
+        low, high = inner[rows], outer[rows]
+
+        hit = np.abs(height - goal) <= accuracy * goal
+        stopped = below & ((distance != sent) | (sent >= room[rows]))
+        bracketed = np.isfinite(high)
+        collapsed = bracketed & (high - low <= resolution * np.maximum(high, _NO_DISTANCE * guesses[rows]))
+        status[rows] = np.select(
+            [stopped, hit & failed, hit, collapsed & outer_failed[rows], collapsed],
+            [Status.LIMIT, Status.FAILED, Status.FOUND, Status.FAILED, Status.JUMP],
+            Status.UNCONVERGED,
+        )
+        answer[rows] = np.where(hit, distance, low)
+
+        with np.errstate(all="ignore"):
+            secant = distance + (goal - height) * (distance - last[rows]) / (height - last_height[rows])
+        late = turn >= _SECANT_ROUNDS
+        high = np.where(bracketed, high, np.minimum(low * (_LATE_GROWTH if late else _GROWTH), room[rows]))
+        usable = (low < secant) & (secant < high) & ~(bracketed & (late and turn % 2 == 1))
+        trial[rows] = np.where(usable, secant, np.where(bracketed, (low + high) / 2, high))
+        last[rows], last_height[rows] = distance, height
+        rows = rows[status[rows] == Status.UNCONVERGED]
+    return Crossings(np.where(status <= Status.LIMIT, answer, np.nan), status)
