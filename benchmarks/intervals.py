@@ -23,7 +23,7 @@ def main(folder):
 
     theirs, found = median_seconds(conf, repeats=3)
     ours, result = median_seconds(lambda: errors(best, method="projection"), repeats=25)
-    default, _ = median_seconds(lambda: errors(best, seed=1), repeats=3)
+    default, _ = median_seconds(lambda: errors(best, seed=1), repeats=25)
     print("| Parameter | specodds | Sherpa |\n|---|---|---|")
     for (name, interval), *offsets in zip(
         result.parameters.items(), found.parmins, found.parmaxes, strict=True
@@ -34,7 +34,7 @@ def main(folder):
             f"| {below:+.4g} {above:+.4g} |"
         )
     print(f"\nSherpa conf {theirs:.3f} s; projection {1e3 * ours:.1f} ms; ratio {theirs / ours:.0f}")
-    print(f"The default, which here is the Neyman construction: {default:.2f} s")
+    print(f"The default, which here is the Neyman construction in closed form: {1e3 * default:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from engine.spectra import EDGES, expected, on_ccd, power_law, real, table
+from engine.spectra import EDGES, deviance, expected, on_ccd, power_law, real, table
 from scipy.optimize import brentq
 
 from specodds import InputError, Spectrum, fit, load
 from specodds.engine.derived import band_flux
-from specodds.frequentist.intervals import default
 from specodds.frequentist.intervals.errors import errors
 from specodds.frequentist.intervals.neyman import possible_truths
 from specodds.frequentist.intervals.surface import Surface
@@ -42,6 +41,22 @@ def test_default_near_a_bound_gives_feldman_and_cousins_table(mean, level, lower
     assert (interval.method, interval.one_sided) == ("neyman", lower == 0)
     assert ends(interval) == pytest.approx((lower, upper), abs=0.04)
     assert 0 < interval.upper_error < 0.02
+
+    computed = errors(measured(mean), level=level)
+    assert ends(computed["c0"]) == pytest.approx((lower, upper), abs=0.007)
+    assert (computed["c0"].method, computed.simulations, computed.trusted) == ("neyman", 0, True)
+    mirrored = errors(measured(-mean, model="polynomial(0, c0=free(-1, -1000, 0))"), level=level)["c0"]
+    assert ends(mirrored) == pytest.approx((-upper, -lower), abs=0.007)
+
+
+def test_threshold_beside_a_nuisance_on_its_bound_is_what_simulation_finds():
+    x = np.arange(11.0, 15)
+    best = fit(
+        Spectrum.from_arrays(10 - 0.1 * x, energy=x, errors=np.ones(4)), "polynomial(1, c1=free(1, 0, 9))"
+    )
+    computed, simulated = (errors(best, "c0", level=0.9, sims=sims, seed=1)["c0"] for sims in (None, 40_000))
+    assert computed.upper_delta_statistic == pytest.approx(simulated.upper_delta_statistic, abs=0.1)
+    assert computed.upper_delta_statistic > 2.8
 
 
 def test_named_method_is_obeyed_and_marked():
@@ -83,7 +98,7 @@ def test_nuisance_is_simulated_on_its_bound_where_the_data_allow_that(slope, tru
     data = Spectrum.from_arrays(10 + slope * x, energy=x, errors=np.ones(4))
     best = fit(data, "polynomial(1, c1=free(1, 0, 100))")
     point = np.array([10.0, slope])
-    found = possible_truths(Surface(best.problem, best.x, best.deviance), 0, point)
+    found = possible_truths(Surface(best.problem, best.x, best.deviance), 0, point[None])[:, 0]
     assert found.tolist() == [[10, slope], [10, 0]][:truths]
 
 
@@ -106,19 +121,95 @@ def test_line_that_has_left_its_given_energy_is_judged_like_one_that_was_searche
     assert (interval.objection, interval.reliable) == ("has another minimum nearly as low", False)
 
 
-@pytest.mark.parametrize("allowance", ["_PLANNED", "_LIMIT"])
-def test_default_that_cannot_afford_to_simulate_says_so(monkeypatch, allowance):
-    monkeypatch.setattr(default, allowance, 0)
-    result = errors(measured(-1.0))
-    assert (result["c0"].method, result["c0"].reliable) == ("projection", False)
-    assert "--sims" in result.notes[1]
-    assert errors(measured(-1.0), sims=200)["c0"].reliable
+def test_level_beyond_the_default_simulations_says_how_to_reach_it():
+    counts = np.zeros(40)
+    counts[[0, 1, 3, 4, 9, 20]] = 1
+    best = fit(table(counts), "powerlaw")
+    result = errors(best, "norm", level=0.9995, seed=1)
+    assert (result["norm"].method, result["norm"].reliable, result.trusted) == ("projection", False, False)
+    assert "--sims 20000" in result.caveats[0]
+    assert errors(best, "norm", level=0.9995, sims=20_000, seed=1).trusted
+
+
+@pytest.mark.parametrize("method", ["auto", "projection"])
+@pytest.mark.parametrize(
+    "weak", ["gaussian(LineE=fixed(6.55), Sigma=fixed(0))", "gaussian(Sigma=fixed(0.05))"]
+)
+def test_weak_line_neither_spoils_nor_narrows_a_strong_one(weak, method):
+    strong = "powerlaw + gaussian(LineE=6.4, Sigma=fixed(0.05))"
+    data = on_ccd(np.random.default_rng(1).poisson(expected(strong, (1.8, 1e-2, 6.4, 1.3e-3)))).select(2, 9)
+    alone = errors(fit(data, strong), level=0.9)
+    asked = ["PhoIndex", "gaussian_1.LineE", "gaussian_1.norm"]
+    result = errors(fit(data, f"{strong} + {weak}"), asked, level=0.9, method=method, seed=1)
+    assert result["gaussian_1.norm"].value > 45 * offsets(alone["gaussian.norm"])[0] / 1.645
+    assert result.trusted
+    for name in asked:
+        assert min(offsets(result[name])) > 0.85 * min(offsets(alone[name.replace("_1", "")]))
+
+
+@pytest.mark.parametrize("method", ["projection", "covariance", "uncertainty", "bootstrap"])
+def test_advice_to_leave_the_method_out_leads_to_a_trusted_result(method):
+    x = np.arange(1.0, 5)
+    best = fit(
+        Spectrum.from_arrays(10 + 0.2 * x, energy=x, errors=np.ones(4)), "polynomial(1, c1=free(1, 0, 9))"
+    )
+    result = errors(best, method=method, seed=1)
+    assert not result.trusted
+    assert "Leave --method out" in " ".join(result.caveats)
+    assert errors(best).trusted
+
+
+def test_doubts_are_those_of_the_text_and_of_the_intervals_asked_for():
+    counts = np.random.default_rng(3).poisson(power_law(1.6, 6000))
+    counts[13] += np.round(1.5 * counts[13] ** 0.5)
+    best = fit(table(counts), "powerlaw + gaussian(LineE=3.0, Sigma=fixed(0.1))")
+    result = errors(best, ["LineE", "PhoIndex"], seed=1)
+    answer = result.to_dict()
+    assert (answer["trusted"], answer["doubts"][0]["code"]) == (False, "feature_may_be_absent")
+    assert all(" ".join(str(result).split()).count(doubt["text"]) == 1 for doubt in answer["doubts"])
+    assert errors(best, "PhoIndex", seed=1).trusted
+
+
+def test_fluxes_and_equivalent_widths_come_in_lists():
+    model = f"{LINE} + gaussian(LineE=fixed(4.975), Sigma=fixed(0))"
+    counts = np.round(power_law(1.6, 6000))
+    counts[[13, 26]] += 200
+    best = fit(table(counts), model)
+    result = best.errors(flux=[(1, 2), (2, 7)], equivalent_width=["gaussian_1", "gaussian_2"])
+    single = best.errors(flux=[2, 7], equivalent_width="gaussian_2")
+    assert (len(result.quantities), len(single.quantities)) == (4, 2)
+    for name, interval in single.quantities.items():
+        assert ends(result[name]) == pytest.approx(ends(interval), rel=1e-3)
+
+
+def test_equivalent_width_has_the_interval_of_a_ratio_of_counts():
+    counts = np.full(40, 50)
+    counts[13] = 130
+    best = fit(table(counts), LINE.replace("powerlaw", "powerlaw(PhoIndex=fixed(0))"))
+
+    def rise(width):
+        shape = 1 + (np.arange(40) == 13) * width / 0.15
+        return deviance(counts, shape * counts.sum() / shape.sum()) - 4
+
+    right = [brentq(rise, 0.24, far) for far in (0, 1)]
+    interval = best.errors(sigma=2, equivalent_width="gaussian")["equivalent width of gaussian"]
+    assert ends(interval) == pytest.approx(right, rel=2e-3)
 
 
 def test_cutoff_that_the_data_do_not_need_runs_to_a_limit():
     result = errors(fit(table(np.round(power_law(1.6, 600))), "cutoffpl"), method="projection")
     assert result["HighECut"].upper_kind != "closed"
     assert result["HighECut"].one_sided
+
+
+def test_cutoff_that_ran_off_to_infinity_has_a_lower_end():
+    counts = np.round(power_law(1.6, 6000) * np.exp(EDGES[1:] / 100))
+    best = fit(table(counts), "cutoffpl")
+    x = best.x.copy()
+    x[1] = 1e13
+    interval = errors(replace(best, x=x), "HighECut", method="projection")["HighECut"]
+    at_end = fit(table(counts), f"cutoffpl(HighECut=fixed({interval.lower}))")
+    assert (at_end.deviance - best.deviance, interval.upper) == (pytest.approx(1, abs=0.02), np.inf)
 
 
 def test_lower_minimum_is_adopted():
@@ -137,6 +228,7 @@ def test_tied_parameter_follows_and_poor_fit_is_not_refused():
     assert offsets(result["c0"]) == pytest.approx([np.sum((1 - 2 * x) ** 2) ** -0.5] * 2, rel=2e-3)
     assert ends(result["c1"]) == pytest.approx((-2 * result["c0"].upper, -2 * result["c0"].lower))
     assert "poor" in str(result)
+    assert (result.trusted, result.doubts[0].code) == (False, "rejected_fit")
 
 
 def test_simulation_depends_on_the_seed_alone(tmp_path):
@@ -156,6 +248,9 @@ def test_simulation_depends_on_the_seed_alone(tmp_path):
         ({"level": 90}, "0.9"),
         ({"method": "neyman", "sigma": 5}, "too few"),
         ({"parameters": "c7"}, "no parameter"),
+        ({"flux": "2:10"}, "such as"),
+        ({"flux": [(1, 2), (3,)]}, "such as"),
+        ({"equivalent_width": [1]}, "list of names"),
     ],
 )
 def test_bad_requests(options, message):

@@ -43,13 +43,15 @@ def errors(
         A parameter whose interval is wanted; may repeat. By default all.
     method
         `uncertainty`, `projection`, `covariance`, `bootstrap`, `neyman`, or `all` for the first three side
-        by side. The default is projection where that holds, and `neyman` near a bound or on a bad surface.
+        by side. The default is projection where that holds, and `neyman` near a bound, for few counts, or
+        for blends.
     level
         Confidence level, such as 0.9.
     sigma
         The level as a number of σ; by default 1.
     sims
-        Simulated spectra: by default 1,000 at each end for `neyman` and 4,000 for `bootstrap`.
+        Simulated spectra: by default 1,000 at each end for `neyman` and 4,000 for `bootstrap`. Given
+        to the default method, it simulates wherever a formula would have stood in.
     """
 
     def analyse(progress: "Progress | None") -> "Result":

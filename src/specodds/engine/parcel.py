@@ -7,7 +7,6 @@ import pickle
 import sys
 import weakref
 from collections.abc import Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,10 +19,7 @@ _LARGE = 1 << 14  # bytes
 
 Part = NDArray[np.uint8]
 """The memory of a large array."""
-Charge = tuple[int, tuple[Any, ...]]
-"""The number of a meter in its task, and the arguments of a call of its `charge`."""
 
-charges: ContextVar[list[Charge]] = ContextVar("charges")
 _checksums: dict[int, str] = {}
 
 
@@ -36,15 +32,13 @@ class Parcel(NamedTuple):
 class Packed(NamedTuple):
     parcel: Parcel
     parts: dict[str, Part]
-    meters: list[Any]
-    """They count the work of all blocks together. They stay here, and workers report their charges."""
 
 
 def pack(value: object) -> Packed:
     stream = io.BytesIO()
     packer = _Packer(stream)
     packer.dump(value)
-    return Packed(Parcel(stream.getvalue(), tuple(packer.parts)), packer.parts, packer.meters)
+    return Packed(Parcel(stream.getvalue(), tuple(packer.parts)), packer.parts)
 
 
 def unpack(parcel: Parcel, parts: Mapping[str, Part]) -> Any:
@@ -71,19 +65,10 @@ class _Reference:
     checksum: str
 
 
-@dataclass(frozen=True)
-class _DistantMeter:
-    number: int
-
-    def charge(self, *amounts: Any) -> None:
-        charges.get().append((self.number, amounts))
-
-
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, stream: io.BytesIO) -> None:
         super().__init__(stream)
         self.parts: dict[str, Part] = {}
-        self.meters: list[Any] = []
 
     def persistent_id(self, value: object) -> str | None:
         return value.checksum if type(value) is _Reference else None
@@ -92,12 +77,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         kind = type(value)
         if kind is np.ndarray and value.size and value.dtype.kind in "biufc" and value.flags.aligned:
             return self._reduce_array(value)
-        if kind.__module__.startswith("specodds."):
-            if hasattr(kind, "charge"):
-                self.meters.append(value)
-                return _DistantMeter, (len(self.meters) - 1,)
-            if isinstance(value, Exception):  # whose constructor may take other arguments than `args`
-                return _exception, (kind, value.args), vars(value)
+        if kind.__module__.startswith("specodds.") and isinstance(value, Exception):
+            return _exception, (kind, value.args), vars(value)  # its constructor may not take `args`
         if _is_kernel(value):
             return value.__name__  # Numba would send the code, to be compiled again
         return super().reducer_override(value)

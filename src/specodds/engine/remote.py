@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from specodds.engine.parallel import single_threaded_blas
-from specodds.engine.parcel import Charge, Packed, Parcel, Part, charges, pack, unpack
+from specodds.engine.parcel import Packed, Parcel, Part, pack, unpack
 from specodds.exceptions import InputError, UntrustworthyError
 from specodds.provenance import own_version
 
@@ -56,9 +56,7 @@ class Sender:
 
     def outcome(self, reply: Future[bytes]) -> Any:
         """The task's result, or its exception, as if it had run here."""
-        value, error, charged = unpack(*pickle.loads(reply.result()))
-        for meter, amounts in charged:
-            self._task.meters[meter].charge(*amounts)
+        value, error = unpack(*pickle.loads(reply.result()))
         if error is not None:
             raise error
         return value
@@ -120,13 +118,11 @@ def perform(request: bytes, supplied: Mapping[str, Part]) -> bytes | Missing:
     if isinstance(parts, Missing):
         return parts
     value = error = None
-    charged: list[Charge] = []
-    charges.set(charged)
     try:
         with single_threaded_blas():
             value = _shelf.task(task, parts)(unpack(item, parts))
     except Exception as raised:
         raised.add_note(f"On a worker:\n{traceback.format_exc()}")
         error = raised
-    reply = pack((value, error, charged))
+    reply = pack((value, error))
     return pickle.dumps((reply.parcel, reply.parts))

@@ -6,7 +6,7 @@ from specodds.report.fit import statistic_text
 from specodds.report.numbers import end_text, limit_text, percent, plain, with_error, with_interval
 from specodds.report.records import Records
 from specodds.report.setting import setting
-from specodds.report.summary import Block, Doubt, Table, Topic, listed
+from specodds.report.summary import Block, Table, Topic, doubts_of, listed
 from specodds.report.verdicts import delta_symbol
 
 _LONGEST_UNIT = 13
@@ -20,13 +20,15 @@ def verdict(result: Intervals) -> str:
     opening = f"These are {level_text(result)} confidence intervals."
     if doubtful := [name for name, interval in result.intervals.items() if not interval.reliable]:
         which = "They" if len(doubtful) == len(result.intervals) else f"For {listed(doubtful)} they"
-        return f"{opening} {which} may not hold the true value as often as that."
+        opening = f"{opening} {which} may not hold the true value as often as that."
+    if not result.trusted:
+        return opening if doubtful else f"{opening} They are not to be trusted, for the reason below."
     if result.well_behaved:
         return (
             f"{opening} The surface is well behaved: projection and covariance agree, and no bound that "
             "matters is near."
         )
-    return f"{opening} Where the usual threshold does not hold, it was found by simulation."
+    return f"{opening} The surface is not a plain parabola, and the methods allow for that."
 
 
 def summarise(result: Intervals) -> list[Block]:
@@ -35,17 +37,12 @@ def summarise(result: Intervals) -> list[Block]:
     if result.simulations:
         where = "" if result.method == "bootstrap" else " at each end"
         facts.append(("Simulated", f"{result.simulations:,} spectra{where}, seed {result.seed}"))
-    objections = [f"{name} {i.objection}." for name, i in result.intervals.items() if i.objection]
-    notes = [note for note in result.notes if note not in objections]
-    all_hold = all(interval.reliable for interval in result.intervals.values())
-    doubts = [note for note in notes if not all_hold or note in result.fit.notes]
     return [
         verdict(result),
-        *map(Doubt, doubts),
+        *doubts_of(result),
         _side_by_side(result) if result.side_by_side else _table(result),
         *(["± on an end is its Monte Carlo error."] if result.simulations else []),
-        *([" ".join(["The surface is not well behaved:", *objections])] if objections else []),
-        *(note for note in notes if note not in doubts),
+        *result.remarks,
         Topic.DATA,
         setting(result.fit.analysis, *facts),
     ]
@@ -129,7 +126,7 @@ def _end(interval: Interval, end: float, error: float | None) -> str:
 
 
 def _warning(interval: Interval) -> str:
-    return "NOT RELIABLE" if not interval.converged or (interval.objection and not interval.reliable) else ""
+    return "" if interval.reliable else "NOT RELIABLE"
 
 
 def _sidedness(interval: Interval) -> str:

@@ -1,80 +1,178 @@
-"""Whether Δstatistic = n² can be trusted for each target, and if not, why."""
+"""Whether Δstatistic = n² can be trusted for each target, why not, and what then gives a threshold."""
+
+import math
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
 from specodds.arrays import Bools, Floats
 from specodds.engine.best_fit import columns_with
+from specodds.engine.tails import TIE
 from specodds.frequentist.intervals.ends import Ends, both_sides
-from specodds.frequentist.intervals.result import MAY_BE_ABSENT, RIVALLED
+from specodds.frequentist.intervals.noise import expectations
 from specodds.frequentist.intervals.rivals import Rivals
-from specodds.frequentist.intervals.surface import Surface
+from specodds.frequentist.intervals.surface import Surface, component_of
 
 _DISAGREEMENT = 0.15  # between projection and covariance, for each σ of the level
 _RIVAL_MARGIN = 6.0  # a search over the band gains about this much from noise alone
+_FEW_COUNTS = 25  # below which a count's steps move an end by over a tenth of its σ
+_BENT = 0.5  # radians a σ by which a profile may turn; beyond, projection loses points of coverage
 
 
-def objections(rivals: Rivals, ends: Ends, radius: float) -> list[str]:
-    """For each target, what speaks against its projection interval, whose `ends` are given; or nothing."""
+class Regime(Enum):
+    REGULAR = auto()
+    """Wilks's theorem holds, though the profile may be skewed."""
+    BOUNDED_NUISANCE = auto()
+    """Many counts, and another parameter that matters may be on its bound."""
+    BOUNDED = auto()
+    """Many counts, and the target may be on its bound."""
+    BENT = auto()
+    """Many counts, but a model that is far from linear over the interval, as for blended lines."""
+    IRREGULAR = auto()
+    """Few counts, or the strength of a faint feature that can move: each value has its own threshold."""
+    RIVALLED = auto()
+    """The target belongs to a feature that may be elsewhere."""
+    UNDEFINED = auto()
+    """The target is the energy or width of a feature that may be absent."""
+
+
+class Behaviour(NamedTuple):
+    regime: Regime
+    objection: str
+    """What speaks against a parabola with Δstatistic = n²; empty if nothing does."""
+    is_near_bound: bool
+    bound_side: int
+    """Of the nearer bound: 0 below, 1 above."""
+    estimate: float
+    """How many σ inside that bound the best fit would be without it."""
+    correlation: float
+    """With the other parameters that may be on their bounds."""
+
+
+def behaviours(rivals: Rivals, ends: Ends, radius: float) -> list[Behaviour]:
+    """Of each target, whose projection `ends` at this radius are given."""
     surface, size = rivals.surface, len(rivals.surface.x)
     widths = np.abs(ends.value.reshape(-1, 2) - surface.best[:, None])
-    is_open, endless = ends.is_open.reshape(-1, 2).any(axis=1), np.isinf(widths).any(axis=1)
-    on_bound = (surface.best == surface.bounds).any(axis=0)
-    near_bound = is_open | _nearly_reaches_bound(rivals, ends, widths, radius)
+    to_bounds = _radii_at_bounds(rivals, ends, widths)
+    # A bound changes the threshold at true values within n σ of it, and so an interval within 2n σ.
+    near_bound = to_bounds.min(axis=1) < 2 * radius
+    best = expectations(surface.problem, surface.x[None])
+    at_ends = expectations(surface.problem, ends.x).reshape(len(widths), 2, -1)
+    steps = surface.noise.separation(best, at_ends)
+    lengths = np.linalg.norm(steps, axis=2)
+    moves = lengths**2 > TIE
+    few = (moves & (surface.noise.effective_counts(best, at_ends) < _FEW_COUNTS)).any(axis=1)
+    is_scale = np.array(
+        [p.spec.role == "norm" for p in surface.problem.layout.free] + [True] * len(surface.quantities)
+    )
+    parabolic = _agrees_with_covariance(surface, widths, radius)
+    bent = ~parabolic & (_turning(steps, lengths) > _BENT)
+
+    owners = [component_of(surface.names[i]) if i >= 0 else "" for i in surface.vanishes_with]
+    owners[:size] = map(component_of, surface.names[:size])
+    faint, shaping = (
+        _faint_components(surface, near_bound),
+        columns_with(surface.problem.layout, "location", "width"),
+    )
+    adrift = faint & {owners[index] for index in shaping}
     rivalled = {
-        _component(surface.names[index])
+        owners[index]
         for index, rise in zip(rivals.moved, rivals.rise, strict=True)
         if rise < 4 * radius**2 + _RIVAL_MARGIN
     }
     causes = {
-        MAY_BE_ABSENT: _undefined_if_absent(surface, near_bound),
-        RIVALLED: [_component(name) in rivalled for name in surface.names],
-        "is on its bound": on_bound,
-        "is not constrained on both sides": endless,
+        "belongs to a feature that may be absent": [
+            i in shaping and o in faint for i, o in enumerate(owners)
+        ],
+        "has another minimum nearly as low": [owner in rivalled for owner in owners],
+        "is on its bound": (surface.best == surface.bounds).any(axis=0),
+        "is not constrained on both sides": np.isinf(widths).any(axis=1),
         "is near a bound": near_bound,
     }
     own = [next((text for text, holds in causes.items() if holds[i]), "") for i in range(len(widths))]
     # A nuisance that is merely skewed is harmless: the profile does not depend on how it is parametrised.
-    influence = surface.depends * [bool(c) for c in own[:size]]
-    parabolic = _agrees_with_covariance(surface, widths, radius)
+    influence = surface.depends * [bool(cause) for cause in own[:size]]
+    influence[np.arange(size), np.arange(size)] = 0.0
+    influence[np.arange(size) == surface.vanishes_with[:, None]] = 0.0
 
     def objection(index: int) -> str:
         nuisance = int(np.argmax(influence[index]))
+        if own[index]:
+            return own[index]
+        if few[index] and is_scale[index]:
+            return "rests on few counts"
         if influence[index, nuisance]:
             return f"depends on {surface.names[nuisance]}, which {own[nuisance]}"
         return "" if parabolic[index] else "has a profile that is far from a parabola"
 
-    return [cause or objection(index) for index, cause in enumerate(own)]
+    def regime(index: int) -> Regime:
+        conditions = {
+            Regime.UNDEFINED: index in shaping and owners[index] in faint,
+            Regime.RIVALLED: owners[index] in rivalled,
+            Regime.IRREGULAR: (few[index] and objection(index)) or owners[index] in adrift,
+            Regime.BENT: bent[index],
+            Regime.BOUNDED: near_bound[index],
+            Regime.BOUNDED_NUISANCE: influence[index].any(),
+        }
+        return next((regime for regime, holds in conditions.items() if holds), Regime.REGULAR)
+
+    def behaviour(index: int) -> Behaviour:
+        side = int(np.argmin(to_bounds[index]))
+        estimate, away = to_bounds[index, side], lengths[index, 1 - side]
+        if estimate**2 <= TIE and moves[index, 1 - side]:  # Δstatistic = away² − 2 away × estimate
+            estimate = min((away**2 - radius**2) / (2 * away), 0.0)
+        return Behaviour(
+            regime(index),
+            objection(index),
+            bool(near_bound[index]),
+            side,
+            estimate,
+            math.hypot(*influence[index]),
+        )
+
+    return [behaviour(index) for index in range(len(widths))]
 
 
-def _component(name: str) -> str:
-    return name.rpartition(".")[0]
-
-
-def _undefined_if_absent(surface: Surface, near_bound: Bools) -> Bools:
-    """The energies and widths of features whose strength is near the bound at which they vanish."""
+def _faint_components(surface: Surface, near_bound: Bools) -> set[str]:
+    """Those whose strength is near the bound at which they vanish."""
     layout = surface.problem.layout
     nearer = np.where(np.less(*np.abs(layout.bounds - surface.x)), *layout.bounds)
-    faint = {
-        _component(name)
+    return {
+        component_of(name)
         for index, (name, parameter) in enumerate(zip(layout.names, layout.free, strict=True))
         if near_bound[index]
         and parameter.spec.role != "width"
         and parameter.spec.vanishes_at == nearer[index]
     }
-    shaping = columns_with(layout, "location", "width")
-    return np.array([i in shaping and _component(name) in faint for i, name in enumerate(surface.names)])
 
 
-def _nearly_reaches_bound(rivals: Rivals, ends: Ends, widths: Floats, radius: float) -> Bools:
-    """A bound changes the threshold at true values within n σ of it, and so an interval within 2n σ."""
+def _radii_at_bounds(rivals: Rivals, ends: Ends, widths: Floats) -> Floats:
+    """(targets, 2): √Δstatistic at each bound; infinite for one that is far beyond the interval."""
     surface = rivals.surface
     targets, _ = both_sides(np.arange(len(widths)))
-    bounds, near = surface.bounds.T.ravel(), np.zeros(len(targets), bool)
+    bounds, radii = surface.bounds.T.ravel(), np.where(ends.is_open, ends.radius, np.inf)
     rows = np.flatnonzero((np.abs(bounds - surface.best[targets]) < 3 * widths.ravel()) & ~ends.is_open)
     if len(rows):
-        held = surface.profile(targets[rows], bounds[rows], rivals.starts(ends.x[rows]))
-        near[rows] = held.value < (2 * radius) ** 2
-    return near[0::2] | near[1::2]
+        radii[rows] = np.sqrt(surface.profile(targets[rows], bounds[rows], rivals.starts(ends.x[rows])).value)
+    radii = radii.reshape(-1, 2)
+    for target in np.flatnonzero(surface.vanishes_with >= 0):
+        norm = surface.vanishes_with[target]
+        side = int(surface.bounds[1, norm] == 0)
+        radii[target, side] = radii[norm, side]
+    return radii
+
+
+def _turning(steps: Floats, lengths: Floats) -> Floats:
+    """The curvature of each profile in the space of the data, which no change of parameters removes.
+
+    It is the angle between the `steps` to the two ends, for each σ; 0 if either is too short to tell.
+    """
+    with np.errstate(all="ignore"):
+        cosine = -np.sum(steps[:, 0] * steps[:, 1], axis=1) / lengths.prod(axis=1)
+        return np.where(
+            lengths.min(axis=1) > 0.3, np.arccos(np.clip(cosine, -1, 1)) / lengths.mean(axis=1), 0.0
+        )
 
 
 def _agrees_with_covariance(surface: Surface, widths: Floats, radius: float) -> Bools:

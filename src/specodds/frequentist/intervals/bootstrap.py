@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from specodds.arrays import Floats
+from specodds.arrays import Floats, Ints
 from specodds.engine.parallel import Runner, block_size
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.intervals.rivals import Rivals
 from specodds.frequentist.intervals.sampling import MAX_FAILED_SHARE, draw_at
+from specodds.frequentist.intervals.surface import Surface
+
+_ROUGH = 0.02  # of the statistic; with many counts there are no ties to resolve
 
 
 def bootstrap_samples(rivals: Rivals, sims: int, runner: Runner) -> Floats:
@@ -27,3 +30,25 @@ def bootstrap_samples(rivals: Rivals, sims: int, runner: Runner) -> Floats:
             "answer. Fix or bound the parameters that the data do not constrain."
         )
     return found[:, :-1]
+
+
+def bootstrap_rises(surface: Surface, targets: Ints, sims: int, runner: Runner) -> tuple[Floats, Floats]:
+    """(targets, sims): Δstatistic at the true value of each target; and the share of its fits that failed."""
+    refitter, tangents = surface.quick, [surface.tangent(target, surface.x) for target in targets]
+
+    def refit(rng: np.random.Generator, count: int) -> Floats:
+        observations = draw_at(surface.problem, surface.x, rng, count)
+        starts = np.tile(surface.x, (1, count, 1))
+        free = surface.fit(refitter, np.full(count, -1), np.zeros(count), starts, observations, _ROUGH)
+        outcomes = []
+        for target, tangent in zip(targets, tangents, strict=True):
+            goals = np.full(count, surface.best[target])
+            held = surface.fit(
+                refitter, np.full(count, target), goals, starts, observations, _ROUGH, stand_in=tangent
+            )
+            outcomes.append([np.maximum(held.value - free.value, 0.0), held.failed | free.failed])
+        return np.array(outcomes)
+
+    blocks = runner.simulate("thresholds", refit, sims, block_size(surface.problem.bins))
+    found = np.concatenate(list(blocks), axis=2)
+    return found[:, 0], found[:, 1].mean(axis=1)

@@ -1,27 +1,28 @@
 """From a fit and a request to intervals: the choice of method, and a new start at a lower minimum."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
 
-from specodds.arrays import Ints
+from specodds.arrays import Ints, read_only
 from specodds.engine import derived
+from specodds.engine.best_fit import columns_with
 from specodds.engine.confidence import confidence
 from specodds.engine.parallel import MAX_SIMULATIONS, Progress, Runner, Workers, whole_number
 from specodds.engine.result import recorded
-from specodds.engine.statistics import CHI_SQUARES
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
-from specodds.frequentist.intervals.budget import Meter
-from specodds.frequentist.intervals.default import within_budget
+from specodds.frequentist.intervals.advice import doubts_about, remarks_on
+from specodds.frequentist.intervals.behaviour import Regime
 from specodds.frequentist.intervals.methods import Methods
-from specodds.frequentist.intervals.result import MAY_BE_ABSENT, RIVALLED, Interval, Intervals
+from specodds.frequentist.intervals.result import Interval, Intervals
 from specodds.frequentist.intervals.rivals import Rivals
 from specodds.frequentist.intervals.surface import Surface
-from specodds.frequentist.lower_minimum import adopting_lower_minima
+from specodds.frequentist.lower_minimum import REAL_FALL, adopting_lower_minima
 
 if TYPE_CHECKING:
     from specodds.frequentist.fitting import Fit
@@ -31,14 +32,16 @@ METHODS = ("auto", *SIDE_BY_SIDE, "bootstrap", "neyman", "all")
 _DEFAULT_SIMULATIONS = {"auto": 1000, "neyman": 1000, "bootstrap": 4000}
 _TAIL, _LEAST_TAIL = 25, 10  # simulations beyond the level: by default, and at the least
 _MOST_BY_DEFAULT = 10_000
-_FEWEST_BY_DEFAULT = 200
+_SMOOTH_SHARE = 4  # times fewer for a threshold that is near the nominal one, which leave an end good to 6%
+_RUNAWAY = 1e3  # times the highest typical value
+Band = tuple[float, float]
 
 
 class _Simulations(NamedTuple):
-    """How many to run at each end: `most`, or down to `fewest` where a budget applies."""
-
-    most: int
-    fewest: int = 0
+    number: int
+    """At each end; 0 if the method takes none, or the level is beyond the default's."""
+    least: int = 0
+    asked: bool = False
 
 
 @recorded
@@ -49,8 +52,8 @@ def errors(
     level: float | None = None,
     sigma: float | None = None,
     method: str = "auto",
-    flux: tuple[float, float] | None = None,
-    equivalent_width: str | None = None,
+    flux: Band | Sequence[Band] | None = None,
+    equivalent_width: str | Sequence[str] | None = None,
     quantities: Sequence[derived.Quantity] = (),
     sims: int | None = None,
     seed: int | None = None,
@@ -61,7 +64,8 @@ def errors(
 
     The `method` is `uncertainty`, `projection`, `covariance`, `bootstrap`, `neyman`, or `all` for the first
     three side by side. The default is projection where that holds, and the Neyman construction elsewhere.
-    `flux` is a band in keV and `equivalent_width` a line's name; `quantities` takes any others.
+    `flux` is a band in keV and `equivalent_width` a line's name, or each a list of them; `quantities`
+    takes any others.
     """
     if not hasattr(fit, "deviance"):
         raise InputError("Intervals need a best fit. Write errors(fit(data, model)).")
@@ -76,8 +80,11 @@ def errors(
     wanted = [
         *fit.quantities,
         *quantities,
-        *([derived.band_flux(fit.analysis, *flux)] if flux else []),
-        *([derived.equivalent_width(fit.analysis, equivalent_width)] if equivalent_width else []),
+        *(derived.band_flux(fit.analysis, *band) for band in _bands(flux)),
+        *(
+            derived.equivalent_width(fit.analysis, line)
+            for line in _names(equivalent_width, "equivalent_width")
+        ),
     ]
     if wanted and method == "uncertainty":
         raise InputError(
@@ -85,25 +92,41 @@ def errors(
             "no interval. Use projection."
         )
     unique = tuple({quantity.name: quantity for quantity in wanted}.values())
-    names, meter = _chosen(fit, parameters), Meter()
+    names = _chosen(fit, parameters)
     return adopting_lower_minima(
         fit.with_quantities(*unique),
-        lambda best, improvement: _intervals(best, improvement, names, level, method, counts, runner, meter),
+        lambda best, improvement: _intervals(best, improvement, names, level, method, counts, runner),
     )
 
 
+def _bands(flux: Band | Sequence[Band] | None) -> list[list[float]]:
+    with suppress(TypeError, ValueError):
+        bands = np.array([] if flux is None else flux, dtype=float)
+        if not bands.size or (bands.ndim in (1, 2) and bands.shape[-1] == 2):
+            return bands.reshape(-1, 2).tolist()
+    raise InputError(f"flux is {flux!r}. Give a band in keV, such as (2, 10), or a list of bands.")
+
+
+def _names(given: str | Sequence[str] | None, keyword: str) -> list[str]:
+    names = (
+        list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * bool(given)
+    )
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{keyword} is {given!r}. Give a name, or a list of names.")
+    return list(map(str, names))
+
+
 def _simulations(method: str, level: float, sims: int | None) -> _Simulations:
-    """How many to run; 0 if none are needed, or if the default method cannot afford enough."""
     sims = None if sims is None else whole_number("The number of simulations", sims, 1, MAX_SIMULATIONS)
     if method not in _DEFAULT_SIMULATIONS:
         return _Simulations(0)
     tail = (1 - level) / (2 if method == "bootstrap" else 1)
     least = max(math.ceil(_LEAST_TAIL / tail - 1e-6), 100)
     count = sims or min(max(_DEFAULT_SIMULATIONS[method], math.ceil(_TAIL / tail)), _MOST_BY_DEFAULT)
-    if method == "auto" and sims is None:
-        return _Simulations(count, max(least, _FEWEST_BY_DEFAULT)) if count >= least else _Simulations(0)
     if count >= least:
-        return _Simulations(count)
+        return _Simulations(count, least, sims is not None)
+    if method == "auto" and sims is None:
+        return _Simulations(0, least)
     raise InputError(
         f"{count:,} simulations are too few for this level. Give --sims {least} or more, or lower the level."
     )
@@ -111,7 +134,7 @@ def _simulations(method: str, level: float, sims: int | None) -> _Simulations:
 
 def _chosen(fit: "Fit", parameters: str | Sequence[str]) -> list[str]:
     layout = fit.problem.layout
-    names = [layout.find(name) for name in ([parameters] if isinstance(parameters, str) else parameters)]
+    names = [layout.find(name) for name in _names(parameters, "parameters")]
     varying = [name for name, link in layout.links.items() if link.index >= 0]
     for name in names:
         if name not in varying:
@@ -127,12 +150,9 @@ def _intervals(
     method: str,
     counts: _Simulations,
     runner: Runner,
-    meter: Meter,
 ) -> Intervals:
-    layout = fit.problem.layout
-    surface = Surface(
-        meter.problem(fit.problem), fit.x, fit.deviance, tuple(map(meter.quantity, fit.quantities))
-    )
+    layout, fit = fit.problem.layout, _within_reach(fit)
+    surface = Surface(fit.problem, fit.x, fit.deviance, fit.quantities)
     methods = Methods(Rivals.of(surface), level)
     of_quantities = range(len(fit.x), len(surface.names))
     targets = np.unique([*(layout.links[name].index for name in names), *of_quantities])
@@ -145,49 +165,74 @@ def _intervals(
         )
 
     # Projection comes first for every method: it finds lower minima, and judges the surface.
-    by_target, sims = methods.projection(targets), counts.most
+    by_target = methods.projection(targets)
     if method == "auto":
-        mended, sims = _mended(methods, by_target, counts, runner, meter)
-        by_target |= mended
+        by_target |= _by_default(methods, targets, counts, runner)
     elif method not in ("projection", "all"):
-        by_target = _by_method(methods, method, targets, sims, runner)
+        by_target = _by_method(methods, method, targets, counts.number, runner)
     found = by_name(by_target)
     compared = {name: by_name(getattr(methods, name)(targets)) for name in SIDE_BY_SIDE if method == "all"}
-    simulated = any(interval.method in ("bootstrap", "neyman") for interval in found.values())
+    target_of = {name: layout.links[name].index for name in names} | {
+        surface.names[t]: t for t in of_quantities
+    }
+    regimes = {name: methods.behaviours[target].regime for name, target in target_of.items()}
     return Intervals(
-        fit,
+        replace(fit, seed=runner.seed, workers=runner.workers),
         level,
         method,
         MappingProxyType({name: found[name] for name in names}),
         MappingProxyType({quantity.name: found[quantity.name] for quantity in fit.quantities}),
         MappingProxyType(compared),
         improvement,
-        sims if simulated else 0,
-        runner.seed if simulated else None,
-        (*_notes(fit, improvement, method, found), *fit.notes),
+        tuple(remarks_on(found, method, improvement)),
+        tuple(doubts_about(found, regimes, method, counts.least)),
         methods.rivals,
     )
 
 
-def _mended(
-    methods: Methods, projected: dict[int, Interval], counts: _Simulations, runner: Runner, meter: Meter
-) -> tuple[dict[int, Interval], int]:
-    """The default's Neyman intervals, and the simulations at each end."""
-    doubtful = [target for target, i in projected.items() if i.objection not in ("", MAY_BE_ABSENT)]
-    if counts.fewest:
-        # Each simulated spectrum would need a search of the band, which no budget of seconds allows.
-        doubtful = [target for target in doubtful if not projected[target].objection.endswith(RIVALLED)]
-        return within_budget(methods, doubtful, counts.fewest, counts.most, runner, meter)
-    return methods.neyman(
-        np.array(doubtful), counts.most, runner
-    ) if doubtful and counts.most else {}, counts.most
+def _within_reach(fit: "Fit") -> "Fit":
+    """A cut-off that ran off towards infinity is brought back by powers of ten, while it fits as well.
+
+    From 1e10 keV, no search could resolve an end at a few hundred.
+    """
+    layout, x = fit.problem.layout, fit.x.copy()
+    for index in columns_with(layout, "shape"):
+        if layout.free[index].spec.logarithmic and x[index] > _RUNAWAY * layout.typical[1, index] > 0:
+            trials = np.tile(x, (int(np.log10(x[index] / layout.typical[1, index])), 1))
+            trials[:, index] /= 10.0 ** np.arange(len(trials))
+            as_good = fit.problem.value(trials) < fit.deviance + REAL_FALL / 2
+            x = trials[max(np.logical_and.accumulate(as_good).sum() - 1, 0)]
+    return replace(fit, x=read_only(x))
+
+
+def _by_default(methods: Methods, targets: Ints, counts: _Simulations, runner: Runner) -> dict[int, Interval]:
+    """The Neyman intervals that take the place of projection: simulated only where no formula holds."""
+    regimes = {int(target): methods.behaviours[target].regime for target in targets}
+
+    def those(*wanted: Regime) -> Ints:
+        return np.array([target for target, regime in regimes.items() if regime in wanted], np.int64)
+
+    bounded, sims = (Regime.BOUNDED, Regime.BOUNDED_NUISANCE), counts.number
+    if methods.count:
+        return methods.exact_neyman(those(*bounded, Regime.IRREGULAR))
+    if counts.asked:
+        return methods.neyman(those(*bounded, Regime.BENT, Regime.IRREGULAR, Regime.RIVALLED), sims, runner)
+    found = methods.asymptotic_neyman(those(*bounded))
+    if sims:
+        found |= methods.calibrated_neyman(
+            those(Regime.BENT), max(sims // _SMOOTH_SHARE, counts.least), runner
+        )
+        found |= methods.neyman(those(Regime.IRREGULAR), sims, runner)
+    return found
 
 
 def _by_method(
     methods: Methods, method: str, targets: Ints, sims: int, runner: Runner
 ) -> dict[int, Interval]:
-    if method in ("bootstrap", "neyman"):
-        return (methods.bootstrap if method == "bootstrap" else methods.neyman)(targets, sims, runner)
+    if method == "neyman":
+        return methods.exact_neyman(targets) if methods.count else methods.neyman(targets, sims, runner)
+    if method == "bootstrap":
+        return methods.bootstrap(targets, sims, runner)
     found = (methods.covariance if method == "covariance" else methods.uncertainty)(targets)
     if not found:
         raise UntrustworthyError(
@@ -195,67 +240,3 @@ def _by_method(
             "bound or when the data do not constrain a parameter. Leave --method out, or fix that parameter."
         )
     return found
-
-
-def _notes(fit: "Fit", improvement: float, method: str, found: MappingProxyType[str, Interval]) -> list[str]:
-    notes = []
-    if improvement > 0:
-        notes.append(
-            f"The search met a minimum that is lower by {improvement:.3g}, adopted it and started again. "
-            "The values here are those of the new best fit."
-        )
-    notes += [f"{name} {interval.objection}." for name, interval in found.items() if interval.objection]
-    notes += _remedies(method, found)
-    if method == "uncertainty" and len(fit.x) > 1:
-        notes.append(
-            "The other parameters were held, so these intervals are too narrow where they correlate."
-        )
-    if unconverged := [name for name, interval in found.items() if not interval.converged]:
-        notes.append(
-            f"Do not rely on the interval of {', '.join(unconverged)}: fits at its ends did not converge. "
-            "Fix or bound the parameters that the data do not constrain."
-        )
-    name, value, _, dof = fit.statistic
-    if name in CHI_SQUARES and dof > 0 and chdtrc(dof, value) < 1e-3:
-        notes.append(
-            f"The fit is poor (χ²/dof = {value / dof:.3g}). The intervals are not rescaled, and assume that "
-            "the model is right."
-        )
-    return notes
-
-
-def _remedies(method: str, found: MappingProxyType[str, Interval]) -> list[str]:
-    """What was done about the objections, and what is left for the user to do."""
-    notes = []
-    absent = [name for name, i in found.items() if i.objection == MAY_BE_ABSENT]
-    doubtful = {name: i for name, i in found.items() if i.objection and name not in absent}
-    if method == "auto" and (mended := [name for name, i in doubtful.items() if i.method == "neyman"]):
-        notes.append(
-            f"For {', '.join(mended)} a fixed Δstatistic may not cover at its level, so the threshold was "
-            "simulated: the Neyman construction of Feldman and Cousins."
-        )
-    if absent:
-        notes.append(
-            f"Do not rely on the interval of {', '.join(absent)}: a feature that may be absent has no "
-            "meaningful energy or width. Fix them at known values to bound its strength, or test for it "
-            "with `specodds lines` or `specodds compare`."
-        )
-    if left := {name: i for name, i in doubtful.items() if i.method != "neyman"}:
-        if any(i.objection.endswith(RIVALLED) for i in left.values()):
-            remedy = (
-                "The data do not settle where the feature is. If that is known, fix or bound its energy; "
-                "`specodds lines` tests whether a line is there at all. --method neyman searches every "
-                "simulated spectrum, which can take many minutes."
-            )
-        elif method == "auto":
-            remedy = (
-                "One that does needs more simulation than the default allows itself: give --sims (1000 "
-                "suits levels up to 2σ), and --parameter to save time."
-            )
-        else:
-            remedy = "Leave --method out for one that does."
-        notes.append(
-            f"Do not rely on the {next(iter(left.values())).method} interval of {', '.join(left)}: it may "
-            f"not cover at its level. {remedy}"
-        )
-    return notes

@@ -9,13 +9,17 @@ import numpy as np
 from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.confidence import probability_to_sigma
 from specodds.engine.parallel import Runner
-from specodds.frequentist.intervals.behaviour import objections
-from specodds.frequentist.intervals.bootstrap import bootstrap_samples
+from specodds.frequentist.intervals.asymptotic import radii_near_bound, radius_with_bounded_nuisance
+from specodds.frequentist.intervals.behaviour import Behaviour, Regime, behaviours
+from specodds.frequentist.intervals.bootstrap import bootstrap_rises, bootstrap_samples
+from specodds.frequentist.intervals.counting import Count
 from specodds.frequentist.intervals.ends import Ends, both_sides, find_ends
-from specodds.frequentist.intervals.neyman import construct
+from specodds.frequentist.intervals.neyman import Threshold, simulated_threshold
 from specodds.frequentist.intervals.result import EndKind, Interval
 from specodds.frequentist.intervals.rivals import Rivals
-from specodds.frequentist.intervals.sampling import quantile
+from specodds.frequentist.intervals.sampling import MAX_FAILED_SHARE, quantile
+
+_SMALLEST_RADIUS = 0.01  # fits are not exact enough for less
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +30,13 @@ class Methods:
     level: float
 
     @cached_property
-    def objections(self) -> list[str]:
-        return objections(self.rivals, self._projected, self._radius)
+    def behaviours(self) -> list[Behaviour]:
+        return behaviours(self.rivals, self._projected, self._radius)
+
+    @cached_property
+    def count(self) -> Count | None:
+        """The one Poisson count that says all about the model, if there is one."""
+        return Count.of(self.rivals.surface)
 
     def projection(self, targets: Ints) -> dict[int, Interval]:
         ends = self._projected
@@ -66,27 +75,96 @@ class Methods:
         at_limit = (ends == self.rivals.surface.bounds[:, rows]).any(axis=0)
         found = self._intervals("bootstrap", targets, ends, at_limit)
         return {
-            target: replace(interval, lower_error=lower, upper_error=upper)
+            target: replace(interval, lower_error=lower, upper_error=upper, simulations=sims)
             for (target, interval), (lower, upper) in zip(found.items(), _pairs(errors), strict=True)
         }
 
     def neyman(self, targets: Ints, sims: int, runner: Runner) -> dict[int, Interval]:
-        ends, errors, thresholds, unsettled = construct(
-            self.rivals, *both_sides(targets), self.level, sims, runner
+        """By simulation."""
+        thresholds = [
+            simulated_threshold(self.rivals, target, side, self.level, sims, runner)
+            for target, side in zip(*both_sides(targets), strict=True)
+        ]
+        return self._at_thresholds(targets, thresholds, sims)
+
+    def exact_neyman(self, targets: Ints) -> dict[int, Interval]:
+        """For a model that has a `count`."""
+        assert self.count
+        radii = self.count.radii(self.level)
+        rising = self.rivals.surface.expected_covariance[targets, 0] >= 0
+        return self._at_thresholds(
+            targets, [Threshold(r) for up in rising for r in radii[:: 1 if up else -1]]
         )
-        found = self._intervals("neyman", targets, ends.value, ends.is_open, ends.failed | unsettled)
+
+    def asymptotic_neyman(self, targets: Ints) -> dict[int, Interval]:
+        """For many counts near a bound."""
+        radii = [radius for target in targets for radius in self._asymptotic_radii(target)]
+        return self._at_thresholds(targets, list(map(Threshold, radii)))
+
+    def calibrated_neyman(self, targets: Ints, sims: int, runner: Runner) -> dict[int, Interval]:
+        """For many counts, with one threshold for both ends, from spectra that all targets share.
+
+        They are drawn from the best fit, not at the ends, so they may raise the asymptotic threshold only.
+        """
+        if not len(targets):
+            return {}
+        thresholds = []
+        for target, rises, failed in zip(
+            targets, *bootstrap_rises(self.rivals.surface, targets, sims, runner), strict=True
+        ):
+            radius, error = quantile(np.sqrt(rises), self.level)
+            thresholds += [
+                Threshold(max(radius, least), error * (radius + error > least), failed <= MAX_FAILED_SHARE)
+                for least in self._asymptotic_radii(target)
+            ]
+        return self._at_thresholds(targets, thresholds, sims)
+
+    def _asymptotic_radii(self, target: int) -> tuple[float, ...]:
+        """At the lower and the upper end. With a nuisance on its bound, the target's own lowers nothing."""
+        behaviour = self.behaviours[target]
+        if behaviour.correlation or math.isinf(behaviour.estimate):
+            return (radius_with_bounded_nuisance(behaviour.correlation, self.level),) * 2
+        return radii_near_bound(behaviour.estimate, self.level)[:: -1 if behaviour.bound_side else 1]
+
+    def _at_thresholds(
+        self, targets: Ints, thresholds: list[Threshold], sims: int = 0
+    ) -> dict[int, Interval]:
+        if not len(targets):
+            return {}
+        rows, sides = both_sides(targets)
+        radii, errors, settled = map(np.array, zip(*thresholds, strict=True))
+        ends = self._ends(rows, sides, np.maximum(radii, _SMALLEST_RADIUS))
+        if len(noisy := np.flatnonzero((errors > 0) & np.isfinite(ends.value))):
+            steps = np.clip(errors, 0.05 * ends.radius, 0.75 * ends.radius)[noisy]
+            inside = find_ends(self.rivals, rows[noisy], sides[noisy], ends.radius[noisy] - steps)
+            errors[noisy] *= np.abs(ends.value[noisy] - inside.value) / steps
+        errors[np.isinf(ends.value)] = 0.0
+        found = self._intervals("neyman", targets, ends.value, ends.is_open, ends.failed | ~settled)
+        deltas = np.where(ends.is_open, np.nan, radii**2)
         return {
             target: replace(
                 interval,
                 lower_error=error[0],
                 upper_error=error[1],
-                lower_delta_statistic=threshold[0],
-                upper_delta_statistic=threshold[1],
+                lower_delta_statistic=delta[0],
+                upper_delta_statistic=delta[1],
+                simulations=sims,
             )
-            for (target, interval), error, threshold in zip(
-                found.items(), _pairs(errors), _pairs(thresholds), strict=True
+            for (target, interval), error, delta in zip(
+                found.items(), _pairs(errors), _pairs(deltas), strict=True
             )
         }
+
+    def _ends(self, targets: Ints, sides: Floats, radii: Floats) -> Ends:
+        """`find_ends`, but for those that projection has found already."""
+        known = 2 * targets + (sides > 0)
+        ends = Ends._make(field[known] for field in self._projected)
+        new = np.where(ends.is_open, radii <= ends.radius, radii != self._radius)
+        if new.any():
+            found = find_ends(self.rivals, targets[new], sides[new], radii[new])
+            for field, values in zip(ends, found, strict=True):
+                field[new] = values
+        return ends
 
     @property
     def _radius(self) -> float:
@@ -116,11 +194,21 @@ class Methods:
                 units[target],
                 kinds[2 * k],
                 kinds[2 * k + 1],
-                objection=self.objections[target],
+                objection=self.behaviours[target].objection,
+                covers=_covers(method, self.behaviours[target], len(surface.x) == 1),
                 converged=failed is None or not failed[2 * k : 2 * k + 2].any(),
             )
             for k, target in enumerate(targets)
         }
+
+
+def _covers(method: str, behaviour: Behaviour, is_alone: bool) -> bool:
+    if method == "neyman":
+        return behaviour.regime != Regime.UNDEFINED
+    if method == "projection":  # a nuisance's bound, or a bend, costs it only a few points of coverage
+        many_counts = behaviour.regime in (Regime.REGULAR, Regime.BOUNDED_NUISANCE, Regime.BENT)
+        return many_counts and not behaviour.is_near_bound
+    return not behaviour.objection and (method != "uncertainty" or is_alone)
 
 
 def _pairs(values: Floats) -> list[list[float | None]]:

@@ -1,157 +1,249 @@
-"""The Neyman construction, ordered by the likelihood ratio (Feldman & Cousins 1998).
+"""The Neyman construction by simulation, ordered by the likelihood ratio (Feldman & Cousins 1998).
 
-A value is in the interval if the data's Δstatistic there is no more than the `level` quantile of that of
-spectra simulated there, with the other parameters at their conditional best fit. The search runs along the
-data's radius, √Δstatistic: the end is where the simulated threshold equals it.
+A value is accepted if more than 1 − level of the spectra simulated there, with the other parameters at their
+conditional best fit, have a Δstatistic as high as the data's. With few counts that share is a sawtooth, and
+whole ranges are ties, so no root finder will do. Spectra are drawn at both ends of a stretch of the profile,
+about 1 σ long, and weighted to give the share all along it. The outermost accepted value is the end.
 
-Near another parameter's bound the threshold depends on where that parameter truly is, which the data cannot
-tell. So spectra are simulated with it on the bound as well, and the larger threshold counts.
+Near another parameter's bound the share depends on where that parameter truly is, which the data cannot
+tell. So spectra are simulated with it on the bound as well, and the larger share counts.
 """
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import pdtr
 
-from specodds.arrays import Bools, Floats, Ints
+from specodds.arrays import Bools, Floats
 from specodds.engine.confidence import probability_to_sigma
+from specodds.engine.derived import Quantity
 from specodds.engine.optimiser import row_bounds
 from specodds.engine.parallel import Runner, block_size
-from specodds.engine.tails import TIE, Estimate
-from specodds.frequentist.intervals.ends import Ends, find_ends
+from specodds.engine.tails import TIE
+from specodds.frequentist.intervals.ends import find_ends
+from specodds.frequentist.intervals.noise import expectations, flattened
 from specodds.frequentist.intervals.rivals import Rivals
-from specodds.frequentist.intervals.sampling import MAX_FAILED_SHARE, draw_at, quantile
-from specodds.frequentist.intervals.surface import Surface
+from specodds.frequentist.intervals.sampling import MAX_FAILED_SHARE, draw_at
+from specodds.frequentist.intervals.surface import Held, Surface
 
-_GRID = (0.5, 1.0, 1.5, 2.2, 3.3, 5.0, 8.0)  # radii of the coarse grid, in units of the nominal one
-_ALWAYS = 3  # nodes; the rest only while the last is accepted
-_COARSE_SHARE = 5
-_REFINEMENTS = 4
+_STEPS = np.linspace(0, 1, 129)  # along a stretch
+_INSIDE, _LENGTH = 0.45, 1.0  # σ: how far inside the nominal end the first stretch starts, and its length
+_OUTER_PART, _NEARLY = 0.8, 0.7  # the search goes on if a p-value beyond this part nears the test's size
+_STRETCHES = 7
+_SMALLEST_RADIUS = 0.02
+_RESAMPLES = 60  # give a Monte Carlo error to about 10%
+_NEAR_TIE = 0.15
+"""σ by which a spectrum with the data's own count may fall short of the data, and still tie. Otherwise the
+least noise in a continuum or background would break the ties, and halve the chance of that count."""
+_BLOCK = 250
 _EXCLUDED = 3.5  # σ at which the data rule out that another parameter is on its bound
 
 
-class Construction(NamedTuple):
-    ends: Ends
-    error: Floats
-    threshold: Floats
-    """The Δstatistic at each end."""
-    unsettled: Bools
+class Threshold(NamedTuple):
+    radius: float
+    """√Δstatistic at an end; beyond that at a bound, if the bound is accepted."""
+    error: float = 0.0
+    settled: bool = True
+
+
+class _Curve(NamedTuple):
+    radii: Floats
+    p_values: Floats
+    """(1 + resamples, radii)"""
+    failed_share: float
+
+
+def simulated_threshold(
+    rivals: Rivals, target: int, side: float, level: float, sims: int, runner: Runner
+) -> Threshold:
+    """Search outward until values are clearly rejected, and inward until some are accepted."""
+    size, nominal = 1 - level, probability_to_sigma(level)
+
+    def node(radius: float) -> tuple[Floats, float, bool]:
+        end = find_ends(rivals, np.array([target]), np.array([side]), np.array([radius]))
+        return end.x[0], float(end.radius[0]), bool(end.is_open[0])
+
+    def curve(first: Floats, last: Floats) -> _Curve:
+        purpose = f"neyman {rivals.surface.names[target]} {side} {len(curves)}"
+        return _Stretch(rivals, target, np.array([first, last])).curve(sims, runner, purpose)
+
+    outer, outer_radius, is_open = node(nominal - _INSIDE + _LENGTH)
+    if is_open and outer_radius**2 <= TIE:  # no spectrum has a lower Δstatistic
+        return Threshold(nominal)
+    inner, inner_radius, _ = node(min(max(nominal - _INSIDE, nominal / 4), 0.6 * outer_radius))
+    curves: list[_Curve] = []
+    curves.append(curve(inner, outer))
+
+    def may_go_on() -> bool:
+        return not is_open and curves[-1].p_values[0, _STEPS > _OUTER_PART].max() > _NEARLY * size
+
+    def lacks_accepted() -> bool:
+        return not (np.hstack([each.p_values for each in curves]) > size).any(axis=1).all()
+
+    while may_go_on() and len(curves) < _STRETCHES:
+        last, (outer, outer_radius, is_open) = outer, node(outer_radius + _LENGTH)
+        curves.append(curve(last, outer))
+    while lacks_accepted() and inner_radius > _SMALLEST_RADIUS and len(curves) < _STRETCHES:
+        last, (inner, inner_radius, _) = inner, node(max(inner_radius - _LENGTH, inner_radius / 4))
+        curves.insert(0, curve(inner, last))
+
+    radii = np.concatenate([each.radii for each in curves])
+    accepted = np.hstack([each.p_values for each in curves]) > size
+    outermost = np.max(accepted * np.arange(len(radii)), axis=1)
+    gaps = np.diff(radii, append=radii[-1])[outermost]
+    ends = radii[outermost] + gaps / 2
+    error = math.sqrt(np.mean((ends[1:] - ends[0]) ** 2) + gaps[0] ** 2 / 12)
+    converged = np.mean([each.failed_share for each in curves]) <= MAX_FAILED_SHARE
+    if accepted[0, -1]:
+        return Threshold(1.01 * outer_radius + 0.01, error, bool(converged and is_open))
+    return Threshold(max(float(ends[0]), _SMALLEST_RADIUS / 2), error, bool(converged))
 
 
 def possible_truths(surface: Surface, target: int, x: Floats) -> Floats:
-    """The conditional best fit `x`, then the same with each nuisance on a bound that the data allow."""
-    layout = surface.problem.layout
-    gaps = np.abs(layout.bounds - x) / surface.scale[: len(x)]
-    matters = (surface.depends[target] > 0) & (np.arange(len(x)) != target)
-    sides, columns = np.nonzero(matters & (gaps > 0) & (gaps < _EXCLUDED))
-    if not (count := len(columns)):
-        return x[None]
-    bounds = row_bounds(layout, count)
-    bounds[:, np.arange(count), columns] = layout.bounds[sides, columns]
-    goals = np.full(count, surface.targets_at(x[None])[0, target])
-    held = surface.fit(surface.exact, np.full(count, target), goals, np.tile(x, (1, count, 1)), bounds=bounds)
-    allowed = (held.value - surface.problem.value(x[None]) < _EXCLUDED**2) & (held.reached == goals)
-    return np.vstack([x, held.x[allowed]])
+    """(truths, rows, free): the fits `x`, then the same with each nuisance on a bound that is allowed."""
+    layout, (count, size) = surface.problem.layout, x.shape
+    gaps = np.abs(layout.bounds[:, None] - x) / surface.scale[:size]
+    matters = (surface.depends[target] > 0) & (np.arange(size) != target)
+    truths, goals = [x], surface.targets_at(x)[:, target]
+    for side, column in np.argwhere(matters & (gaps.max(axis=1) > 0) & (gaps.min(axis=1) < _EXCLUDED)):
+        if target >= size and surface.vanishes_with[target] == column:
+            continue
+        bounds = row_bounds(layout, count)
+        bounds[:, :, column] = layout.bounds[side, column]
+        held = surface.fit(surface.exact, np.full(count, target), goals, x[None], bounds=bounds)
+        rises = held.value - surface.problem.value(x)
+        if rises.min() < _EXCLUDED**2 and np.isfinite(rises).all() and (held.reached == goals).all():
+            truths.append(held.x)
+    return np.array(truths)
 
 
-def simulated_rises(
-    rivals: Rivals, target: int, truth: Floats, rng: np.random.Generator, count: int
-) -> tuple[Floats, Bools]:
-    """Δstatistic at the true value of `target` for spectra drawn at `truth`, and which fits failed."""
-    surface = rivals.surface
-    observations = draw_at(surface.problem, truth, rng, count)
-    goals = np.full(count, surface.targets_at(truth[None])[0, target])
-    starts = rivals.simulated_starts(truth, observations)
-    held = surface.fit(surface.quick, np.full(count, target), goals, starts, observations)
-    starts[0] = held.x
-    free = surface.fit(surface.quick, np.full(count, -1), goals, starts, observations)
-    with np.errstate(invalid="ignore"):
-        rises = np.nan_to_num(held.value - free.value, posinf=1e6, neginf=0.0)
-    return np.maximum(rises, 0.0), held.failed | free.failed
+@dataclass(frozen=True, eq=False)
+class _Stretch:
+    """A part of a target's profile, between two conditional best fits."""
+
+    rivals: Rivals
+    target: int
+    nodes: Floats
+
+    def curve(self, sims: int, runner: Runner, purpose: str) -> _Curve:
+        surface = self.rivals.surface
+        _ = surface.quick, surface.noise, self._goals, self._tangents  # made before the threads need them
+        truths = possible_truths(surface, self.target, self.nodes)
+        paths = [self._path(pair) for pair in truths]
+        each, size = -(-sims // 2), min(block_size(surface.problem.bins), _BLOCK)
+        blocks = list(product(range(len(truths)), range(2), range(0, each, size)))
+
+        def run(block: tuple[int, int, int]) -> tuple[Floats, Floats, Floats, Bools]:
+            k, node, top = block
+            rng = runner.rng(f"{purpose} {node}", top // size)
+            return self._simulate(truths[k], paths[k], node, rng, min(size, each - top))
+
+        found = []
+        for done, outcome in enumerate(runner.map(run, blocks), start=1):
+            found.append(outcome)
+            runner.report(f"Neyman construction, {surface.names[self.target]}", done, len(blocks))
+        at_nodes = np.hstack([self._held(node, self.nodes[None, [node]]).value for node in range(2)])
+        real = flattened(surface.problem.observed)
+        observed = [
+            _along(at_nodes[None] - surface.minimum, surface.noise.log_likelihoods(real, path))[0]
+            for path in paths
+        ]
+        resampled = runner.rng(f"{purpose} resamples").exponential(size=(1 + _RESAMPLES, 2 * each))
+        resampled[0], p_values = 1.0, []
+        for k, path in enumerate(paths):
+            own = [outcome for block, outcome in zip(blocks, found, strict=True) if block[0] == k]
+            rises, weights, counts, _ = map(np.concatenate, zip(*own, strict=True))
+            telling = self._telling(path)
+            is_twin = telling.any() & (counts == real[0, telling].sum())
+            lowest = (
+                np.maximum(np.sqrt(np.maximum(observed[k], 0.0)) - _NEAR_TIE * is_twin[:, None], 0.0) ** 2
+            )
+            means = path[:, telling].sum(axis=1)
+            p_values.append(_stratified_share(rises >= lowest - TIE, weights, counts, means, resampled))
+        radii = np.sqrt(np.clip(observed[0], 0.0, max(observed[0][-1], 0.0)))
+        failed = np.concatenate([outcome[-1] for outcome in found])
+        return _Curve(np.maximum.accumulate(radii), np.max(p_values, axis=0), float(failed.mean()))
+
+    def _simulate(
+        self, truths: Floats, path: Floats, node: int, rng: np.random.Generator, count: int
+    ) -> tuple[Floats, Floats, Floats, Bools]:
+        """For spectra drawn at one node: Δstatistic and weights along the path, counts, and failures."""
+        surface = self.rivals.surface
+        observations = draw_at(surface.problem, truths[node], rng, count)
+        starts = self.rivals.simulated_starts(truths[node], observations)
+        here = self._held(node, starts, observations)
+        starts[0] = here.x
+        free = surface.fit(surface.quick, np.full(count, -1), np.zeros(count), starts, observations)
+        starts[0] = np.clip(here.x + truths[1 - node] - truths[node], *surface.problem.layout.bounds)
+        there = self._held(1 - node, starts, observations)
+        held = np.column_stack([here.value, there.value])[:, [node, 1 - node]]
+        lowest = np.minimum(free.value, held.min(axis=1))
+        cells = flattened(observations)
+        likelihoods = surface.noise.log_likelihoods(cells, path)
+        weights = np.exp(likelihoods - np.logaddexp(likelihoods[:, :1], likelihoods[:, -1:]))
+        with np.errstate(invalid="ignore"):
+            rises = _along(held - lowest[:, None], likelihoods)
+        failed = here.failed | free.failed | (there.failed & np.isfinite(there.value))
+        return rises, weights, cells[:, self._telling(path)].sum(axis=1), failed
+
+    def _held(self, node: int, starts: Floats, observations: Floats | None = None) -> Held:
+        surface, count = self.rivals.surface, starts.shape[1]
+        targets, goals = np.full(count, self.target), np.full(count, self._goals[node])
+        return surface.fit(surface.quick, targets, goals, starts, observations, stand_in=self._tangents[node])
+
+    def _path(self, truths: Floats) -> Floats:
+        """(steps, cells): the mean observations from one truth to the other."""
+        first, last = expectations(self.rivals.surface.problem, truths)
+        return first + _STEPS[:, None] * (last - first)
+
+    def _telling(self, path: Floats) -> Bools:
+        """The cells whose total count says most about the target, such as those under a line."""
+        noise = self.rivals.surface.noise
+        information = noise.separation(path[0], path[-1]) ** 2 * noise.is_poisson
+        growth = (path[-1] - path[0]) / (np.abs(path[-1] + path[0]) + 1e-100)
+        typical = information @ growth / (information.sum() + 1e-100)
+        return noise.is_poisson & (path.min(axis=0) >= 0) & (growth * typical > typical**2 / 3)
+
+    @cached_property
+    def _goals(self) -> Floats:
+        return self.rivals.surface.targets_at(self.nodes)[:, self.target]
+
+    @cached_property
+    def _tangents(self) -> list[Quantity | None]:
+        return [self.rivals.surface.tangent(self.target, node) for node in self.nodes]
 
 
-def construct(
-    rivals: Rivals, targets: Ints, sides: Floats, level: float, sims: int, runner: Runner
-) -> Construction:
-    """A coarse grid finds each end roughly; `sims` spectra there correct it."""
-    surface, count = rivals.surface, len(targets)
-    _ = surface.quick  # made before the threads need it
-    unsettled = np.zeros(count, bool)
+def _along(rises: Floats, log_likelihoods: Floats) -> Floats:
+    """(rows, steps): Δstatistic all along a path, from that at its two ends.
 
-    def thresholds(rows: Ints, fits: Floats, total: int, stage: str) -> Floats:
-        """(2, rows): the threshold radius and its error."""
-        size = min(block_size(surface.problem.bins), 500)
-        possible = [possible_truths(surface, targets[row], x) for row, x in zip(rows, fits, strict=True)]
-        truths, owners = np.vstack(possible), np.repeat(rows, list(map(len, possible)))
-        blocks = [(k, top) for k in range(len(truths)) for top in range(0, total, size)]
-
-        def run(block: tuple[int, int]) -> tuple[Floats, Bools]:
-            k, top = block
-            target = targets[owners[k]]
-            rng = runner.rng(f"neyman {surface.names[target]} {sides[owners[k]]} {stage}", top // size)
-            return simulated_rises(rivals, target, truths[k], rng, min(size, total - top))
-
-        rises, failed = np.empty((len(truths), total)), np.empty((len(truths), total), bool)
-        runner.report(f"Neyman construction, {stage}", 0, len(blocks))
-        for done, ((k, top), found) in enumerate(zip(blocks, runner.map(run, blocks), strict=True), start=1):
-            rises[k, top : top + size], failed[k, top : top + size] = found
-            runner.report(f"Neyman construction, {stage}", done, len(blocks))
-        unsettled[rows] = [failed[owners == row].mean() > MAX_FAILED_SHARE for row in rows]
-        return np.array([max(_threshold(each, level) for each in rises[owners == row]) for row in rows]).T
-
-    grid = probability_to_sigma(level) * np.array(_GRID)
-    radii, limits = np.full((2, count, len(grid)), np.nan)
-    # No value is rejected where the statistic stays at its minimum all the way to a limit.
-    first = find_ends(rivals, targets, sides, np.full(count, grid[0]))
-    searched = rows = np.flatnonzero(~first.is_open | (first.radius**2 > TIE))
-    for node, radius in enumerate(grid):
-        if not len(rows):
-            break
-        at = find_ends(rivals, targets[rows], sides[rows], np.full(len(rows), radius))
-        radii[rows, node] = at.radius
-        limits[rows, node] = thresholds(rows, at.x, -(-sims // _COARSE_SHARE), f"grid {node + 1}")[0]
-        rows = rows[~at.is_open & ((node + 1 < _ALWAYS) | (limits[rows, node] > radius))]
-
-    radius, error, slope = np.full(count, grid[0]), np.zeros(count), np.zeros(count)
-    for row in searched:
-        known = ~np.isnan(radii[row])
-        radius[row], slope[row] = _last_crossing(radii[row, known], limits[row, known])
-    rows = searched
-    for turn in range(_REFINEMENTS):
-        if not len(rows):
-            break
-        at = find_ends(rivals, targets[rows], sides[rows], radius[rows])
-        limit, spread = thresholds(rows, at.x, sims, f"refinement {turn + 1}")
-        here = np.where(at.is_open, at.radius, radius[rows])
-        gain = 1 / (1 - slope[rows]) / (1 + turn // 2)  # shorter steps end a hunt around a jump
-        step = (limit - here) * gain
-        radius[rows], error[rows] = np.maximum(here + step, here / 4), spread / (1 - slope[rows])
-        again = (np.abs(step) > 4 * error[rows] + 0.02) & ~(at.is_open & (step > 0))
-        if turn == _REFINEMENTS - 1:  # with few counts the threshold jumps, and the end is no surer than that
-            error[rows] = np.where(again, np.hypot(error[rows], step), error[rows])
-        rows = rows[again]
-
-    radius = np.maximum(radius, 1e-2)
-    around = np.concatenate([radius, np.maximum(radius - error, radius / 4), radius + error])
-    found = find_ends(rivals, np.tile(targets, 3), np.tile(sides, 3), around)
-    _, near, far = found.value.reshape(3, count)
-    with np.errstate(invalid="ignore"):
-        spread = np.where(near == far, 0.0, np.abs(far - near) / 2)
-    ends = Ends(*(field[:count] for field in found))  # type: ignore[arg-type]
-    return Construction(ends, spread, np.where(error > 0, radius**2, np.nan), unsettled)
+    The likelihood of the path itself is known. What refitting the rest gains on it changes slowly, and is
+    interpolated, alike for the data and the simulations, so that ties stay ties.
+    """
+    gains = rises + 2 * log_likelihoods[:, [0, -1]]
+    gains = np.where(np.isfinite(gains), gains, gains[:, ::-1])
+    return gains[:, :1] + _STEPS * (gains[:, 1:] - gains[:, :1]) - 2 * log_likelihoods
 
 
-def _threshold(rises: Floats, level: float) -> Estimate:
-    return quantile(np.sqrt(rises + TIE), level)
+def _stratified_share(
+    hits: Bools, weights: Floats, counts: Floats, means: Floats, resampled: Floats
+) -> Floats:
+    """(resamples, steps): the weighted share of `hits`, given that `counts` is Poisson with these `means`.
 
-
-def _last_crossing(radii: Floats, limits: Floats) -> tuple[float, float]:
-    """The outermost radius at which the threshold falls below the radius, and the threshold's slope there."""
-    accepted = np.flatnonzero(limits >= radii)
-    if not len(accepted):
-        return float(limits[0]), 0.0
-    last = accepted[-1]
-    if last == len(radii) - 1:
-        return float(limits[-1]), 0.0
-    slope = (limits[last + 1] - limits[last]) / max(radii[last + 1] - radii[last], 1e-6)
-    crossing = radii[last] + (limits[last] - radii[last]) / (1 - slope)
-    return float(crossing), float(np.clip(slope, -1.0, 0.6))
+    Each count gets its exact probability, not its frequency, which takes out most of the noise of few counts.
+    """
+    width = max(int(math.sqrt(means.mean()) / 4), 1)
+    strata = counts // width
+    present = np.unique(strata)
+    probabilities = np.diff(
+        pdtr((present[:-1, None] + 1) * width - 1, means), axis=0, prepend=0.0, append=1.0
+    )
+    share = np.zeros((len(resampled), len(means)))
+    for stratum, probability in zip(present, probabilities, strict=True):
+        rows = strata == stratum
+        total = resampled[:, rows] @ weights[rows]
+        share += probability * (resampled[:, rows] @ (weights[rows] * hits[rows])) / (total + 1e-300)
+    return share

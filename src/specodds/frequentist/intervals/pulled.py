@@ -1,13 +1,16 @@
-"""Fits in which a flux or an equivalent width is held, by a spring that pulls it to a value."""
+"""Fits in which a flux or an equivalent width is held: by a norm that follows from it, or by a spring."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from specodds.arrays import Floats, Ints
+from specodds.engine.best_fit import columns_with
 from specodds.engine.derived import Quantity
+from specodds.engine.optimiser import holding
 from specodds.engine.problem import Curvature, Problem
 from specodds.engine.refit import Refits, Refitter
+from specodds.models.layout import Layout
 
 _SLACK = 0.05  # of the statistic, left in the spring; what is not corrected for goes as its square
 _TIGHTENINGS = 4
@@ -21,6 +24,25 @@ def value_and_gradient(quantity: Quantity, x: Floats, steps: Floats, upper: Floa
     with np.errstate(all="ignore"):
         values = quantity.of(points.reshape(-1, size)).reshape(count, size + 1)
         return values[:, 0], (values[:, 1:] - values[:, :1]) / signed
+
+
+def tangent_quantity(quantity: Quantity, point: Floats, steps: Floats, layout: Layout) -> Quantity:
+    """A quantity with the same value and slopes at `point`, which takes no spectrum to work out.
+
+    Like a flux or an equivalent width, it is a ratio of sums of norms, times an exponential of the rest.
+    """
+    (value,), (slopes,) = value_and_gradient(quantity, point[None], steps, layout.bounds[1])
+    relative = slopes / value if value else np.zeros(len(point))
+    is_amplitude = np.isin(np.arange(len(point)), columns_with(layout, "norm", "linear"))
+    divides = is_amplitude & (relative * point < 0)
+    above, below, exponent = slopes * (is_amplitude & ~divides), -relative * divides, relative * ~is_amplitude
+    constant = value - point @ above
+
+    def of(x: Floats) -> Floats:
+        shift = x - point
+        return (constant + x @ above) / (1 + shift @ below) * np.exp(shift @ exponent)
+
+    return replace(quantity, of=of)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +90,7 @@ def fit_holding(
         _Pulled(problem.layout, problem.segments, quantity, steps)
         for problem in (refitter.problem, refitter.reduced)
     )
-    pulled = Refitter(full, reduced, refitter.box)
+    pulled = replace(refitter, problem=full, reduced=reduced)
     x = np.column_stack([start, goals, widths])
     (value, strain), failed, slack = np.zeros((2, len(x))), np.zeros(len(x), bool), np.arange(len(x))
     for _ in range(_TIGHTENINGS):
@@ -86,3 +108,68 @@ def fit_holding(
         value[slack] = refitter.problem.value(x[slack, :-2], observations, rows[slack])
         reached[slack] = quantity.of(x[slack, :-2])
     return Refits(x[:, :-2], value, failed, failed), reached
+
+
+@dataclass(frozen=True, eq=False)
+class _Substituted(Problem):
+    """A quantity that is proportional to a `norm` takes that norm's place in x."""
+
+    quantity: Quantity
+    steps: Floats
+    norm: int
+
+    def natural(self, x: Floats) -> Floats:
+        """x with the norm in its place again."""
+        point = self._with_norm(x, 1.0)
+        with np.errstate(all="ignore"):
+            return self._with_norm(x, x[:, self.norm] / self.quantity.of(point)) if len(x) else x
+
+    def value(self, x: Floats, observations: Floats | None = None, rows: Ints | None = None) -> Floats:
+        return super().value(self.natural(x), observations, rows)
+
+    def curvature(self, x: Floats, observations: Floats | None = None, rows: Ints | None = None) -> Curvature:
+        per_norm, slope = value_and_gradient(
+            self.quantity, self._with_norm(x, 1.0), self.steps, self.layout.bounds[1]
+        )
+        jacobian = np.tile(np.eye(x.shape[1]), (len(x), 1, 1))
+        with np.errstate(all="ignore"):
+            norms = x[:, self.norm] / per_norm
+            value, gradient, fisher, totals = super().curvature(self._with_norm(x, norms), observations, rows)
+            jacobian[:, self.norm] = -(norms / per_norm)[:, None] * slope
+            jacobian[:, self.norm, self.norm] = 0.0  # it is held
+            return Curvature(
+                value, (gradient[:, None] @ jacobian)[:, 0], jacobian.mT @ fisher @ jacobian, totals
+            )
+
+    def _with_norm(self, x: Floats, norms: Floats | float) -> Floats:
+        changed = x.copy()
+        changed[:, self.norm] = norms
+        return changed
+
+
+def fit_substituting(
+    refitter: Refitter,
+    quantity: Quantity,
+    steps: Floats,
+    norm: int,
+    fallback: Floats,
+    goals: Floats,
+    start: Floats,
+    observations: Floats,
+    rows: Ints,
+    bounds: Floats,
+    tolerance: float,
+) -> tuple[Refits, Floats]:
+    """Like `fit_holding`, but exact and far quicker, for a quantity in proportion to a norm of one sign."""
+    full, reduced = (
+        _Substituted(problem.layout, problem.segments, quantity, steps, norm)
+        for problem in (refitter.problem, refitter.reduced)
+    )
+    x, reached = start.copy(), np.clip(goals, *bounds[:, :, norm])
+    fallbacks = np.tile(fallback, (len(x), 1))
+    x[:, norm] = fallbacks[:, norm] = reached
+    held = holding(full.layout, x, [norm], bounds)
+    found = replace(refitter, problem=full, reduced=reduced)(
+        x, observations, rows, held, tolerance, fallbacks
+    )
+    return found._replace(x=full.natural(found.x)), reached

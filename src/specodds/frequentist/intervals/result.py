@@ -9,9 +9,11 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.engine.confidence import delta_statistic, probability_to_sigma
+from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import single_threaded_blas
 from specodds.engine.result import Result
 from specodds.exceptions import InputError
+from specodds.frequentist.goodness import Goodness
 from specodds.frequentist.intervals.rivals import Rivals
 from specodds.models.layout import Link
 
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
     from specodds.frequentist.fitting import Fit
 
 EndKind = Literal["closed", "limit", "infinite"]
-MAY_BE_ABSENT = "belongs to a feature that may be absent"
-RIVALLED = "has another minimum nearly as low"
 _ENDS = ("{}", "{}_kind", "{}_error", "{}_delta_statistic")
 
 
@@ -45,6 +45,10 @@ class Interval:
     objection: str = ""
     """What speaks against Δstatistic = n² here; empty where the surface is well behaved."""
     converged: bool = True
+    covers: bool = True
+    """Whether the conditions of the method hold here."""
+    simulations: int = 0
+    """The spectra behind each end."""
 
     @property
     def one_sided(self) -> bool:
@@ -53,8 +57,7 @@ class Interval:
     @property
     def reliable(self) -> bool:
         """Whether the method can be expected to cover at its level here."""
-        holds = self.method == "neyman" or (not self.objection and self.method != "uncertainty")
-        return holds and self.converged and self.objection != MAY_BE_ABSENT
+        return self.covers and self.converged
 
     def through(self, link: Link, unit: str) -> "Interval":
         """The interval of a parameter that is tied to this one."""
@@ -69,7 +72,9 @@ class Interval:
         return replace(self, **changes)
 
     def fields(self) -> dict[str, Any]:
-        return asdict(self) | {"one_sided": self.one_sided, "reliable": self.reliable}
+        entries = asdict(self) | {"one_sided": self.one_sided, "reliable": self.reliable}
+        del entries["covers"]
+        return entries
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,10 +94,28 @@ class Intervals(Result):
     """For the method `all`: by method, then by name."""
     improvement: float
     """How far the statistic fell below that of the fit that was given."""
-    simulations: int
-    seed: int | None
-    notes: tuple[str, ...]
+    remarks: tuple[str, ...]
+    """What was done, and why. None is a warning."""
+    _own_doubts: tuple[Doubt, ...]
     _rivals: Rivals
+
+    def _doubts(self) -> list[Doubt]:
+        return [*self.fit.misfit(), *self._own_doubts, *self.fit.weaknesses]
+
+    @property
+    def simulations(self) -> int:
+        """The most that any interval took."""
+        return max(interval.simulations for interval in self.intervals.values())
+
+    @property
+    def seed(self) -> int | None:
+        """None if nothing was simulated, for an interval or for the goodness of fit."""
+        goodness = None if self.simulations else self.fit.goodness_or_reason
+        return goodness.seed if isinstance(goodness, Goodness) else self.fit.seed
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.remarks, *(doubt.text for doubt in self._own_doubts), *self.fit.notes)
 
     @property
     def sigma(self) -> float:

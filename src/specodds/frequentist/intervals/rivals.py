@@ -7,12 +7,14 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.engine.best_fit import columns_with, spread_points, without_feature
+from specodds.engine.optimiser import holding, minimise
 from specodds.engine.sharp_features import sharp_features
-from specodds.frequentist.intervals.surface import Surface
+from specodds.frequentist.intervals.surface import Surface, component_of
 
-_PLACES, _SHARP_PLACES = 200, 20
+_PLACES, _FEWEST_PLACES, _SHARP_PLACES = 200, 30, 20
 _ROUGH = 0.05  # of the statistic, in the scan; only its dips are fitted exactly
 _HOPELESS = 60.0  # a minimum this far above the best matters at no level
+_SCAN_ROUNDS, _SCAN_STEPS = 6, 7
 _RIVAL_STARTS, _SCATTERED_STARTS, _SEARCHED_STARTS = 3, 3, 2
 
 
@@ -34,20 +36,18 @@ class Rivals:
             near = max(3 * surface.scale[index], 0.1 * abs(place))
             if layout.free[index].chosen and abs(surface.x[index] - place) < near:
                 continue
-            places, stretch = _places(surface, index), layout.free[index].stretch
+            places, stretch = _places(surface, index, _needed(surface, index)), layout.free[index].stretch
             bare = without_feature(layout, surface.x, index)
             sharp = sharp_features(surface.problem, bare, surface.problem.observed, places / stretch)
             places = np.unique(np.r_[places, sharp.peaks(_SHARP_PLACES)[0] * stretch])
-            held, starts = np.full(len(places), index), np.tile(surface.x, (1, len(places), 1))
-            scan = surface.fit(surface.exact, held, places, starts, tolerance=_ROUGH)
-            rise = scan.value - surface.minimum
+            x, rise = _scan(surface, index, places)
             padded = np.r_[np.inf, rise, np.inf]
             dips = (rise <= padded[:-2]) & (rise <= padded[2:]) & (rise < _HOPELESS)
             dips &= np.abs(places - surface.x[index]) > 1.5 * np.gradient(places)
             if dips.any():
-                polished = surface.profile(held[dips], places[dips], scan.x[None, dips])
+                polished = surface.profile(np.full(dips.sum(), index), places[dips], x[None, dips])
                 found += [(value, index, x) for value, x in zip(polished.value, polished.x, strict=True)]
-        found.sort(key=lambda rival: rival[0])
+        found = sorted((rival for rival in found if rival[0] < _HOPELESS), key=lambda rival: rival[0])
         x = np.array([rival[2] for rival in found]).reshape(-1, len(surface.x))
         return cls(surface, x, np.array([rival[0] for rival in found]), tuple(rival[1] for rival in found))
 
@@ -62,15 +62,17 @@ class Rivals:
         low, high = surface.problem.layout.bounds
         scattered = first + shifts[:, None]
         scattered = np.where((scattered < low) | (scattered > high), first - shifts[:, None], scattered)
-        rivals = np.repeat(self.x[:_RIVAL_STARTS, None], len(first), axis=1)
-        return np.concatenate([first[None], scattered, rivals])
+        # `first` may lie in a rival's valley, which the best fit's own undercuts further out.
+        minima = np.vstack([surface.x, self.x[:_RIVAL_STARTS]]) if len(self.x) else self.x
+        return np.concatenate([first[None], scattered, np.repeat(minima[:, None], len(first), axis=1)])
 
     def simulated_starts(self, truth: Floats, observations: Floats) -> Floats:
         """(tries, rows, free): the truth, and each rivalled location at a bump in the spectrum."""
         first = np.tile(truth, (len(observations), 1))
         starts = [first]
-        for width in columns_with(self.surface.problem.layout, "width"):
-            if truth[width] < 0.5 * self.surface.scale[width]:
+        layout = self.surface.problem.layout
+        for width in columns_with(layout, "width"):
+            if not layout.free[width].spec.squared and truth[width] < 0.5 * self.surface.scale[width]:
                 starts.append(first.copy())
                 starts[-1][:, width] = 0.5 * self.surface.scale[width]
         counts = observations[:, 0]
@@ -99,7 +101,33 @@ class Rivals:
         return bumps
 
 
-def _places(surface: Surface, index: int) -> Floats:
+def _scan(surface: Surface, index: int, places: Floats) -> tuple[Floats, Floats]:
+    """Rough fits with a location held at `places`, and their rises. Hopeless ones are given up early."""
+    x, rise = np.tile(surface.x, (len(places), 1)), np.full(len(places), np.inf)
+    x[:, index], rows = places, np.arange(len(places))
+    bounds = holding(surface.problem.layout, x, [index])
+    for left in reversed(range(_SCAN_ROUNDS)):
+        found = minimise(
+            surface.problem, x[rows], bounds=bounds[:, rows], tolerance=_ROUGH, steps=_SCAN_STEPS
+        )
+        before, x[rows], rise[rows] = rise[rows], found.x, found.value - surface.minimum
+        with np.errstate(invalid="ignore"):
+            at_this_pace = rise[rows] - left * (before - rise[rows])
+        if not len(rows := rows[~found.converged & (at_this_pace < _HOPELESS)]):
+            break
+    return x, rise
+
+
+def _needed(surface: Surface, index: int) -> int:
+    """How many places resolve a feature of the best fit's width. Narrower bumps are looked for apart."""
+    layout = surface.problem.layout
+    owner = component_of(layout.names[index])
+    widths = [surface.x[i] for i in columns_with(layout, "width") if component_of(layout.names[i]) == owner]
+    step = max(widths, default=0.0) / 3
+    return int(np.clip(np.ptp(layout.typical[:, index]) / step, _FEWEST_PLACES, _PLACES)) if step else _PLACES
+
+
+def _places(surface: Surface, index: int, count: int = _PLACES) -> Floats:
     """Evenly in √E, as a CCD's resolution goes."""
     low, high = surface.problem.layout.typical[:, index]
-    return np.linspace(low, high, _PLACES) if low < 0 else np.linspace(low**0.5, high**0.5, _PLACES) ** 2
+    return np.linspace(low, high, count) if low < 0 else np.linspace(low**0.5, high**0.5, count) ** 2

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,24 @@ from specodds.engine.optimiser import QUICK, row_bounds
 from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
 from specodds.engine.refit import Refitter
+from specodds.frequentist.intervals.brisk import BriskRefitter
 from specodds.frequentist.intervals.covariance import observed_covariance
-from specodds.frequentist.intervals.pulled import fit_holding, value_and_gradient
-from specodds.frequentist.lower_minimum import raise_if_lower
+from specodds.frequentist.intervals.noise import Noise
+from specodds.frequentist.intervals.pulled import (
+    fit_holding,
+    fit_substituting,
+    tangent_quantity,
+    value_and_gradient,
+)
+from specodds.frequentist.lower_minimum import REAL_FALL, raise_if_lower
 
 _TOLERANCE = 1e-5  # on the statistic of the real data
 _CORRELATION = 0.3  # below which another parameter makes under 5% of an interval's width
 _STEP = 1e-3  # of a parameter's σ with the others held, for differences
+
+
+def component_of(parameter: str) -> str:
+    return parameter.rpartition(".")[0]
 
 
 class Held(NamedTuple):
@@ -53,6 +65,30 @@ class Surface:
     def bounds(self) -> Floats:
         """(2, targets). Those of a quantity are not known until a fit meets them."""
         return np.hstack([self.problem.layout.bounds, np.tile([[-np.inf], [np.inf]], len(self.quantities))])
+
+    @cached_property
+    def vanishes_with(self) -> Ints:
+        """For each quantity, the norm that it is proportional to, if that has a bound of 0; else −1."""
+        size, layout = len(self.x), self.problem.layout
+        owners = np.full(len(self.names), -1)
+        for norm in columns_with(layout, "norm"):
+            if self.quantities and 0 in layout.bounds[:, norm]:
+                x = np.tile(self.x, (3, 1))
+                x[:, norm] = np.arange(3) * self.scale[norm] * (1 if layout.bounds[1, norm] else -1)
+                without, single, double = self.targets_at(x)[:, size:]
+                proportional = (without == 0) & np.isclose(double, 2 * single, rtol=1e-9, atol=0)
+                owners[size:][proportional & (single * x[1, norm] > 0)] = norm
+        return owners
+
+    @cached_property
+    def noise(self) -> Noise:
+        return Noise.of(self.problem, self.x)
+
+    def tangent(self, target: int, x: Floats) -> Quantity | None:
+        """A quick stand-in for a quantity near x; None for a parameter."""
+        if target < len(x):
+            return None
+        return tangent_quantity(self.quantities[target - len(x)], x, self._steps, self.problem.layout)
 
     @cached_property
     def expected_covariance(self) -> Floats:
@@ -97,12 +133,22 @@ class Surface:
         return Refitter(self.problem, self.problem, np.zeros((2, 0)))
 
     @cached_property
-    def quick(self) -> Refitter:
+    def patient(self) -> Refitter:
+        """For the real data, where many fits repay a reduced basis."""
         return Refitter.around(self.problem, self.x)
+
+    @cached_property
+    def quick(self) -> Refitter:
+        """For simulated spectra, and to choose among starts."""
+        return BriskRefitter(self.problem, self.patient.reduced, self.patient.box)
 
     def profile(self, targets: Ints, goals: Floats, starts: Floats) -> Held:
         """`fit` for the real data, with the values above the minimum. Raises LowerMinimum if it meets one."""
-        held = self.fit(self.exact, targets, goals, starts, tolerance=_TOLERANCE)
+        if len(starts) > 1:  # only the lowest is worth a patient descent
+            starts = self.fit(self.quick, targets, goals, starts).x[None]
+        held = self.fit(
+            self.patient if self.is_rugged else self.exact, targets, goals, starts, tolerance=_TOLERANCE
+        )
         return self._above_minimum(held)
 
     def section(self, targets: Ints, goals: Floats) -> Held:
@@ -120,13 +166,15 @@ class Surface:
         observations: Floats | None = None,
         tolerance: float = QUICK,
         bounds: Floats | None = None,
+        stand_in: Quantity | None = None,
     ) -> Held:
         """Each row's lowest fit from (tries, rows, free) `starts` with its target held; −1 holds none.
 
-        `bounds`, (2, rows, free), can hold further parameters.
+        `bounds`, (2, rows, free), can hold further parameters. `stand_in` is held in place of a quantity.
         """
         tries, count, size = starts.shape
         rows = np.zeros(tries * count, np.int64) if observations is None else np.tile(np.arange(count), tries)
+        is_real = observations is None
         observations = self.problem.observed if observations is None else observations
         targets, goals = np.tile(targets, tries), np.tile(goals, tries)
         x, value, failed = starts.reshape(-1, size).copy(), np.empty(len(rows)), np.zeros(len(rows), bool)
@@ -140,25 +188,36 @@ class Surface:
                 x[plain], observations, rows[plain], bounds[:, plain], tolerance, fallback
             )
         for target in np.unique(targets[targets >= size]):
-            own, quantity = np.flatnonzero(targets == target), self.quantities[target - size]
-            widths = 0.1 * np.maximum(np.abs(goals[own] - self.best[target]), 0.1 * self.scale[target])
-            (x[own], value[own], _, failed[own]), reached[own] = fit_holding(
-                refitter,
-                quantity,
-                self._steps,
-                goals[own],
-                widths,
-                x[own],
-                observations,
-                rows[own],
-                bounds[:, own],
-                tolerance,
-            )
+            own, quantity = np.flatnonzero(targets == target), stand_in or self.quantities[target - size]
+            batch = x[own], observations, rows[own], bounds[:, own], tolerance
+            if (norm := int(self.vanishes_with[target])) >= 0 and np.isinf(self.bounds[:, norm]).any():
+                found = fit_substituting(refitter, quantity, self._steps, norm, self.x, goals[own], *batch)
+            else:
+                widths = 0.1 * np.maximum(np.abs(goals[own] - self.best[target]), 0.1 * self.scale[target])
+                found = fit_holding(refitter, quantity, self._steps, goals[own], widths, *batch)
+            (x[own], value[own], _, failed[own]), reached[own] = found
+        if is_real:
+            value[self._has_swapped_lines(x) & (value > self.minimum - REAL_FALL)] = np.inf
         # A fit that misses its goal loses to one that reaches it.
         missed = (reached != goals).reshape(tries, count)
         ranks = np.where(missed & ~missed.all(axis=0), np.inf, value.reshape(tries, count))
         lowest = np.argmin(ranks, axis=0) * count + np.arange(count)
         return Held(x[lowest], value[lowest], reached[lowest], failed[lowest])
+
+    def _has_swapped_lines(self, x: Floats) -> Bools:
+        """Whether a weaker line has moved to a stronger one's place and outgrown it.
+
+        That only trades their names, and would leave the strongest line without a flux or an energy.
+        """
+        layout, swapped = self.problem.layout, np.zeros(len(x), bool)
+        norms = {component_of(layout.names[i]): i for i in columns_with(layout, "norm")}
+        places = {component_of(layout.names[i]): i for i in columns_with(layout, "location")}
+        for strong, weak in permutations(norms.keys() & places.keys(), 2):
+            home, own = self.x[places[strong]], self.x[places[weak]]
+            if abs(self.x[norms[weak]]) < abs(self.x[norms[strong]]):
+                has_moved = np.abs(x[:, places[weak]] - home) < abs(own - home) / 2
+                swapped |= has_moved & (np.abs(x[:, norms[weak]]) > np.abs(x[:, norms[strong]]))
+        return swapped
 
     def _above_minimum(self, held: Held) -> Held:
         rise = held.value - self.minimum

@@ -3,7 +3,6 @@
 from functools import partial
 
 from specodds.frequentist.intervals.result import Intervals
-from specodds.report.fit import misfit
 from specodds.report.pages.contents import Contents, Panel
 from specodds.report.pages.fit import spectrum_panel
 from specodds.report.plots.intervals import draw_profiles, drawn_names
@@ -21,4 +20,4 @@ def contents(result: Intervals) -> Contents:
         0.7 + 2.2 * -(-count // 2),
     )
     panels = [spectrum_panel(result.fit), profiles]
-    return Contents("Confidence intervals", panels, result.fit.analysis, misfit(result.fit))
+    return Contents("Confidence intervals", panels, result.fit.analysis)
