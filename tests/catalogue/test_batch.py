@@ -27,6 +27,12 @@ def test_a_row_is_the_sources_own_analysis(survey):
     row, data = result.rows[1], so.load("spectra/s1.pi").select(0.5, 8)
     alone = so.find_lines(data, "tbabs(nH=fixed(0.4))*powerlaw", **options, seed=row["seed"]).candidates[0]
     assert (row["energy"], row["p_global"], row["nH"]) == (alone.energy, alone.p_global, 0.4)
+    found = so.find_lines(
+        so.load("spectra/s2.pi").select(0.5, 8), "tbabs(nH=fixed(0.1))*powerlaw", **options, seed=1
+    ).to_dict()["candidates"][0]["intervals"]
+    for column in ("norm", "flux") if "norm" in found else ("norm",):
+        interval = found.get(column) or found["flux"]
+        assert result.rows[2][f"{column}_upper"] == pytest.approx(interval["upper"], rel=1e-3)
     tested = [row for row in result.rows if row["status"] == "ok"]
     expected = false_discovery_control([row["p_global"] for row in tested])
     assert [row["q_value"] for row in tested] == pytest.approx(expected)
@@ -122,8 +128,9 @@ def test_a_row_has_its_results_doubts_and_a_rejected_fit_is_no_discovery(survey,
     alone = cli.json(*words, "--seed", row["seed"])
     assert row["doubts"].split() == [doubt["code"] for doubt in alone["doubts"]]
     assert row["message"] == " ".join(doubt["text"] for doubt in alone["doubts"])
-    assert row["trusted"] == alone["trusted"]
-    assert command[0] in ("lines", "evidence") or row["goodness_p_value"] < 0.01
+    assert (row["trusted"], alone["trusted"], row["status"]) == (False, False, "doubtful")
+    assert not whole["discoveries"] and whole["doubts"][0]["code"] == "untrusted_rows"
+    assert command[0] == "lines" or row["goodness_p_value"] < 0.01
 
 
 def test_no_monte_carlo_error_passes_for_an_error_bar(survey):

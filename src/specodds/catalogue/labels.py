@@ -4,6 +4,7 @@ sources, it moves from the name into columns of its own, lest the table widen wi
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 _NUMBER = r"[\d.]+(?:e[-+]\d+)?"
@@ -56,9 +57,13 @@ def _quantities(names: Sequence[str]) -> dict[str, list[_Quantity]]:
 
 
 def _move(row: dict[str, Any], units: dict[str, str], quantity: _Quantity, name: str, *, keep: bool) -> None:
+    later = list(dropwhile(lambda column: column not in quantity.columns.values(), row))
     for qualifier, old in quantity.columns.items():
         row[name + qualifier] = row[old] if keep else row.pop(old)
     units[name] = units.get(quantity.columns.get("", ""), "")
     for part, text in quantity.label:
         row[f"{name}_{part}"] = text if part == "component" else float(text)
         units[f"{name}_{part}"] = _LABEL_UNITS.get(part, "")
+    for column in later:  # so that the new columns stand where the old ones did
+        if column in row:
+            row[column] = row.pop(column)

@@ -1,10 +1,8 @@
 """One row for any result, under the names that its JSON has."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from specodds.bayes.posterior import Posterior
 from specodds.engine.result import Result, plain_data
 from specodds.exceptions import InputError
 from specodds.frequentist.fitting import Fit
@@ -34,7 +32,7 @@ class Row(NamedTuple):
     provenance: dict[str, Any]
 
 
-def row_of(result: object, seed: int) -> Row:
+def row_of(result: object) -> Row:
     if isinstance(result, Mapping):
         cells = plain_data({str(key): value for key, value in result.items()})
         if all(isinstance(value, str | int | float | None) for value in cells.values()):
@@ -42,8 +40,6 @@ def row_of(result: object, seed: int) -> Row:
             return Row(cells | {"status": "ok", "message": ""}, {}, {})
     if not isinstance(result, Result):
         raise InputError("The analysis must return a result of specodds, or a dict of numbers and texts.")
-    if isinstance(result, Fit) and result.seed is None:
-        result = replace(result, seed=seed)  # for its goodness, where that is simulated
     found, cells, units = result.to_dict(), dict[str, Any](), dict[str, str]()
     if "candidates" in found:
         cells, units = _line(found), dict(_LINE_UNITS)
@@ -76,13 +72,11 @@ def _scalars(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _goodness(result: Result) -> dict[str, Any]:
-    """Nobody looks at every source's residuals, so an analysis that takes its model as true tests it."""
+    """Of the fit by which the result's model is tested."""
     fit = result if isinstance(result, Fit) else getattr(result, "fit", None) or getattr(result, "alt", None)
-    if isinstance(result, Posterior):
-        fit = Fit.of(result.analysis, result.density.best)
     if not isinstance(fit, Fit):
         return {}
-    goodness = (fit if fit is result else replace(fit, workers=1)).goodness_or_reason
+    goodness = fit.goodness_or_reason
     if isinstance(goodness, str):
         return {}
     return {"goodness_p_value": goodness.p_value, "goodness_p_value_error": goodness.p_value_error}

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from specodds.catalogue.journal import journal_paths
 from specodds.catalogue.result import Batch
 from specodds.exceptions import InputError
 from specodds.files import atomic_write, check_writable
+from specodds.quiet import without_warnings
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -54,7 +54,7 @@ def _write_fits(result: Batch, path: Path) -> None:
         if table[name].dtype.kind == "U":
             table[name] = [_ascii(text) for text in _texts(table[name])]
         table.rename_column(name, _ascii(name)[:68])
-    with warnings.catch_warnings(action="ignore"):  # about dots in names, which the standard allows
+    with without_warnings():  # about dots in names, which the standard allows
         table.write(path, format="fits")
 
 

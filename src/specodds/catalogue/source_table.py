@@ -4,7 +4,6 @@ import csv
 import io
 import math
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -27,6 +26,7 @@ from specodds.data.table_text import (
 )
 from specodds.exceptions import InputError
 from specodds.files import StrPath
+from specodds.quiet import without_warnings
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -146,7 +146,7 @@ def _of_fits(file: InputFile, contents: memoryview) -> SourceTable | None:
         return None
     limits.check_size(file.path, tables[place].rows, limits.MAX_SOURCES, "rows")
     try:
-        with warnings.catch_warnings(action="ignore"), fits.open(io.BytesIO(contents)) as units:
+        with without_warnings(), fits.open(io.BytesIO(contents)) as units:
             table = Table.read([unit for unit in units if isinstance(unit, fits.BinTableHDU)][place])
     except Exception as error:  # Astropy raises many kinds
         raise damaged(file.path, "its table cannot be read") from error
@@ -158,7 +158,7 @@ def _of_ecsv(file: InputFile, lines: list[str]) -> SourceTable | None:
     from astropy.io.ascii import Ecsv, get_reader
 
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with without_warnings():
             table = get_reader(Ecsv, fill_values=[("", "0")]).read(lines)
     except Exception as error:  # Astropy and its YAML parser raise many kinds
         raise damaged(file.path, f"it is not valid ECSV ({' '.join(str(error).split())[:200]})") from error

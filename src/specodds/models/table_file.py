@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from specodds.arrays import Floats, Ints
 from specodds.exceptions import InputError
 from specodds.files import note_input
 from specodds.models.shape import SourceFile, Spec
+from specodds.quiet import without_warnings
 
 _EDGE_SLACK = 0.02  # of a bin: files round the edges that should meet
 
@@ -51,7 +51,7 @@ def read_table(file: str) -> Table:
             source = SourceFile(file, hashlib.file_digest(stream, "sha256").hexdigest())
             stream.seek(0)
             try:
-                with warnings.catch_warnings(action="ignore"), fits.open(stream) as blocks:
+                with without_warnings(), fits.open(stream) as blocks:
                     return _table(source, blocks)
             except _DefectError as defect:
                 cause = str(defect)
