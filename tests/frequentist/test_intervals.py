@@ -121,6 +121,23 @@ def test_line_that_has_left_its_given_energy_is_judged_like_one_that_was_searche
     assert (interval.objection, interval.reliable) == ("has another minimum nearly as low", False)
 
 
+def test_bump_that_noise_nearby_would_give_does_not_exclude_a_flux_of_zero():
+    known = "powerlaw + gaussian(LineE=fixed(4), Sigma=fixed(0))"
+    data = on_ccd(np.round(expected(known, (1.8, 1e-2, 1.3e-5)))).select(2, 7)
+    fixed, free = (
+        errors(fit(data, model), "gaussian.norm", level=0.9, seed=1, sims=400)["gaussian.norm"]
+        for model in (known, known.replace("fixed(4)", "free(4, 3.6, 4.4)"))
+    )
+    assert (fixed.lower > 0, free.lower, free.reliable) == (True, 0, True)
+
+
+def test_energy_of_a_line_of_no_width_is_covered():
+    model = "powerlaw + gaussian(LineE=6.4, Sigma=fixed(0))"
+    spectra = np.random.default_rng(1).poisson(expected(model, (1.8, 3e-3, 6.43, 1e-4)), (100, 128))
+    found = [errors(fit(on_ccd(y).select(2, 9), model), "LineE", level=0.9, seed=1)["LineE"] for y in spectra]
+    assert 82 <= sum(i.reliable and i.lower <= 6.43 <= i.upper for i in found) <= 97
+
+
 def test_level_beyond_the_default_simulations_says_how_to_reach_it():
     counts = np.zeros(40)
     counts[[0, 1, 3, 4, 9, 20]] = 1

@@ -71,10 +71,9 @@ def behaviours(rivals: Rivals, ends: Ends, radius: float) -> list[Behaviour]:
 
     owners = [component_of(surface.names[i]) if i >= 0 else "" for i in surface.vanishes_with]
     owners[:size] = map(component_of, surface.names[:size])
-    faint, shaping = (
-        _faint_components(surface, near_bound),
-        columns_with(surface.problem.layout, "location", "width"),
-    )
+    faint = _faint_components(surface, near_bound)
+    shaping = columns_with(surface.problem.layout, "location", "width")
+    undefined = [index in shaping and owner in faint for index, owner in enumerate(owners)]
     adrift = faint & {owners[index] for index in shaping}
     rivalled = {
         owners[index]
@@ -82,9 +81,7 @@ def behaviours(rivals: Rivals, ends: Ends, radius: float) -> list[Behaviour]:
         if rise < 4 * radius**2 + _RIVAL_MARGIN
     }
     causes = {
-        "belongs to a feature that may be absent": [
-            i in shaping and o in faint for i, o in enumerate(owners)
-        ],
+        "belongs to a feature that may be absent": undefined,
         "has another minimum nearly as low": [owner in rivalled for owner in owners],
         "is on its bound": (surface.best == surface.bounds).any(axis=0),
         "is not constrained on both sides": np.isinf(widths).any(axis=1),
@@ -108,7 +105,7 @@ def behaviours(rivals: Rivals, ends: Ends, radius: float) -> list[Behaviour]:
 
     def regime(index: int) -> Regime:
         conditions = {
-            Regime.UNDEFINED: index in shaping and owners[index] in faint,
+            Regime.UNDEFINED: undefined[index],
             Regime.RIVALLED: owners[index] in rivalled,
             Regime.IRREGULAR: (few[index] and objection(index)) or owners[index] in adrift,
             Regime.BENT: bent[index],

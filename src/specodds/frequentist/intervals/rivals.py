@@ -10,11 +10,14 @@ from specodds.engine.best_fit import columns_with, spread_points, without_featur
 from specodds.engine.optimiser import holding, minimise
 from specodds.engine.sharp_features import sharp_features
 from specodds.frequentist.intervals.surface import Surface, component_of
+from specodds.models.shape import Spec
 
 _PLACES, _FEWEST_PLACES, _SHARP_PLACES = 200, 30, 20
 _ROUGH = 0.05  # of the statistic, in the scan; only its dips are fitted exactly
 _HOPELESS = 60.0  # a minimum this far above the best matters at no level
 _SCAN_ROUNDS, _SCAN_STEPS = 6, 7
+_NEAR = 0.1  # of a given energy: a feature that stays so near has not been searched for
+_FAINT = 4.0  # σ, below which noise nearby can outshine a feature
 _RIVAL_STARTS, _SCATTERED_STARTS, _SEARCHED_STARTS = 3, 3, 2
 
 
@@ -33,7 +36,7 @@ class Rivals:
         layout, found = surface.problem.layout, []
         for index in columns_with(layout, "location"):
             place = layout.start[index]
-            near = max(3 * surface.scale[index], 0.1 * abs(place))
+            near = max(3 * surface.scale[index], _NEAR * abs(place))
             if layout.free[index].chosen and abs(surface.x[index] - place) < near:
                 continue
             places, stretch = _places(surface, index, _needed(surface, index)), layout.free[index].stretch
@@ -67,7 +70,7 @@ class Rivals:
         return np.concatenate([first[None], scattered, np.repeat(minima[:, None], len(first), axis=1)])
 
     def simulated_starts(self, truth: Floats, observations: Floats) -> Floats:
-        """(tries, rows, free): the truth, and each rivalled location at a bump in the spectrum."""
+        """(tries, rows, free): the truth, and each rivalled or faint feature at a bump in the spectrum."""
         first = np.tile(truth, (len(observations), 1))
         starts = [first]
         layout = self.surface.problem.layout
@@ -78,27 +81,46 @@ class Rivals:
         counts = observations[:, 0]
         variance = counts.var(axis=0)
         weights = 1 / (variance + 0.05 * variance.mean() + 1e-300)
-        for index, (places, bumps) in self._bumps.items():
+        for trials, bumps in self._bumps:
             score = (
                 (counts - counts.mean(axis=0)) @ (bumps * weights).T / np.sqrt(bumps**2 @ weights + 1e-300)
             )
             padded = np.pad(score, ((0, 0), (1, 1)), constant_values=-np.inf)
             peaks = np.where((score >= padded[:, :-2]) & (score >= padded[:, 2:]), score, -np.inf)
-            for chosen in np.argsort(-peaks, axis=1)[:, :_SEARCHED_STARTS].T:
-                starts.append(np.tile(self.surface.x, (len(first), 1)))
-                starts[-1][:, index] = places[chosen]
+            starts += [trials[chosen] for chosen in np.argsort(-peaks, axis=1)[:, :_SEARCHED_STARTS].T]
         return np.array(starts)
 
     @cached_property
-    def _bumps(self) -> dict[int, tuple[Floats, Floats]]:
-        """For each rivalled location: places across the band, and the counts that the feature adds."""
-        bumps = {}
-        for index in sorted(set(self.moved)):
-            x = np.tile(self.surface.x, (_PLACES, 1))
-            x[:, index] = _places(self.surface, index)
-            counts = np.nan_to_num(self.surface.problem.predict(x)[:, 0])
-            bumps[index] = x[:, index], counts - np.median(counts, axis=0)
-        return bumps
+    def _bumps(self) -> list[tuple[Floats, Floats]]:
+        """For each feature that noise may move: starts wherever it could go, and the counts that it adds."""
+        surface, layout, bumps = self.surface, self.surface.problem.layout, []
+        for index in columns_with(layout, "location"):
+            point = surface.x.copy()
+            strengths = [i for i in _siblings(surface, index) if _is_strength(layout.free[i].spec)]
+            faint = [i for i in strengths if abs(point[i]) < _FAINT * surface.scale[i]]
+            if index not in self.moved and not faint:
+                continue
+            for i in faint:
+                is_negative = point[i] < 0 or layout.bounds[1, i] <= 0
+                point[i] = max(abs(point[i]), surface.scale[i]) * (-1 if is_negative else 1)
+            x = np.tile(np.clip(point, *layout.bounds), (_PLACES, 1))
+            nearby = point[index] * (1 + np.linspace(-_NEAR, _NEAR, _PLACES))
+            x[:, index] = _places(surface, index) if index in self.moved else nearby
+            x = x[(x[:, index] >= layout.bounds[0, index]) & (x[:, index] <= layout.bounds[1, index])]
+            counts = np.nan_to_num(
+                surface.problem.predict(np.vstack([x, without_feature(layout, point, index)]))[:, 0]
+            )
+            bumps.append((x, counts[:-1] - (counts[-1] if strengths else np.median(counts, axis=0))))
+        return [bump for bump in bumps if len(bump[0])]
+
+
+def _siblings(surface: Surface, index: int) -> list[int]:
+    names = surface.problem.layout.names
+    return [i for i, name in enumerate(names) if component_of(name) == component_of(names[index])]
+
+
+def _is_strength(spec: Spec) -> bool:
+    return spec.vanishes_at == 0 and spec.role != "width"
 
 
 def _scan(surface: Surface, index: int, places: Floats) -> tuple[Floats, Floats]:
@@ -121,8 +143,7 @@ def _scan(surface: Surface, index: int, places: Floats) -> tuple[Floats, Floats]
 def _needed(surface: Surface, index: int) -> int:
     """How many places resolve a feature of the best fit's width. Narrower bumps are looked for apart."""
     layout = surface.problem.layout
-    owner = component_of(layout.names[index])
-    widths = [surface.x[i] for i in columns_with(layout, "width") if component_of(layout.names[i]) == owner]
+    widths = [surface.x[i] for i in _siblings(surface, index) if layout.free[i].spec.role == "width"]
     step = max(widths, default=0.0) / 3
     return int(np.clip(np.ptp(layout.typical[:, index]) / step, _FEWEST_PLACES, _PLACES)) if step else _PLACES
 

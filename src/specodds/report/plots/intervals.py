@@ -31,7 +31,7 @@ def plot_interval(ax: Axes, result: Intervals, name: str) -> None:
     highest = delta
     for end, threshold in ((lower, interval.lower_delta_statistic), (upper, interval.upper_delta_statistic)):
         if threshold is not None:
-            ax.plot(end, threshold, "o", color=VERMILION, clip_on=False, label="simulated threshold")
+            ax.plot(end, threshold, "o", color=VERMILION, clip_on=False, label="Neyman threshold")
             highest = max(highest, threshold)
     ax.set(ylim=(0, 2.2 * highest), ylabel=delta_symbol(result.fit))
     ax.margins(x=0)
