@@ -1,4 +1,8 @@
-"""Shape the default background: a trend, in blocks as fine as its counts allow and finer at sharp changes."""
+"""Shape the default background: a trend, in blocks as fine as the counts of both regions allow, and finer
+wherever either region may hold an instrumental line.
+
+The blocks follow from the data alone, so every model and every method sees the same background.
+"""
 
 import math
 from bisect import bisect_left
@@ -8,48 +12,78 @@ import numpy as np
 from specodds.arrays import Bools, Floats, Ints
 from specodds.data.binned import Binned, BinnedBackground
 from specodds.engine.compiled import kernel
+from specodds.engine.excesses import line_widths, narrow_excesses
 
 SPLIT_COUNTS = 16.0
 """A block with this many counts is halved. Fewer would bring back the bias of one level a bin."""
 CHANGE_STATISTIC = 10.0
 """A block is cut where two levels improve its statistic by this much."""
 
+_LINE_STEP, _LINE_REACH = 0.35, 1.1  # of a line's width: blocks of about σ, out to 3 σ, hold 96% of its ΔC
 _COUNTS, _TREND, _VARIANCE = range(3)
 _TILTS = np.linspace(-12.0, 12.0, 1201)  # ln of the trend's rise across the band
 _TILT_PRIOR = 6.0  # σ; it keeps a handful of counts from making a steep trend
 
 
-def background_trend(binned: Binned, background: BinnedBackground) -> Floats:
-    """The acceptance times the power law in energy that best fits the background region.
+def partition(binned: Binned, background: BinnedBackground, lines: Ints) -> tuple[Ints, Floats]:
+    """The blocks' edges, and the trend inside them. `lines` are further bins that may hold a line."""
+    lo, hi, widths = binned.bin_lo, binned.bin_hi, line_widths(binned)
+    gap = np.maximum(lo[1:] - hi[:-1], lo[:-1] - hi[1:])
+    is_edge = np.r_[True, gap > 10 * np.ptp([lo, hi]) / len(lo), True]  # no block spans an ignored range
+    smooth = np.ones(len(lo), bool)
+    found = narrow_excesses(binned, background, widths)
+    for centre, width in (*found, *zip(lines, widths[lines], strict=True)):
+        if smooth[max(centre - 1, 0) : centre + 2].any():
+            step = max(round(_LINE_STEP * width), 1)
+            steps = math.ceil(_LINE_REACH * width / step - 0.5)
+            places = np.clip(centre - step // 2 + step * np.arange(-steps, steps + 2), 0, len(lo))
+            is_edge[places], smooth[places[0] : places[-1]] = True, False
+    smooth |= smooth.mean() < 0.5  # a spectrum full of lines has no other continuum
+    trend, sums = _trend(binned, background, smooth), np.zeros((3, len(lo) + 1))
+    sums[:, 1:] = np.cumsum([background.counts, trend, _variance(background)], axis=1)
+    # A very faint background still gets a few blocks, so that it can slope.
+    split = min(SPLIT_COUNTS, max(_effective_counts(background, smooth) / 3, 4.0))
+    _cut(sums, background.errors is not None, split, is_edge)
+    _subdivide(binned, background, sums[_TREND], is_edge)
+    return np.flatnonzero(is_edge), trend
+
+
+def _effective_counts(background: BinnedBackground, used: Bools) -> float:
+    total = background.counts[used].sum()
+    return float(total**2 / _variance(background)[used].sum()) if total > 0 else 0.0
+
+
+def _trend(binned: Binned, background: BinnedBackground, used: Bools) -> Floats:
+    """The acceptance times the power law in energy that best fits the `used` bins of the background region.
 
     Flat blocks on a slope are too low at one end and too high at the other, which biases the source.
     """
-    centres, total = (binned.bin_lo + binned.bin_hi) / 2, background.counts.sum()
+    centres, counts = (binned.bin_lo + binned.bin_hi) / 2, _effective_counts(background, used)
     place = np.log(centres) if centres.min() > 0 else centres
-    if total <= 0 or np.ptp(place) == 0:
+    if counts == 0 or np.ptp(place) == 0:
         return background.acceptance
     place = (place - place.mean()) / np.ptp(place)
-    observed, counts = background.counts @ place / total, total**2 / _variance(background).sum()
+    observed = np.average(place, weights=background.counts * used)
 
     def shape(tilt: float) -> Floats:
         return background.acceptance * np.exp(tilt * place)
 
     def slope(tilt: float) -> float:
-        return counts * (np.average(place, weights=shape(tilt)) - observed) + tilt / _TILT_PRIOR**2
+        return counts * (np.average(place, weights=shape(tilt) * used) - observed) + tilt / _TILT_PRIOR**2
 
     return shape(_TILTS[bisect_left(_TILTS[:-1], 0.0, key=slope)])
 
 
-def background_edges(binned: Binned, background: BinnedBackground, trend: Floats) -> Ints:
-    sums = np.zeros((3, len(trend) + 1))
-    sums[:, 1:] = np.cumsum([background.counts, trend, _variance(background)], axis=1)
-    lo, hi = binned.bin_lo, binned.bin_hi
-    gap = np.maximum(lo[1:] - hi[:-1], lo[:-1] - hi[1:])
-    is_edge = np.r_[True, gap > 10 * np.ptp([lo, hi]) / len(lo), True]  # no block spans an ignored range
-    # A very faint background still gets a few blocks, so that it can slope.
-    split = min(SPLIT_COUNTS, max(_precision(sums, 0, len(lo)) / 3, 4.0))
-    _cut(sums, background.errors is not None, split, is_edge)
-    return np.flatnonzero(is_edge)
+def _subdivide(binned: Binned, background: BinnedBackground, running_trend: Floats, is_edge: Bools) -> None:
+    """A large source region sees the background's shape better than the background region does. Steps that
+    it can see would pass for features of the source, so blocks are divided by its counts too."""
+    edges = np.flatnonzero(is_edge)
+    on, under = np.add.reduceat([binned.counts, background.scale * background.counts], edges[:-1], axis=1)
+    seen = np.clip(under, 0, on) ** 2 / np.maximum(on, 1.0)  # the background's squared signal to noise there
+    parts = np.minimum(np.ceil(seen / SPLIT_COUNTS), 2 * np.diff(edges)).astype(np.int64)
+    for block in np.flatnonzero((parts > 1) & (np.diff(edges) > 1)):
+        shares = np.linspace(*running_trend[edges[block : block + 2]], parts[block] + 1)[1:-1]
+        is_edge[np.searchsorted(running_trend, shares)] = True
 
 
 def _variance(background: BinnedBackground) -> Floats:

@@ -10,7 +10,7 @@ from specodds.arrays import Floats
 from specodds.data.binned import Binned
 from specodds.engine.accumulate import fit_levels
 from specodds.engine.levels import NO_LEVELS, Levels, make_levels
-from specodds.engine.partition import background_edges, background_trend
+from specodds.engine.partition import partition
 from specodds.engine.per_bin import GAUSSIAN, MODEL_VARIANCE, POISSON, SIGNED_POISSON
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
 
@@ -28,6 +28,8 @@ class Statistic:
     binned: Binned
     frozen_variance: Floats | None = None
     """Primini's variance, from the previous iteration's model."""
+    line_bins: tuple[int, ...] = ()
+    """Where lines are measured, so that the background must be free to hold them too."""
 
     @classmethod
     def choose(cls, name: str | None, binned: Binned, source: str) -> "Statistic":
@@ -188,8 +190,7 @@ class Statistic:
     def _blocks(self) -> Levels:
         background = self.binned.background
         assert background is not None
-        trend = background_trend(self.binned, background)
-        edges = background_edges(self.binned, background, trend)
+        edges, trend = partition(self.binned, background, np.array(self.line_bins, dtype=np.int64))
         return make_levels(edges, trend, background.scale, background.errors, False)
 
     @cached_property
