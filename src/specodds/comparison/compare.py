@@ -13,8 +13,9 @@ from specodds.comparison.failures import failed_fit_doubts
 from specodds.comparison.formulas import FTest, f_test, likelihood_ratio_test
 from specodds.comparison.pair import Pair
 from specodds.comparison.relation import Relation
-from specodds.engine.analysis import Analysis, Data
+from specodds.engine.analysis import Analysis, Data, as_spectra
 from specodds.engine.choices import chosen_answers
+from specodds.engine.default_bins import for_test
 from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
 from specodds.engine.result import Result, recorded
@@ -171,7 +172,7 @@ def compare(
         Runner.of(seed, workers, progress),
         check_simulations(sims),
     )
-    alternative = Analysis.of(data, alt, stat, background_model)
+    alternative = Analysis.of([for_test(one, stat) for one in as_spectra(data)], alt, stat, background_model)
     with single_threaded_blas():
         pair = Pair.of(null, alternative, runner.workers)
         obstacles = pair.relation.obstacles

@@ -17,8 +17,8 @@ from specodds.engine.problem import Problem
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
 from specodds.lines.bank import MAX_RELATIVE_WIDTH
-from specodds.lines.candidates import scan_data
 from specodds.lines.hypothesis import PREFIX, Hypothesis
+from specodds.lines.scan import scan_data
 from specodds.lines.search import Search
 from specodds.models import Model
 from specodds.models.layout import Parameter

@@ -13,9 +13,10 @@ from specodds.comparison.exposure import with_exposure
 from specodds.comparison.failures import failed_fit_doubts
 from specodds.comparison.matching import shared_parameters
 from specodds.comparison.pair import Pair
-from specodds.engine.analysis import Analysis, Data
+from specodds.engine.analysis import Analysis, Data, as_spectra
 from specodds.engine.best_fit import search_minimum, settle
 from specodds.engine.converged import require_converged
+from specodds.engine.default_bins import for_test
 from specodds.engine.doubts import Doubt
 from specodds.engine.optimiser import holding
 from specodds.engine.parallel import (
@@ -172,7 +173,7 @@ def power(
         whole_number("The number of simulations", sims, 20, MAX_SIMULATIONS),
     )
     nulls = max(sims, math.ceil(_EXCEEDANCES / alpha))
-    alternative = Analysis.of(data, alt, stat, background_model)
+    alternative = Analysis.of([for_test(one, stat) for one in as_spectra(data)], alt, stat, background_model)
     with single_threaded_blas():
         pair = Pair.of(null, alternative, runner.workers)
         truth, best = _truth(pair), pair.null

@@ -12,7 +12,7 @@ from specodds.data.region import CONTINUES_BIN, STARTS_BIN, Region
 from specodds.data.response import Response
 from specodds.exceptions import InputError
 
-_SCHEME = re.compile(r"file|none|optimal|counts:[1-9]\d{0,14}")
+_SCHEME = re.compile(r"file|none|optimal|(counts|effective):[1-9]\d{0,14}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +62,22 @@ def parse_scheme(scheme: str) -> str:
     plain = str(scheme).lower().replace(" ", "")
     if not isinstance(scheme, str) or not _SCHEME.fullmatch(plain):
         raise InputError(
-            f"{scheme!r} is not a grouping. Choose file, none, optimal, or counts:N with a whole N above 0."
+            f"{scheme!r} is not a grouping. Choose file, none, optimal, or counts:N or effective:N "
+            "with a whole N above 0."
         )
     return plain
 
 
-def make_bins(source: Region, usable: Bools, response: Response, ranges: Ranges, scheme: str) -> Bins:
-    """The file's bins are kept whole if they overlap a range. New bins are made within each range."""
+def make_bins(
+    source: Region, usable: Bools, response: Response, ranges: Ranges, scheme: str, effective: Floats
+) -> Bins:
+    """The file's bins are kept whole if they overlap a range. New bins are made within each range.
+
+    `effective` are the counts that each channel's error was made from.
+    """
+    if scheme.startswith("effective:"):
+        bins = make_bins(source, usable, response, ranges, "file", effective)
+        return _merged(bins, effective, usable, int(scheme.removeprefix("effective:")))
     if scheme == "file":
         channels = np.flatnonzero(usable)
         bins = Bins.labelled(channels, np.cumsum(source.grouping != CONTINUES_BIN, dtype=np.int64)[channels])
@@ -89,6 +98,18 @@ def make_bins(source: Region, usable: Bools, response: Response, ranges: Ranges,
             found = _starts_by_width(stretch, widths[stretch])
         starts.extend(offset + start for start in found)
     return Bins(channels, np.array(starts))
+
+
+def _merged(bins: Bins, counts: Floats, usable: Bools, minimum: int) -> Bins:
+    """Neighbours are merged until they hold `minimum`, but never across an ignored range."""
+    if bins.channels.size == 0:
+        return bins
+    stretch = (np.cumsum(usable)[bins.channels] - np.arange(bins.channels.size))[bins.starts]
+    offsets = np.unique(stretch, return_index=True)[1]
+    parts = zip(offsets, np.split(bins.sum(counts), offsets[1:]), strict=True)
+    return Bins(
+        bins.channels, bins.starts[[at + k for at, held in parts for k in _starts_by_counts(held, minimum)]]
+    )
 
 
 def _starts_by_counts(counts: Floats, minimum: int) -> list[int]:

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from specodds.arrays import Bools
+from specodds.arrays import Bools, Floats, read_only
 from specodds.data.array_input import parts_from_arrays
 from specodds.data.binned import Binned
 from specodds.data.binning import bin_for_analysis, bin_unchecked
+from specodds.data.count_errors import floored, variance_of_a_count
 from specodds.data.file_names import responses_beside
 from specodds.data.grouping import Bins, make_bins, parse_scheme
 from specodds.data.ogip_response import read_response
-from specodds.data.ranges import Limit, Ranges, describe, intersect, parse_ranges
+from specodds.data.ranges import Limit, Ranges, describe, intersect, overlapping, parse_ranges
 from specodds.data.region import CONTINUES_BIN, Region
 from specodds.data.response import Response
 from specodds.exceptions import InputError
@@ -37,6 +38,8 @@ class Spectrum:
     """The selected energies, keV; empty until `select` is called, which means all."""
     grouping: str | None = None
     """None until `group` is called, which means the file's."""
+    floored: bool = False
+    """Whether errors that are low by chance are raised; see `count_errors.floored`."""
 
     def __post_init__(self) -> None:
         channels = self.source.counts.size
@@ -128,7 +131,7 @@ class Spectrum:
         return replace(self, ranges=intersect(self.ranges, chosen) if self.ranges else chosen)
 
     def group(self, scheme: str) -> "Spectrum":
-        """Choose the grouping: "file", "none", "counts:N" or "optimal"."""
+        """Choose the grouping: "file", "none", "counts:N", "effective:N" or "optimal"."""
         return replace(self, grouping=parse_scheme(scheme))
 
     def without_background(self) -> "Spectrum":
@@ -155,13 +158,43 @@ class Spectrum:
     @cached_property
     def binned(self) -> Binned:
         """The bins to analyse, with range, quality and grouping applied."""
-        return bin_for_analysis(self.source, self.background, self.require_response(), self._bins())
+        binned = bin_for_analysis(self.source, self.background, self.require_response(), self._bins())
+        if self.floored and binned.errors is not None:
+            return replace(binned, errors=read_only(floored(binned.errors, binned.channels)))
+        return binned
+
+    @cached_property
+    def count_variance(self) -> float:
+        """If the values are not raw counts but have errors that were made from counts: what one count adds
+        to their variance. Otherwise 0."""
+        source, response = self.source, self.require_response()
+        if (
+            source.poisson
+            or source.errors is None
+            or np.array_equal(response.channel_lo, response.channel_hi)
+        ):
+            return 0.0
+        used = self.usable & overlapping(response.channel_lo, response.channel_hi, self.ranges)
+        return variance_of_a_count(source.counts[used], source.errors[used], source.net)
+
+    def effective_counts(self) -> Floats:
+        """For each bin, the counts that its error was made from; infinite if it was not made from counts."""
+        return self._bins().sum(self._effective_counts)
+
+    @property
+    def _effective_counts(self) -> Floats:
+        source = self.source
+        if self.count_variance and source.errors is not None:
+            return np.nan_to_num(source.errors**2 / self.count_variance)
+        return source.counts if source.poisson else np.full(source.counts.size, np.inf)
 
     def _bins(self) -> Bins:
         response, usable = self.require_response(), self.usable
         if not usable.any():
             raise InputError(f"{self.source.name}: every channel is flagged bad. Check QUALITY and AREASCAL.")
-        bins = make_bins(self.source, usable, response, self.ranges, self.grouping_in_force)
+        bins = make_bins(
+            self.source, usable, response, self.ranges, self.grouping_in_force, self._effective_counts
+        )
         if bins.channels.size == 0:
             covered = f"{response.channel_lo[usable].min():.4g}:{response.channel_hi[usable].max():.4g}"
             raise InputError(
@@ -195,6 +228,7 @@ class Spectrum:
             "background": self.background.name if self.background else None,
             "ranges": [[end if math.isfinite(end) else None for end in pair] for pair in self.ranges],
             "grouping": self.grouping_in_force,
+            "floored_errors": self.floored,
         }
 
     def write(self, path: StrPath, overwrite: bool = False) -> list[Path]:

@@ -11,6 +11,7 @@ from scipy.sparse import diags_array
 
 from specodds.data import Spectrum
 from specodds.data.binned import Binned
+from specodds.engine.default_bins import for_fit
 from specodds.engine.matrix import SparseMatrix
 from specodds.engine.problem import Fold, Problem, Segment
 from specodds.engine.statistics import Statistic
@@ -56,6 +57,8 @@ class Analysis:
     model: Model
     stat: str | None = None
     background_model: Model | None = None
+    background_lines: tuple[float, ...] = ()
+    """See `Statistic`."""
 
     @classmethod
     def of(
@@ -66,7 +69,8 @@ class Analysis:
         background_model: Model | str | None = None,
     ) -> "Analysis":
         background = None if background_model is None else as_spectral_model(background_model)
-        return cls(as_spectra(data), as_spectral_model(model), stat, background)
+        spectra = tuple(for_fit(spectrum, stat) for spectrum in as_spectra(data))
+        return cls(spectra, as_spectral_model(model), stat, background)
 
     @cached_property
     def named_model(self) -> Model:
@@ -98,7 +102,9 @@ class Analysis:
                 on, off = self._background_segment(self._named_background, layout, number)
                 folds, binned = (*folds, on), replace(binned, background=None)
                 backgrounds.append(off)
-            sources.append(Segment(spectrum.name, Statistic.choose(self.stat, binned, spectrum.name), folds))
+            statistic = Statistic.choose(self.stat, binned, spectrum.name)
+            statistic = replace(statistic, background_lines=self.background_lines)
+            sources.append(Segment(spectrum.name, statistic, folds))
         if self.background_model and not backgrounds:
             raise InputError("A background model needs a spectrum with a background. Pass --bkg FILE.")
         problem = Problem(layout, (*sources, *backgrounds))

@@ -4,6 +4,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.engine.coarse import stand_ins
+from specodds.engine.converged import require_converged
 from specodds.engine.optimiser import PRECISE, Minima, holding, minimise
 from specodds.engine.per_bin import POISSON
 from specodds.engine.problem import Problem
@@ -78,11 +79,7 @@ def search_minimum(
         )
         x, value = _lowest(minimise(smoothed, starts, observation))
     found = settle(problem, x[None], observation, tolerance=PRECISE)
-    if not found.converged[0]:
-        raise UntrustworthyError(
-            f"The fit to {problem.segments[0].name} did not converge. The data may not constrain every "
-            "parameter: fix or bound some, or choose a simpler model."
-        )
+    require_converged(problem, found.converged)
     return found.x[0], float(found.value[0])
 
 

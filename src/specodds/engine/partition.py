@@ -6,6 +6,7 @@ The blocks follow from the data alone, so every model and every method sees the 
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,18 +26,15 @@ _TILTS = np.linspace(-12.0, 12.0, 1201)  # ln of the trend's rise across the ban
 _TILT_PRIOR = 6.0  # σ; it keeps a handful of counts from making a steep trend
 
 
-def partition(binned: Binned, background: BinnedBackground, lines: Ints) -> tuple[Ints, Floats]:
-    """The blocks' edges, and the trend inside them. `lines` are further bins that may hold a line."""
+def partition(binned: Binned, background: BinnedBackground, lines: Sequence[float]) -> tuple[Ints, Floats]:
+    """The blocks' edges, and the trend inside them. It may hold a line at each energy of `lines` too."""
     lo, hi, widths = binned.bin_lo, binned.bin_hi, line_widths(binned)
     gap = np.maximum(lo[1:] - hi[:-1], lo[:-1] - hi[1:])
     is_edge = np.r_[True, gap > 10 * np.ptp([lo, hi]) / len(lo), True]  # no block spans an ignored range
     smooth = np.ones(len(lo), bool)
-    found = narrow_excesses(binned, background, widths)
-    for centre, width in (*found, *zip(lines, widths[lines], strict=True)):
+    for centre, width in narrow_excesses(binned, background, widths):
         if smooth[max(centre - 1, 0) : centre + 2].any():
-            step = max(round(_LINE_STEP * width), 1)
-            steps = math.ceil(_LINE_REACH * width / step - 0.5)
-            places = np.clip(centre - step // 2 + step * np.arange(-steps, steps + 2), 0, len(lo))
+            places = _edges_about(centre, width, len(lo))
             is_edge[places], smooth[places[0] : places[-1]] = True, False
     smooth |= smooth.mean() < 0.5  # a spectrum full of lines has no other continuum
     trend, sums = _trend(binned, background, smooth), np.zeros((3, len(lo) + 1))
@@ -45,7 +43,20 @@ def partition(binned: Binned, background: BinnedBackground, lines: Ints) -> tupl
     split = min(SPLIT_COUNTS, max(_effective_counts(background, smooth) / 3, 4.0))
     _cut(sums, background.errors is not None, split, is_edge)
     _subdivide(binned, background, sums[_TREND], is_edge)
+    for energy in (energy for energy in lines if ((lo <= energy) & (energy <= hi)).any()):
+        row = min(int(np.searchsorted(binned.grid_hi, energy)), len(binned.grid_hi) - 1)
+        centre = int(binned.matrix[[row]].toarray().argmax())
+        places = _edges_about(centre, widths[centre], len(lo))
+        if smooth[centre] and is_edge[places[0] : places[-1] + 1].sum() < len(places):
+            is_edge[places] = True
     return np.flatnonzero(is_edge), trend
+
+
+def _edges_about(centre: int, width: float, bins: int) -> Ints:
+    """Of blocks that are fine enough to hold a line."""
+    step = max(round(_LINE_STEP * width), 1)
+    steps = math.ceil(_LINE_REACH * width / step - 0.5)
+    return np.unique(np.clip(centre - step // 2 + step * np.arange(-steps, steps + 2), 0, bins))
 
 
 def _effective_counts(background: BinnedBackground, used: Bools) -> float:
@@ -82,7 +93,9 @@ def _subdivide(binned: Binned, background: BinnedBackground, running_trend: Floa
     seen = np.clip(under, 0, on) ** 2 / np.maximum(on, 1.0)  # the background's squared signal to noise there
     parts = np.minimum(np.ceil(seen / SPLIT_COUNTS), 2 * np.diff(edges)).astype(np.int64)
     for block in np.flatnonzero((parts > 1) & (np.diff(edges) > 1)):
-        shares = np.linspace(*running_trend[edges[block : block + 2]], parts[block] + 1)[1:-1]
+        shares = np.linspace(running_trend[edges[block]], running_trend[edges[block + 1]], parts[block] + 1)[
+            1:-1
+        ]
         is_edge[np.searchsorted(running_trend, shares)] = True
 
 

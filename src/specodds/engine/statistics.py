@@ -28,8 +28,8 @@ class Statistic:
     binned: Binned
     frozen_variance: Floats | None = None
     """Primini's variance, from the previous iteration's model."""
-    line_bins: tuple[int, ...] = ()
-    """Where lines are measured, so that the background must be free to hold them too."""
+    background_lines: tuple[float, ...] = ()
+    """Energies at which the background may hold a line, besides those that the data show."""
 
     @classmethod
     def choose(cls, name: str | None, binned: Binned, source: str) -> "Statistic":
@@ -190,7 +190,7 @@ class Statistic:
     def _blocks(self) -> Levels:
         background = self.binned.background
         assert background is not None
-        edges, trend = partition(self.binned, background, np.array(self.line_bins, dtype=np.int64))
+        edges, trend = partition(self.binned, background, self.background_lines)
         return make_levels(edges, trend, background.scale, background.errors, False)
 
     @cached_property

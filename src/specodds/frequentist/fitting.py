@@ -13,6 +13,7 @@ from specodds.arrays import Floats, read_only
 from specodds.engine import derived
 from specodds.engine.analysis import Analysis, Data
 from specodds.engine.best_fit import best_fit
+from specodds.engine.default_bins import ENOUGH, SPARSE
 from specodds.engine.degeneracy import interchangeable, without_effect
 from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
@@ -29,7 +30,7 @@ from specodds.models import Model
 if TYPE_CHECKING:
     from specodds.frequentist.region_result import Region
 
-_FEW_COUNTS = 10  # a bin, below which χ² is biased
+_FEW_BINS = 0.05  # of a spectrum, whose bias hardly moves a fit
 
 
 class FitStatistic(NamedTuple):
@@ -219,6 +220,14 @@ class Fit(Result):
         return [doubt.text for doubt in self.weaknesses]
 
     def _statistic_doubts(self) -> Iterator[Doubt]:
+        for spectrum in self.analysis.spectra:
+            if spectrum.count_variance and (sparse := np.sum(spectrum.effective_counts() < SPARSE)):
+                yield Doubt(
+                    "sparse_bins",
+                    f"{sparse} bins of {spectrum.name} have errors that were made from under {SPARSE} counts, "
+                    f"where χ² is biased and makes false dips. Use --group effective:{ENOUGH}.",
+                    disqualifies=bool(sparse > _FEW_BINS * len(spectrum.binned.counts)),
+                )
         for segment in self.problem.segments:
             statistic, counts = segment.statistic, segment.statistic.binned.counts
             background = statistic.binned.background
@@ -228,10 +237,10 @@ class Fit(Result):
                     f"{statistic.weightless} bins of {segment.name} have an error of 0 "
                     "and, as in XSPEC, no weight.",
                 )
-            if statistic.name in CHI_SQUARES and statistic.binned.poisson and np.median(counts) < _FEW_COUNTS:
+            if statistic.name in CHI_SQUARES and statistic.binned.poisson and np.median(counts) < SPARSE:
                 yield Doubt(
                     "biased_statistic",
-                    f"Most bins of {segment.name} have under {_FEW_COUNTS} counts, where χ² is biased. "
+                    f"Most bins of {segment.name} have under {SPARSE} counts, where χ² is biased. "
                     "The default statistic is not.",
                 )
             if statistic.name == "wstat" and background and np.mean(background.counts == 0) > 0.1:

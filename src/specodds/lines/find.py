@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from specodds.bayes.density import Density
@@ -10,18 +11,23 @@ from specodds.bayes.importance import sample_posterior
 from specodds.bayes.predictive import require_reliable
 from specodds.engine.analysis import Analysis, Data, as_spectra
 from specodds.engine.choices import chosen_answers
+from specodds.engine.default_bins import for_search
+from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas, whole_number
 from specodds.engine.result import recorded
-from specodds.engine.tails import SIGMA_LEVELS
+from specodds.engine.tails import MARGINAL, SIGMA_LEVELS
 from specodds.exceptions import InputError, SpecoddsError, UntrustworthyError
 from specodds.frequentist.fitting import Fit
-from specodds.lines.accept import accept
+from specodds.lines.alternatives import MARGIN, contest
 from specodds.lines.calibration import REACH, Calibration, check_sampling
-from specodds.lines.candidates import Peak, Scan, scan_data, wing_of
+from specodds.lines.candidate import Candidate
 from specodds.lines.hypothesis import Hypothesis, moving
+from specodds.lines.joint import Line, accept, widened
 from specodds.lines.limits import Limits, find_limits
+from specodds.lines.measure import measure_together
 from specodds.lines.odds import Odds, line_odds
-from specodds.lines.result import Candidate, LineSearch
+from specodds.lines.result import LineSearch
+from specodds.lines.scan import Peak, Scan, scan_data, wing_of
 from specodds.lines.search import Search
 from specodds.lines.significance import NullSample, check_simulations
 from specodds.models import Model, as_model
@@ -101,17 +107,15 @@ def find_lines(
     line = line if velocity is None else moving(line, velocity)
     runner = Runner.of(seed, workers, progress)
     plan = _Plan(line, kind, widths, runner, check_simulations(sims), check_sampling(sampling), alpha)
-    spectra = [spectrum if spectrum.grouping else spectrum.group("none") for spectrum in as_spectra(data)]
-    analysis, notes = Analysis.of(spectra, model, stat, background_model), []
+    spectra = [for_search(spectrum, stat) for spectrum in as_spectra(data)]
+    analysis, notes = Analysis.of(spectra, model, stat, background_model), list[Doubt]()
     hypothesis = Hypothesis.of(analysis, line, kind, widths)
     with single_threaded_blas():
         first = plan.step(replace(Fit.of(analysis), seed=runner.seed, workers=runner.workers), 1)
         candidates, last, final = _follow(plan, first, max_lines if "p-value" in answers else 0)
         if final is not last.fit:
-            notes.append(
-                f"The search stopped at its limit of {max_lines}; "
-                "more lines may be significant. --max-lines raises it."
-            )
+            text = f"The search stopped at its limit of {max_lines}; more lines may be significant."
+            notes.append(Doubt("max_lines", f"{text} --max-lines raises it."))
         predictive = odds = None
         limits: tuple[Limits, ...] = ()
         with _optional("Bayesian answers", compute is None, notes):
@@ -120,12 +124,12 @@ def find_lines(
             if "limits" in answers:
                 limits = _limits(last if final is last.fit else plan.step(final, max_lines + 1), power)
         if odds and odds.doubts:
-            notes.append(
-                "The Bayes factor could not be found reliably: "
-                f"{'; '.join(odds.doubts)}. Narrower priors, or fixed energies for known lines, may help."
-            )
+            text = f"The Bayes factor could not be found reliably: {'; '.join(odds.doubts)}."
+            remedy = "Narrower priors, or fixed energies for known lines, may help."
+            notes.append(Doubt("missing_answer", f"{text} {remedy}"))
         null = first.calibration.null if "p-value" in answers else None
         tail = first.calibration.tail if null and limits else null
+        measured, final = _measured(candidates, final)
     text = f"gaussian(Sigma={'free()' if widths else 'fixed(0)'})" if line is None else repr(as_model(line))
     odds = None if odds is None or odds.doubts else odds
     return LineSearch(
@@ -133,7 +137,7 @@ def find_lines(
         hypothesis,
         text,
         first.scan,
-        tuple(candidates),
+        measured,
         null,
         tail,
         predictive,
@@ -147,38 +151,72 @@ def find_lines(
 
 
 @contextmanager
-def _optional(answer: str, by_default: bool, notes: list[str]) -> Iterator[None]:
+def _optional(answer: str, by_default: bool, notes: list[Doubt]) -> Iterator[None]:
     """An answer that was not asked for by name may be missing, with a note, without costing the others."""
     try:
         yield
     except SpecoddsError as error:
         if not by_default:
             raise
-        notes.append(f"There are no {answer}. {error}")
+        notes.append(Doubt("missing_answer", f"There are no {answer}. {error}"))
 
 
 def _follow(plan: _Plan, step: _Step, searches: int) -> tuple[list[Candidate], _Step, Fit]:
-    """Accept lines while they are significant. Returns the candidates, the last step, and the fit with
-    all."""
-    accepted: list[Candidate] = []
+    """Add peaks to the null while they are significant. Returns the candidates, the last step, and the fit
+    with all that were added."""
+    added: list[Candidate] = []
     first = step.calibration
     while True:
-        search, best = step.calibration.search, step.peaks[0]
+        search, best, number = step.calibration.search, step.peaks[0], len(added) + 1
+        if wider := _wider_lines(step, added):
+            step = plan.step(wider, number)
+            continue
         # An overwhelming line's p-value is extrapolated in any case, so the first search's tail serves it.
         calibration = first if min(best.delta, first.observed) > REACH else step.calibration
-        significant = bool(searches) and calibration.null.p_value(best.delta).value <= plan.alpha
-        fixed = search.hypothesis.position is None
-        last = not significant or fixed or len(accepted) + 1 == searches
+        p = calibration.null.p_value(best.delta).value if searches else calibration.rough_p(best.delta)
+        significant, fixed = bool(searches) and p <= plan.alpha, search.hypothesis.position is None
+        last = not significant or fixed or number == searches
         found: list[Candidate] = []
         for peak in step.peaks if last else step.peaks[:1]:
-            wing = wing_of(search, peak, [c.peak for c in (*accepted, *found) if c.accepted])
-            p = calibration.null.p_value(peak.delta) if searches else None
-            found.append(Candidate(search, peak, p, significant and peak is best, wing))
-        accepted += found
-        fit = accept(step.fit, search, best, len(accepted) - len(found) + 1) if significant else step.fit
+            wing = wing_of(search, peak, [c.peak for c in (*added, *found) if c.significant])
+            significance = calibration.null.p_value(peak.delta) if searches else None
+            line = Line(search, peak, number)
+            found.append(Candidate(line, step.fit, significance, significant and peak is best, wing))
+        # Even a marginal headline is a claim: a catalogue may count it as a discovery.
+        if best.delta > 0 and (significant or (not added and p <= MARGINAL)):
+            level = plan.alpha if significant else MARGINAL
+            rivals = contest(
+                step.fit, found[0].line, partial(_is_significant, calibration, level, best.delta)
+            )
+            found[0] = replace(found[0], contest=rivals)
+        added += found
+        keep_shape = searches == 1 and plan.line is not None
+        fit = accept(step.fit, found[0].line, keep_shape) if significant else step.fit
         if last:
-            return accepted, step._replace(fit=fit) if fixed else step, fit
-        step = plan.step(fit, len(accepted) + 1)
+            return added, step._replace(fit=fit) if fixed else step, fit
+        step = plan.step(fit, number + 1)
+
+
+def _is_significant(calibration: Calibration, level: float, observed: float, delta: float) -> bool:
+    return delta > observed - 1 or calibration.rough_p(delta) <= level
+
+
+def _wider_lines(step: _Step, added: list[Candidate]) -> Fit | None:
+    """The fit with wider lines, unless a further line would do clearly better."""
+    wider, delta = widened(step.fit, [candidate.line for candidate in added]), step.peaks[0].delta
+    if wider and step.calibration.rough_p(delta) <= step.calibration.alpha:
+        return wider if step.fit.deviance - wider.deviance > delta - MARGIN else None
+    return wider
+
+
+def _measured(candidates: list[Candidate], fit: Fit) -> tuple[tuple[Candidate, ...], Fit]:
+    """The significant candidates, which come first, as their joint fit has them."""
+    lines = [candidate.line for candidate in candidates if candidate.significant]
+    if not lines:
+        return tuple(candidates), fit
+    fit, measures = measure_together(fit, lines)
+    joint = (replace(c, joint=own) for c, own in zip(candidates, measures, strict=False))
+    return (*joint, *candidates[len(lines) :]), fit
 
 
 def _bayesian(step: _Step, answers: frozenset[str], runner: Runner) -> tuple[NullSample | None, Odds | None]:

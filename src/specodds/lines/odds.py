@@ -14,8 +14,8 @@ from specodds.bayes.importance import PRECISION, Weighted, log_mean, sample_post
 from specodds.bayes.mixture import effective_size, log_sum_exp, normalised
 from specodds.engine.parallel import Runner
 from specodds.engine.tails import Estimate
-from specodds.lines.candidates import Peak
 from specodds.lines.hypothesis import PREFIX
+from specodds.lines.scan import Peak
 from specodds.lines.search import Search
 from specodds.models import constant, fixed
 from specodds.models.priors import LogUniform, Normal, Prior, Uniform

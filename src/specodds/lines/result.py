@@ -1,86 +1,20 @@
 """The outcome of a line search."""
 
-import math
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from specodds.engine.parallel import single_threaded_blas
+from specodds.engine.doubts import Doubt
 from specodds.engine.result import Result
-from specodds.engine.tails import MARGINAL, one_sided_sigma
-from specodds.frequentist.continuum_check import ContinuumCheck, check_continuum
+from specodds.frequentist.continuum_check import ContinuumCheck
 from specodds.frequentist.fitting import Fit
-from specodds.lines.candidates import Peak, Scan
+from specodds.lines.alternatives import Alternative
+from specodds.lines.candidate import Candidate
+from specodds.lines.doubts import search_doubts
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.limits import BOUND_LEVEL, Limits
-from specodds.lines.measure import Measures, measure
 from specodds.lines.odds import Odds
-from specodds.lines.search import Search
+from specodds.lines.scan import Scan
 from specodds.lines.significance import NullSample, PValue
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    search: Search = field(repr=False)
-    peak: Peak
-    significance: PValue | None
-    """The global p-value, given the lines that were accepted before this one."""
-    accepted: bool
-    """Whether it is significant, and so became part of the null."""
-    on_wing_of: float | None
-    """The energy of a stronger, accepted line so near that this may be only a misfit of its shape."""
-
-    @cached_property
-    def measures(self) -> Measures:
-        """Intervals, worked out on first use."""
-        with single_threaded_blas():
-            return measure(self.search, self.peak)
-
-    @property
-    def energy(self) -> float:
-        """keV, as observed."""
-        return self.peak.energy
-
-    @property
-    def norm(self) -> float:
-        return self.peak.norm
-
-    @property
-    def delta_statistic(self) -> float:
-        return self.peak.delta
-
-    @property
-    def p_local(self) -> float:
-        """From the asymptotic distribution, as if this line alone had been tried."""
-        return max(math.exp(self.peak.log_p_local), 1e-300)
-
-    @property
-    def sigma_local(self) -> float:
-        return one_sided_sigma(self.peak.log_p_local)
-
-    @property
-    def p_global(self) -> float | None:
-        return self.significance and self.significance.value
-
-    @property
-    def p_global_error(self) -> float | None:
-        return self.significance and self.significance.error
-
-    @property
-    def sigma_global(self) -> float | None:
-        return self.significance and self.significance.sigma
-
-    def fields(self) -> dict[str, Any]:
-        names = (
-            "energy norm delta_statistic p_local sigma_local "
-            "p_global p_global_error sigma_global accepted on_wing_of"
-        )
-        intervals = {name: interval and interval._asdict() for name, interval in vars(self.measures).items()}
-        return (
-            {name: getattr(self, name) for name in names.split()}
-            | (self.significance.fields("p_global") if self.significance else {})
-            | {"intervals": intervals}
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +28,7 @@ class LineSearch(Result):
     line: str
     scan: Scan
     candidates: tuple[Candidate, ...]
-    """The accepted lines in the order found, then the strongest of what is left."""
+    """The significant peaks in the order found, then the strongest of what is left."""
     null: NullSample | None
     tail: NullSample | None
     """The sample from which thresholds are read."""
@@ -102,11 +36,22 @@ class LineSearch(Result):
     odds: Odds | None
     """Like the scan and the three samples, this is of the first search, for one line on the continuum."""
     final: Fit
-    """The continuum with the accepted lines, to which the check and the limits belong."""
+    """The joint fit of the continuum and the significant peaks, to which the check belongs."""
     limits: tuple[Limits, ...]
     alpha: float
-    notes: tuple[str, ...]
+    omissions: tuple[Doubt, ...]
     seed: int
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left undone, and why."""
+        return tuple(omission.text for omission in self.omissions)
+
+    @property
+    def alternatives(self) -> tuple[Alternative, ...]:
+        """Other explanations of the strongest candidate, if that is at least marginal; the best first."""
+        contest = self.candidates[0].contest
+        return contest.alternatives if contest else ()
 
     @property
     def simulations(self) -> int:
@@ -130,16 +75,16 @@ class LineSearch(Result):
     def log_bayes_factor_error(self) -> float | None:
         return self.odds.log_bayes_factor.error if self.odds else None
 
-    @cached_property
-    def check(self) -> ContinuumCheck:
-        with single_threaded_blas():
-            return check_continuum(self.final)
-
     @property
-    def trusted(self) -> bool:
-        """Whether the model fits well enough for the significances to mean what they say."""
-        best = self.candidates[0]
-        return self.check.allows(best.sigma_local > 3 if best.p_global is None else best.p_global <= MARGINAL)
+    def check(self) -> ContinuumCheck:
+        return self.final.check
+
+    def _doubts(self) -> list[Doubt]:
+        return [
+            *search_doubts(self.candidates, self.scan, self.final),
+            *self.omissions,
+            *self.continuum.weaknesses,
+        ]
 
     @property
     def paragraph(self) -> str:
@@ -170,7 +115,7 @@ class LineSearch(Result):
             ],
             **(sample.fields() if sample else {"simulations": 0}),
             "alpha": self.alpha,
-            "trusted": self.trusted,
+            "alternatives": [alternative._asdict() for alternative in self.alternatives],
             "continuum_check": asdict(self.check),
             "statistic": self.continuum.statistic._asdict(),
             "parameters": self.continuum.parameter_fields(),

@@ -2,7 +2,7 @@
 
 import specodds
 from specodds.lines.result import LineSearch
-from specodds.report.lines import check_text, energy_text, kind_text, searched_text, wings_text
+from specodds.report.lines import kind_text, searched_text
 from specodds.report.numbers import plain, with_error
 from specodds.report.summary import listed
 from specodds.report.verdicts import delta_symbol, p_clause
@@ -27,9 +27,16 @@ def paragraph(result: LineSearch) -> str:
         f"keV with {analysis.model}, using {analysis.statistic_name}{background}, "
         f"and tested for an {kind} line, {result.line}, "
         f"{'over ' * bool(hypothesis.position)}{searched_text(result)} "
-        f"(specodds {specodds.__version__}, seed {result.seed}).",
+        f"(specodds {specodds.__version__}, seed {result.seed})."
+    ]
+    if not result.trusted:
+        reasons = [doubt.text.partition(". ")[0].rstrip(".") for doubt in result.doubts if doubt.disqualifies]
+        return " ".join(
+            [*sentences, *(f"{reason}." for reason in reasons), "We therefore make no claim about a line."]
+        )
+    sentences += [
         f"The largest improvement is {delta_symbol(result.continuum)} = {best.delta_statistic:.1f} "
-        f"at {energy_text(result, best.energy)} keV ({best.sigma_local:.1f} σ locally).",
+        f"at {result.scan.energy_text(best.energy)} keV ({best.sigma_local:.1f} σ locally).",
     ]
     if result.null and best.significance:
         how = "" if result.null.weights is None else ", with importance sampling,"
@@ -51,20 +58,19 @@ def paragraph(result: LineSearch) -> str:
             "The Bayes factor for a line is ln B = "
             f"{with_error(*odds.log_bayes_factor)}, for the priors {priors}."
         )
+    if best.contest and best.contest.alternatives:
+        sentences.append(
+            "Neither a broad or curved component, an edge, further absorption nor a line of the opposite "
+            "sign explains the feature."
+        )
     further = [
-        f"{energy_text(result, c.energy)} keV ({p_clause(c.significance)})"
+        f"{result.scan.energy_text(c.energy)} keV ({p_clause(c.significance)})"
         for c in result.candidates[1:]
-        if c.accepted and c.significance
+        if c.accepted and c.significance and c.on_wing_of is None
     ]
     if further:
         sentences.append(
             "Adding each significant line to the model and searching "
             f"again gives {'further features' if further[1:] else 'a further feature'} at {listed(further)}."
-        )
-    sentences += wings_text(result)
-    if not result.trusted:
-        sentences.append(
-            f"The model does not fit the data ({check_text(result)}), "
-            "so these significances are not reliable."
         )
     return " ".join(sentences)

@@ -7,7 +7,6 @@ import numpy as np
 
 from specodds.lines.limits import BOUND_LEVEL
 from specodds.lines.result import LineSearch
-from specodds.report.lines import energy_text
 from specodds.report.numbers import plain
 from specodds.report.pages.contents import Contents, Panel, on_axes
 from specodds.report.pages.fit import display_text, spectrum_panel
@@ -17,7 +16,7 @@ from specodds.report.summary import Topic, listed
 from specodds.report.verdicts import delta_symbol, p_clause
 
 _SHARP = 200
-"""The ΔC from which a line's energy may be known better than the response is tabulated."""
+"""The ΔC from which a line's energy may be known better than a table's bins."""
 
 
 def contents(result: LineSearch) -> Contents:
@@ -30,8 +29,8 @@ def contents(result: LineSearch) -> Contents:
         caption = (
             "Given that there is exactly one line, and given the priors. It does not say that there is one."
         )
-        if result.candidates[0].delta_statistic > _SHARP:
-            caption += " A flat top is one energy bin of the response, inside which no line can be placed."
+        if result.candidates[0].delta_statistic > _SHARP and result.hypothesis.on_tables:
+            caption += " A flat top is one bin of the table, inside which no line can be placed."
         draw = on_axes(plots.plot_location, result)
         panels.append(Panel(Topic.LOCATION, "The posterior of the line's energy", caption, draw, 2.2))
     if result.odds and result.odds.variations:
@@ -46,15 +45,17 @@ def contents(result: LineSearch) -> Contents:
 
 
 def _spectra(result: LineSearch) -> Iterator[Panel]:
-    best, height = result.candidates[0], 4.3 + 1.1 * result.candidates[0].accepted
-    residuals = "without and with the accepted lines" if best.accepted else "against the continuum alone"
+    best, height = result.candidates[0], 4.3 + 1.1 * result.candidates[0].significant
+    residuals = (
+        "without and with the significant peaks" if best.significant else "against the continuum alone"
+    )
     caption = f"Residuals are {residuals}. {display_text(result.continuum, summed=True)}"
     yield Panel(Topic.DATA, "Data and continuum", caption, partial(plots.draw_spectrum, result), height)
     band, whole = plots.close_up(result), result.continuum.analysis.band
     if best.delta_statistic and 0 < band[1] - band[0] < 0.7 * (whole[1] - whole[0]):
         yield Panel(
             Topic.DATA,
-            f"Around the best candidate, at {energy_text(result, best.energy)} keV",
+            f"Around the best candidate, at {result.scan.energy_text(best.energy)} keV",
             "The same on a linear scale, binned for display only. Counts are at their channels' "
             "nominal energies, which may lie a little off the line's own.",
             partial(plots.draw_spectrum, result, band=band),
@@ -102,5 +103,5 @@ def _limits(result: LineSearch) -> Panel:
     )
     if any(np.diff(each.track).any() or np.isnan(each.upper_limit).any() for each in result.limits):
         caption += " In a gap there is no limit: it holds an accepted line, or no line there could be found."
-    title = f"What {'further ' * result.candidates[0].accepted}line could hide at each energy"
+    title = f"What {'further ' * result.candidates[0].significant}line could hide at each energy"
     return Panel(Topic.LIMITS, title, caption, on_axes(plots.plot_limits, result))

@@ -25,11 +25,11 @@ _Answer = TypeVar("_Answer")
 
 
 def plot_lines(ax: Axes, result: LineSearch, *, band: Band | None = None) -> None:
-    """The data and the continuum, alone and with the accepted lines or else the best candidate.
+    """The data and the continuum, alone and with the significant peaks or else the best candidate.
 
     Spectra with the same bins are summed.
     """
-    label = "with accepted lines" if result.candidates[0].accepted else "with best candidate"
+    label = "with the significant peaks" if result.candidates[0].significant else "with best candidate"
     other, labels = _with_lines(result), ("continuum", label)
     plot_spectrum(ax, result.continuum, other=other, labels=labels, band=band, summed=True)
 
@@ -65,7 +65,7 @@ def plot_scan(ax: Axes, result: LineSearch) -> None:
     for level, label, colour, style in levels:
         for sign in signs:
             ax.axhline(sign * level, color=colour, lw=0.9, ls=style, label=label * (sign == signs[0]))
-    ax.plot(best.energy, np.copysign(best.delta_statistic, best.norm), "o", color="black", ms=3.5)
+    ax.plot(best.peak.energy, np.copysign(best.delta_statistic, best.norm), "o", color="black", ms=3.5)
     highest = max(level for level, *_ in levels)
     top = max(best.delta_statistic, highest)
     if crowded := top > 3 * highest:  # a strong line would press the thresholds together
@@ -173,20 +173,20 @@ def draw(result: LineSearch, figure: Figure) -> None:
 
 
 def _spectrum_heights(result: LineSearch) -> list[float]:
-    return [3.0, 1.1] + [1.1] * result.candidates[0].accepted
+    return [3.0, 1.1] + [1.1] * result.candidates[0].significant
 
 
 def _fill_spectrum(axes: list[Axes], result: LineSearch, band: Band | None) -> None:
     plot_lines(axes[0], result, band=band)
-    if result.candidates[0].accepted:
-        titles = "against the continuum", "with accepted lines"
+    if result.candidates[0].significant:
+        titles = "against the continuum", "with the significant peaks"
         plot_both_residuals(axes[1:], result.continuum, _with_lines(result), titles, band, summed=True)
     else:
         plot_residuals(axes[1], result.continuum, band=band, summed=True)
 
 
 def _with_lines(result: LineSearch) -> Floats:
-    if result.candidates[0].accepted:
+    if result.candidates[0].significant:
         return source_counts(result.final)
     return result.hypothesis.added_to(result.continuum.problem).predict(result.candidates[0].peak.x[None])[
         0, 0

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from specodds.arrays import Floats, Ints, read_only
+from specodds.engine.converged import require_converged
 from specodds.lines.search import Search
 
 MAX_CANDIDATES = 5
@@ -37,6 +38,13 @@ class Scan:
     width: Floats | None
     track: Ints
     """Lines on one track have one width, and follow each other in energy."""
+
+    def energy_text(self, energy: float, extra_digits: int = 0) -> str:
+        """To a fraction of the scan's step, which follows the instrument's resolution."""
+        distances = np.unique(np.abs(self.energy[self.track == self.track[0]] - energy))
+        step = distances[min(4, len(distances) - 1)] / 2
+        digits = math.ceil(math.log10(abs(energy) / step) + 0.5) if step > 0 and energy else 4
+        return f"{energy:#.{min(max(digits, 3), 7) + extra_digits}g}".rstrip(".")
 
 
 def overlaps(search: Search, peaks: list[Peak]) -> Floats:
@@ -73,11 +81,12 @@ def scan_data(search: Search) -> tuple[Scan, list[Peak]]:
     """The scan and its strongest peaks, strongest first."""
     hypothesis, bank = search.hypothesis, search.bank
     curve, trials, fitted = search.scan(2 * MAX_CANDIDATES)
+    require_converged(search.null, ~fitted.failed[np.argsort(-fitted.delta)[:1]])
     size, peaks = len(hypothesis.layout.free), []
     found = [
         (fitted.x[k], int(trials.nodes[k]), float(fitted.delta[k]))
         for k in np.argsort(-fitted.delta, kind="stable")
-        if fitted.delta[k] > 0
+        if fitted.delta[k] > 0 and not fitted.failed[k]
     ]
     for x, node, delta in found or [
         (hypothesis.point(search.continuum, 0.0, bank.coordinates[:1])[0], 0, 0.0)

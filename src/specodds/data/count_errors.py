@@ -1,0 +1,41 @@
+"""Values whose errors were made from their own counts, as in a net spectrum.
+
+A bin that is low by chance then has too small an error. χ² is biased by that, and takes it for a dip.
+"""
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from specodds.arrays import Floats, Ints
+
+_FOLLOWING = 0.5  # correlation between the noise of the values and that of their variances
+_FEWEST_BINS = 12
+_MEDIAN_SQUARE = 0.455  # of a standard normal variable
+_NEIGHBOURS = 15  # bins
+
+
+def variance_of_a_count(values: Floats, errors: Floats, net: bool) -> float:
+    """What one count adds to a bin's variance, as the variances' scatter shows; 0 if they owe it nothing."""
+    known = np.isfinite(values) & np.isfinite(errors)
+    values, variances = values[known], errors[known] ** 2
+    if len(values) < _FEWEST_BINS:
+        return float(net)
+    level = np.convolve(variances, np.ones(3) / 3, "valid")
+    noise = np.diff([values, variances], 2, axis=1)
+    scatters = np.abs(noise[1]) > 1e-3 * level
+    if scatters.sum() < 3:
+        return 0.0
+    noise = noise[:, scatters] / np.sqrt(level[scatters])
+    # Where the background's noise matches the source's, the two do not correlate; but then the file says net.
+    follows = noise[0] @ noise[1] > _FOLLOWING * np.linalg.norm(noise, axis=1).prod()
+    return float(np.median(noise[1] ** 2) / (6 * _MEDIAN_SQUARE)) if net or follows else 0.0
+
+
+def floored(errors: Floats, channels: Ints) -> Floats:
+    """Each error that lies below its neighbours', raised until χ² equals the Poisson deviance to third order.
+
+    That variance is two thirds the expected one, and one third the bin's own (Ji et al. 2020).
+    """
+    rate = errors**2 / channels
+    expected = median_filter(rate, _NEIGHBOURS, mode="nearest")
+    return np.where(errors > 0, np.sqrt(np.maximum(rate, (rate + 2 * expected) / 3) * channels), 0.0)

@@ -1,0 +1,33 @@
+"""The bins of a spectrum whose user chose none. No default applies χ² to bins that are too sparse for it."""
+
+from dataclasses import replace
+
+from specodds.data import Spectrum
+from specodds.engine.statistics import CHI_SQUARES
+
+SPARSE, ENOUGH = 10, 25
+"""Counts in a bin: below the first χ² is badly biased, and the second is what such bins are merged to."""
+
+
+def for_fit(spectrum: Spectrum, stat: str | None) -> Spectrum:
+    """The file's bins. Where they are too sparse for a χ² that the user did not ask for, they are merged."""
+    return spectrum if stat or spectrum.grouping else _dense(spectrum)
+
+
+def for_test(spectrum: Spectrum, stat: str | None) -> Spectrum:
+    """The same, without the small errors that would make a chance deficit significant."""
+    spectrum = for_fit(spectrum, stat)
+    return replace(spectrum, floored=True) if spectrum.count_variance and not stat else spectrum
+
+
+def for_search(spectrum: Spectrum, stat: str | None) -> Spectrum:
+    """A likelihood gets every channel, since grouping blurs a line."""
+    if spectrum.grouping is None:
+        by_chi_square = not spectrum.source.poisson or (stat or "").lower() in CHI_SQUARES
+        spectrum = _dense(spectrum) if by_chi_square else spectrum.group("none")
+    return for_test(spectrum, stat)
+
+
+def _dense(spectrum: Spectrum) -> Spectrum:
+    counts = spectrum.effective_counts() if spectrum.count_variance else None
+    return spectrum.group(f"effective:{ENOUGH}") if counts is not None and counts.min() < SPARSE else spectrum

@@ -1,0 +1,57 @@
+"""From one fit to a nearby one: with a changed model, or a background that may hold the model's lines."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from specodds.arrays import read_only
+from specodds.engine.analysis import Analysis
+from specodds.engine.best_fit import settle
+from specodds.engine.converged import require_converged
+from specodds.engine.problem import Problem
+from specodds.models import Model
+
+if TYPE_CHECKING:
+    from specodds.frequentist.fitting import Fit
+
+
+def with_model(fit: "Fit", model: Model) -> tuple[Analysis, Problem]:
+    """Another model on the fit's data, judged by the very same statistics."""
+    analysis = replace(fit.analysis, model=model)
+    return analysis, analysis.problem.with_statistics([segment.statistic for segment in fit.problem.segments])
+
+
+def refitted(fit: "Fit", model: Model, start: Mapping[str, float]) -> "Fit":
+    """The nearest minimum of `model`. Parameters that are not in `start` begin where the model has them."""
+    return _settled(fit, *with_model(fit, model), start)
+
+
+def allowing_background_lines(fit: "Fit") -> "Fit":
+    """The fit with a background that may hold each of the model's lines, however faint they are.
+
+    The interval of a line's flux needs that. A statistic that is compared between models cannot have it.
+    """
+    energies = []
+    for part in fit.analysis.named_model.components:
+        links = {spec.role: fit.problem.layout.link(part, spec, 0) for spec in part.shape.parameters}
+        if {"location", "width"} <= links.keys():
+            stretch = 1 + links["redshift"].at(fit.x) if "redshift" in links else 1.0
+            energies.append(float(links["location"].at(fit.x) / stretch))
+    if not energies or not any(spectrum.background for spectrum in fit.analysis.spectra):
+        return fit
+    analysis = replace(fit.analysis, background_lines=tuple(energies))
+    pairs = zip(analysis.problem.segments, fit.problem.segments, strict=True)
+    if all(np.array_equal(new.statistic.levels.edges, old.statistic.levels.edges) for new, old in pairs):
+        return fit
+    return _settled(fit, analysis, analysis.problem, fit.parameters)
+
+
+def _settled(fit: "Fit", analysis: Analysis, problem: Problem, start: Mapping[str, float]) -> "Fit":
+    x = np.array([[start.get(parameter.name, parameter.value) for parameter in problem.layout.free]])
+    found = settle(problem, x, problem.observed)
+    require_converged(problem, found.converged)
+    return replace(
+        fit, analysis=analysis, problem=problem, x=read_only(found.x[0]), deviance=float(found.value[0])
+    )

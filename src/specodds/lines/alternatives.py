@@ -1,0 +1,187 @@
+"""Is a significant peak a line, or the mark of a wrong continuum? A p-value rules out only noise.
+
+Each common imperfection is fitted in the line's place. The line stands if it fits clearly better than all of
+them and none is needed beside it. Otherwise the best one joins the continuum, and the line must still be
+significant there, and stand in turn. So a true line survives a misfit elsewhere, and a false one does not
+survive because no single imperfection has quite the right shape.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from specodds.arrays import Floats, read_only
+from specodds.engine.accumulate import fit_levels
+from specodds.engine.optimiser import minimise
+from specodds.engine.per_bin import slopes_and_weights
+from specodds.frequentist.fitting import Fit
+from specodds.frequentist.refitting import with_model
+from specodds.lines.imperfections import Imperfection, imperfections
+from specodds.lines.joint import Line
+from specodds.models import Model
+from specodds.models.evaluator import Evaluator
+from specodds.models.layout import Layout
+
+MARGIN = 4.0
+"""Of the statistic, by which a line must fit better than another explanation."""
+_NEEDED = 16.0  # fall in the statistic for which an imperfection is real; noise gives it in 1 spectrum in 50
+_KEPT = 0.2  # of its ΔC; a line that keeps less on a mended continuum is what is left of the misfit
+_ROUNDS = 3
+_STARTS, _ALIKE = 2, 0.7  # for each imperfection; and the correlation from which two starts are one
+_STEPS, _TOLERANCE = 30, 0.02
+_PROBE = 1e-4
+_CHUNK_ELEMENTS = 1 << 20
+
+
+class Alternative(NamedTuple):
+    description: str
+    delta_statistic: float
+    """What it takes off the statistic in the line's place."""
+
+
+@dataclass(frozen=True)
+class Contest:
+    alternatives: tuple[Alternative, ...]
+    """Each imperfection alone, the best first."""
+    delta_statistic: float
+    """The line's own, with its energy and width free."""
+    explanation: tuple[str, ...] = ()
+    """The imperfections that, together, do away with the line; empty if it stands."""
+    remainder: float = 0.0
+    """What the line still gains beside them."""
+
+    @property
+    def causes(self) -> str:
+        """The explanation in words. Where several imperfections would each do, the data cannot say which."""
+        alone = [text for text, delta in self.alternatives if delta > self.delta_statistic - MARGIN][:3]
+        if len(self.explanation) > 1 or len(alone) < 2:
+            return " together with ".join(self.explanation)
+        return f"{', '.join(alone[:-1])} or {alone[-1]}"
+
+
+class _Mended(NamedTuple):
+    fit: Fit
+    description: str
+    amplitude: str
+    """The parameter that switches the imperfection off."""
+
+
+def contest(null: Fit, line: Line, is_significant: Callable[[float], bool]) -> Contest:
+    """Set the line against the imperfections. `is_significant` judges a fall in the statistic."""
+    settings = line.loosened(line.widest) if line.spread else {}
+    with_line, rivals = line.added_to(null, settings), _mend(null, line)
+    listed = tuple(Alternative(r.description, max(null.deviance - r.fit.deviance, 0.0)) for r in rivals)
+    outcome, adopted = Contest(listed, null.deviance - with_line.deviance), list[str]()
+    for round_ in range(_ROUNDS):
+        rivals = _mend(null, line) if round_ else rivals
+        if rivals and rivals[0].fit.deviance < with_line.deviance + MARGIN:
+            null, description, _ = rivals[0]
+            with_line = _best_with_line(rivals[0], line, with_line)
+        else:
+            beside = _mend(with_line, line, _NEEDED / 3)
+            if not beside or beside[0].fit.deviance > with_line.deviance - _NEEDED:
+                break
+            with_line, description, _ = beside[0]
+            factor = with_line.analysis.named_model.components[0]
+            null = _descend(null, factor * null.analysis.named_model, [with_line.parameters])
+        adopted.append(description)
+        remainder = max(null.deviance - with_line.deviance, 0.0)
+        if not is_significant(remainder) or remainder < _KEPT * outcome.delta_statistic:
+            return replace(outcome, explanation=tuple(dict.fromkeys(adopted)), remainder=remainder)
+    return outcome
+
+
+def _best_with_line(mended: _Mended, line: Line, before: Fit) -> Fit:
+    """Both the imperfection and the line, starting from the fit of each."""
+    factor = mended.fit.analysis.named_model.components[0]
+    faint = {line.name(line.hypothesis.norm.name): 0.1 * line.peak.norm}
+    starts = [
+        {**before.parameters, **mended.fit.parameters, **faint},
+        {**mended.fit.parameters, **before.parameters, mended.amplitude: 0.0},
+    ]
+    return _descend(before, factor * before.analysis.named_model, starts)
+
+
+def _mend(fit: Fit, line: Line, least: float = 0.0) -> list[_Mended]:
+    """The fit with each imperfection that promises to gain `least`, the best first."""
+    screen, found = _Screen(fit), []
+    name = f"imperfection{sum(part.name.startswith('imperfection') for part in fit.analysis.components) + 1}"
+    for imperfection in imperfections(fit, line):
+        factor = replace(imperfection.factor, name=name)
+        starts, promise = screen.starts(replace(imperfection, factor=factor))
+        if promise >= least:
+            mended = _descend(
+                fit, factor * fit.analysis.named_model, [{**fit.parameters, **s} for s in starts]
+            )
+            values = (mended.parameters[f"{name}.{spec.name}"] for spec in factor.shape.parameters)
+            found.append(_Mended(mended, imperfection.describe(*values), f"{name}.{imperfection.amplitude}"))
+    return sorted(found, key=lambda mended: mended.fit.deviance)
+
+
+def _descend(fit: Fit, model: Model, starts: Sequence[Mapping[str, float]]) -> Fit:
+    """Briefly, as no descent converges at the kink of an edge or a break."""
+    analysis, problem = with_model(fit, model)
+    x = np.array([[start.get(p.name, p.value) for p in problem.layout.free] for start in starts])
+    found = minimise(problem, x, tolerance=_TOLERANCE, steps=_STEPS)
+    best = int(found.value.argmin())
+    return replace(
+        fit, analysis=analysis, problem=problem, x=read_only(found.x[best]), deviance=float(found.value[best])
+    )
+
+
+class _Screen:
+    """Ranks an imperfection's trials by the score test. It scales each bin's counts by the factor at the
+    bin's own energy, which is close enough to choose starts and spares folding."""
+
+    def __init__(self, fit: Fit) -> None:
+        problem, parts = fit.problem, []
+        predicted, count = problem.predict(fit.x[None], derive=True)[0], len(fit.analysis.spectra)
+        for segment, bins in zip(problem.segments[:count], problem.slices, strict=False):
+            statistic, seen, source = (
+                segment.statistic,
+                problem.observed[:, :, bins].copy(),
+                predicted[:1, bins],
+            )
+            expected = source + fit_levels(statistic.levels, source.copy(), seen)[0]
+            slope, weight = np.nan_to_num(slopes_and_weights(statistic.form, seen, expected)[:, 0])
+            root = np.sqrt(weight)
+            residual = np.divide(-slope, root, out=np.zeros(len(root)), where=root > 0)
+            parts.append(
+                [statistic.binned.bin_lo, statistic.binned.bin_hi, residual, *predicted[:, bins] * root]
+            )
+        self._lo, self._hi, self._residual, self._source, *slopes = np.hstack(parts)
+        movable = [slope for slope, name in zip(slopes, fit.free, strict=True) if name not in fit.on_bound]
+        self._movable = np.linalg.qr(np.reshape(movable, (-1, len(self._lo))).T)[0]
+        self._band = fit.analysis.band
+
+    def starts(self, imperfection: Imperfection) -> tuple[list[dict[str, float]], float]:
+        """The most promising trials that differ, and what the best would take off the statistic."""
+        factor = imperfection.factor
+        layout = Layout([factor], 1, self._band)
+        amplitude = layout.names.index(f"{factor.name}.{imperfection.amplitude}")
+        x = np.tile(layout.start, (len(next(iter(imperfection.trials.values()))), 1))
+        for name, values in imperfection.trials.items():
+            x[:, layout.names.index(f"{factor.name}.{name}")] = values
+        x[:, amplitude] = _PROBE
+        evaluator = Evaluator([(factor,)], layout, 0, self._lo, self._hi)
+
+        def changes(rows: Floats) -> Floats:
+            change = np.nan_to_num((evaluator.photons(rows) - 1) / _PROBE * self._source, posinf=0, neginf=0)
+            return change - change @ self._movable @ self._movable.T
+
+        chunks = np.array_split(x, -(-len(x) * len(self._lo) // _CHUNK_ELEMENTS))
+        score, variance = np.hstack([[c @ self._residual, np.vecdot(c, c)] for c in map(changes, chunks)])
+        best = np.clip(score / (variance + 1e-100), *layout.bounds[:, amplitude])
+        gain = 2 * best * score - best**2 * variance
+        order = np.argsort(-gain)[:40]
+        shapes = changes(x[order]) / np.sqrt(variance[order, None] + 1e-100)
+        chosen = [0]
+        for place in range(1, len(order)):
+            if len(chosen) < _STARTS and (np.abs(shapes[chosen] @ shapes[place]) < _ALIKE).all():
+                chosen.append(place)
+        x[:, amplitude] = np.clip(best, -0.7, 0.7)  # the score test holds only for a small change
+        return [dict(zip(layout.names, x[order[place]].tolist(), strict=True)) for place in chosen], float(
+            gain.max()
+        )

@@ -1,0 +1,108 @@
+"""A peak of the scan, with its significance and all else that is known of it."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from specodds.engine.parallel import single_threaded_blas
+from specodds.engine.tails import one_sided_sigma
+from specodds.frequentist.fitting import Fit
+from specodds.lines.alternatives import Contest
+from specodds.lines.joint import Line
+from specodds.lines.measure import Measures, measure_alone
+from specodds.lines.scan import Peak
+from specodds.lines.significance import PValue
+
+_AT_BOUND, _AT_END = 0.02, 0.5  # observed σ
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    line: Line = field(repr=False)
+    null: Fit = field(repr=False)
+    """The continuum with the significant peaks before this one."""
+    significance: PValue | None
+    """The global p-value, on that null."""
+    significant: bool
+    """Whether that is at most alpha, so that the peak became part of the null."""
+    on_wing_of: float | None
+    """The energy of a stronger line so near that this may be only a misfit of its shape."""
+    contest: Contest | None = None
+    """How it fares against other explanations, if it is significant or a marginal headline."""
+    joint: Measures | None = None
+
+    @property
+    def peak(self) -> Peak:
+        return self.line.peak
+
+    @property
+    def accepted(self) -> bool:
+        """Whether it is significant, and neither explained otherwise nor cut off by the search's edge."""
+        return self.significant and not (self.contest and self.contest.explanation) and not self.at_edge
+
+    @cached_property
+    def at_edge(self) -> bool:
+        """Whether it peaks where the search ends, so that its true peak, if any, may lie beyond."""
+        hypothesis = self.line.hypothesis
+        if hypothesis.position is None or self.peak.delta == 0:
+            return False
+        bounds = hypothesis.position.lower, hypothesis.position.upper
+        ends = np.ravel(hypothesis.windows())
+        # Where the data end, half of a line is enough to hide what it is. Beside a bound, all of it shows.
+        margins = np.where(np.isin(ends, bounds), _AT_BOUND, _AT_END) * self.line.spread
+        return bool((np.abs(ends - self.peak.coordinates[0]) < margins).any())
+
+    @cached_property
+    def measures(self) -> Measures:
+        """From the final, joint fit if it is significant; else from its own, worked out on first use."""
+        with single_threaded_blas():
+            return self.joint or measure_alone(self.null, self.line)
+
+    @property
+    def energy(self) -> float:
+        """keV, as observed."""
+        return self.measures.energy.value if self.measures.energy else self.peak.energy
+
+    @property
+    def norm(self) -> float:
+        return self.measures.norm.value if self.measures.norm else self.peak.norm
+
+    @property
+    def delta_statistic(self) -> float:
+        return self.peak.delta
+
+    @property
+    def p_local(self) -> float:
+        """From the asymptotic distribution, as if this line alone had been tried."""
+        return max(math.exp(self.peak.log_p_local), 1e-300)
+
+    @property
+    def sigma_local(self) -> float:
+        return one_sided_sigma(self.peak.log_p_local)
+
+    @property
+    def p_global(self) -> float | None:
+        return self.significance and self.significance.value
+
+    @property
+    def p_global_error(self) -> float | None:
+        return self.significance and self.significance.error
+
+    @property
+    def sigma_global(self) -> float | None:
+        return self.significance and self.significance.sigma
+
+    def fields(self) -> dict[str, Any]:
+        names = (
+            "energy norm delta_statistic p_local sigma_local "
+            "p_global p_global_error sigma_global significant accepted on_wing_of"
+        )
+        intervals = {name: interval and interval._asdict() for name, interval in vars(self.measures).items()}
+        return (
+            {name: getattr(self, name) for name in names.split()}
+            | (self.significance.fields("p_global") if self.significance else {})
+            | {"explained_by": self.contest.explanation if self.contest else (), "intervals": intervals}
+        )

@@ -1,0 +1,91 @@
+"""What speaks against a search's result. Only doubts of its headline, the first candidate, disqualify it."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from specodds.engine.doubts import Doubt
+from specodds.engine.tails import MARGINAL, POOR
+from specodds.frequentist.continuum_check import REJECTED, ContinuumCheck
+from specodds.frequentist.fitting import Fit
+from specodds.lines.bank import MAX_RELATIVE_WIDTH
+from specodds.lines.candidate import Candidate
+from specodds.lines.scan import Scan
+
+_ON_BOUND = 0.99
+_LOCAL_CLAIM = 3.0  # σ, where there is no global p-value
+
+
+def search_doubts(candidates: Sequence[Candidate], scan: Scan, final: Fit) -> Iterator[Doubt]:
+    best = candidates[0]
+    claims = best.sigma_local > _LOCAL_CLAIM if best.p_global is None else best.p_global <= MARGINAL
+    claimed = [c for c in candidates if c.significant or (c is best and claims)]
+    for candidate in claimed[:1]:
+        yield from _of_candidate(candidate, scan, final, headline=True)
+    yield from _of_continuum(final.check, claims, with_lines=best.significant)
+    if best.line.hypothesis.position and not best.significance and best.delta_statistic:
+        text = "No global p-value was computed. A local significance ignores the search, so do not quote it."
+        yield Doubt("local_only", text)
+    for candidate in claimed[1:]:
+        yield from _of_candidate(candidate, scan, final, headline=False)
+
+
+def check_text(check: ContinuumCheck) -> str:
+    tests = {"goodness of fit": check.p_goodness, "broad residuals": check.p_waves}
+    known = [(name, p) for name, p in tests.items() if p is not None]
+    texts = [f"{name} p {'< 0.001' if p <= REJECTED / 2 else f'= {p:.2g}'}" for name, p in known]
+    return ", ".join(texts) or "too few bins to test"
+
+
+def _of_continuum(check: ContinuumCheck, claims: bool, with_lines: bool) -> Iterator[Doubt]:
+    model = "The continuum with these lines" if with_lines else "The continuum"
+    if not check.allows(claims):
+        text = (
+            f"{model} does not fit the data ({check_text(check)}), and a wrong continuum makes false lines."
+        )
+        yield Doubt("rejected_fit", f"{text} Improve it, or narrow --range.", disqualifies=True)
+    elif any(p is not None and p < POOR for p in vars(check).values()):
+        text = f"{model} is in some doubt ({check_text(check)})."
+        yield Doubt(
+            "poor_fit", f"{text} Look at the residuals: a wrong continuum can make or hide a weak line."
+        )
+
+
+def _of_candidate(candidate: Candidate, scan: Scan, final: Fit, headline: bool) -> Iterator[Doubt]:
+    feature, contest = f"The feature at {scan.energy_text(candidate.energy)} keV", candidate.contest
+    if contest and contest.explanation:
+        yield Doubt(
+            "other_explanation",
+            f"{feature} is not established as a line: {contest.causes} fits about as well or better. On a "
+            f"continuum mended so, a line lowers the statistic by {contest.remainder:.1f}, not "
+            f"{contest.delta_statistic:.1f}. Improve the model, and search again.",
+            headline,
+        )
+        return
+    if candidate.at_edge:
+        text = f"{feature} lies at the edge of the search, so it may be part of something beyond."
+        yield Doubt("at_edge", f"{text} Widen --range or the bounds of the line's position.", headline)
+    if candidate.on_wing_of is not None:
+        text = f"{feature} lies on a stronger line's wing, and may be only a misfit of its shape."
+        yield Doubt("on_wing", text)
+    width = candidate.measures.width
+    if width and width.value >= _ON_BOUND * (widest := _widest(candidate, final)) > 0:
+        yield Doubt(
+            "width_on_bound",
+            f"{feature} is at least as wide as a line was allowed to be ({widest:.2g} keV), so it may be a "
+            "blend or part of the continuum. Search with a wider line, as in Sigma=uniform(0, "
+            f"{3 * width.value:.1g}), or improve the continuum.",
+            headline,
+        )
+
+
+def _widest(candidate: Candidate, final: Fit) -> float:
+    """The least of the bounds that the user, the search and the final fit set on the width."""
+    line, searched = candidate.line, candidate.line.hypothesis.width
+    listed, bound = line.hypothesis.widths, math.inf
+    if searched and not listed:
+        bound = searched.upper if searched.upper < math.inf else MAX_RELATIVE_WIDTH * candidate.energy
+    if candidate.significant:
+        bound = min(bound, final.problem.layout.parameters[line.name(line.widths[0].name)].upper)
+    return (
+        math.inf if bound in listed else bound
+    )  # a list of widths is a choice of trials, and bounds nothing

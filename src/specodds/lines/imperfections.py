@@ -1,0 +1,199 @@
+"""The ways in which a continuum or an instrument is commonly wrong, each as a factor on the model."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from specodds.arrays import Floats
+from specodds.engine.excesses import line_widths
+from specodds.frequentist.fitting import Fit
+from specodds.lines.joint import Line
+from specodds.models import edge, free, tbpcf
+from specodds.models.evaluator import Evaluator
+from specodds.models.model import Component
+from specodds.models.shape import Bins, Evaluation, Shape, Spec
+
+_HUMP_OVER_LINE = 2.0  # the narrowest hump over the widest line; any closer, and each passes for the other
+_WIDEST_HUMP = 1.0  # σ in ln E
+_PLACES = 120  # across the band, at most
+_NEARBY = np.array([-6, -4, -3, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 6])  # observed σ from the line
+_LARGEST_GAIN = 0.03  # of the slope
+_HEIGHTS = -5.0, 100.0
+
+
+@dataclass(frozen=True, eq=False)
+class Imperfection:
+    factor: Component
+    """It is 1 where its `amplitude` is 0."""
+    amplitude: str
+    trials: Mapping[str, Floats]
+    """Values of its other parameters to start from, trial by trial."""
+    describe: Callable[..., str]
+    """From its parameters' values, in order."""
+
+
+def imperfections(fit: Fit, line: Line) -> list[Imperfection]:
+    """Those that could pass for `line` on the model of `fit`."""
+    (low, high), energy = fit.analysis.band, line.peak.energy
+    if not 0 < energy < math.inf:
+        return []
+    low = max(low, 1e-3 * high)
+    places = np.unique(np.clip(np.r_[_resolved(fit), energy + _NEARBY * line.observed_width], low, high))
+    inside, anywhere = free(energy, min(low, energy), max(high, energy)), free(energy, low / 2, 2 * high)
+    narrow, broad = (
+        line.observed_width / energy,
+        min(_HUMP_OVER_LINE * line.widest / energy, _WIDEST_HUMP / 2),
+    )
+    hump_places = np.r_[np.geomspace(low / 1.5, 1.5 * high, 20), energy]
+    opposite = free(0, _HEIGHTS[0], 0) if line.peak.norm > 0 else free(0, 0, _HEIGHTS[1])
+    found = [
+        Imperfection(
+            Component(_BUMP).set(
+                centre=anywhere, sigma=free(broad, broad, _WIDEST_HUMP), height=free(0, *_HEIGHTS)
+            ),
+            "height",
+            _every_pair(centre=hump_places, sigma=np.geomspace(broad, _WIDEST_HUMP / 1.5, 4)),
+            partial(_hump_text, low, high),
+        ),
+        Imperfection(
+            Component(_BUMP).set(
+                centre=inside, sigma=free(narrow, narrow / 10, max(broad, narrow)), height=opposite
+            ),
+            "height",
+            _every_pair(centre=places, sigma=np.array([min(narrow, broad), broad / 2])),
+            lambda centre, _, height: (
+                f"an {'emission' if height > 0 else 'absorption'} line at {centre:.3g} keV"
+            ),
+        ),
+        Imperfection(
+            edge(edgeE=inside, MaxTau=free(0, 0, 10)),
+            "MaxTau",
+            {"edgeE": places},
+            lambda at, _: f"an absorption edge at {at:.3g} keV",
+        ),
+        Imperfection(
+            Component(_BREAK).set(at=inside),
+            "change",
+            {"at": np.r_[np.geomspace(low, high, 22)[1:-1], energy]},
+            lambda at, _: f"a break at {at:.3g} keV",
+        ),
+        Imperfection(
+            Component(_CURVATURE).set(pivot=math.sqrt(low * high)),
+            "bend",
+            {"tilt": np.zeros(1)},
+            lambda *_: "a curved continuum",
+        ),
+        Imperfection(
+            tbpcf(nH=free(1, 0.003, 1000), pcf=free(0, 0, 1)),
+            "pcf",
+            {"nH": np.geomspace(0.01, 300, 16)},
+            lambda *_: "further absorption, perhaps partial",
+        ),
+    ]
+    return [*found, *_gain_shift(fit, line)]
+
+
+def _resolved(fit: Fit) -> Floats:
+    """Energies about half a line's width apart."""
+    binned = max((spectrum.binned for spectrum in fit.analysis.spectra), key=lambda own: len(own.counts))
+    elements = np.cumsum(1 / line_widths(binned))
+    steps = np.linspace(elements[0], elements[-1], min(int(2 * elements[-1]) + 2, _PLACES))
+    return np.interp(steps, elements, (binned.bin_lo + binned.bin_hi) / 2)
+
+
+def _every_pair(**values: Floats) -> dict[str, Floats]:
+    return dict(zip(values, (grid.ravel() for grid in np.meshgrid(*values.values())), strict=True))
+
+
+def _hump_text(low: float, high: float, centre: float, sigma: float, height: float) -> str:
+    if centre / math.exp(sigma) < low:
+        return f"a soft {'excess' if height > 0 else 'deficit'}"
+    if centre * math.exp(sigma) > high:
+        return f"a hard {'excess' if height > 0 else 'deficit'}"
+    return f"a broad {'hump' if height > 0 else 'trough'} at {centre:.3g} keV (σ = {sigma * centre:.2g} keV)"
+
+
+def _gain_shift(fit: Fit, line: Line) -> list[Imperfection]:
+    """Counts in the wrong channels are the counts of a spectrum that is shifted along with the effective
+    area. That is one factor for all spectra only if they share an instrument."""
+    response, *others = (spectrum.require_response() for spectrum in fit.analysis.spectra)
+    lo, hi = response.energy_lo, response.energy_hi
+    if fit.analysis.spectra[0].binned.outer_edges is None or any(len(o.energy_lo) != len(lo) for o in others):
+        return []
+    model = fit.problem.segments[0].folds[0].evaluator
+    photons = Evaluator(model.terms, model.layout, 0, lo, hi).photons(fit.x[None])[0]
+    counts = np.nan_to_num(photons, posinf=0) * response.matrix.sum(axis=1)
+    counts = np.maximum(counts * (1 if response.area is None else response.area), 0)
+    running = np.r_[0.0, np.cumsum(counts + 1e-6 * counts.mean())]
+    reach = 2 * line.observed_width
+    specs = Spec("offset", 0.0, (-reach, reach)), Spec("slope", 0.0, (-_LARGEST_GAIN, _LARGEST_GAIN))
+    shape = Shape("gain", False, specs, partial(_shifted, np.r_[lo[0], hi], running))
+
+    def describe(offset: float, slope: float) -> str:
+        return f"a gain shift of {1e3 * (offset + slope * line.peak.energy):+.2g} eV there"
+
+    return [Imperfection(Component(shape), "offset", {"slope": np.zeros(1)}, describe)]
+
+
+def _shifted(edges: Floats, running: Floats, bins: Bins, offset: Floats, slope: Floats) -> Evaluation:
+    def counts(lo: Floats, hi: Floats) -> Floats:
+        return np.interp(hi, edges, running) - np.interp(lo, edges, running)
+
+    before = counts(*bins)
+    after = counts(*(end * (1 - slope) - offset for end in bins))
+    return np.where((before > 0) & (after > 0), after / np.where(before > 0, before, 1), 1.0), {}
+
+
+def _log_energy(lo: Floats, hi: Floats) -> Bins:
+    return (np.log(np.maximum((lo + hi) / 2, 1e-30)),)
+
+
+def _bump(bins: Bins, centre: Floats, sigma: Floats, height: Floats) -> Evaluation:
+    """An excess adds, so that it keeps its width however high it is; a dip absorbs."""
+    z = (bins[0] - np.log(centre)) / sigma
+    profile = np.exp(-0.5 * z * z)
+    through = np.exp(np.minimum(height, 0) * profile)
+    by_height = through * profile
+    return through + np.maximum(height, 0) * profile, {
+        "centre": lambda: height * by_height * z / (sigma * centre),
+        "sigma": lambda: height * by_height * z * z / sigma,
+        "height": lambda: by_height,
+    }
+
+
+def _break(bins: Bins, at: Floats, change: Floats) -> Evaluation:
+    beyond = np.maximum(bins[0] - np.log(at), 0)
+    value = np.exp(change * beyond)
+    return value, {"at": lambda: -value * change * (beyond > 0) / at, "change": lambda: value * beyond}
+
+
+def _curvature(bins: Bins, pivot: Floats, tilt: Floats, bend: Floats) -> Evaluation:
+    u = np.maximum(bins[0] - np.log(pivot), -10)
+    value = np.exp((tilt + bend * u) * u)
+    return value, {"tilt": lambda: value * u, "bend": lambda: value * u * u}
+
+
+_BUMP = Shape(
+    "bump",
+    False,
+    (
+        Spec("centre", 1.0, logarithmic=True),
+        Spec("sigma", 0.1, logarithmic=True),
+        Spec("height", 0.0, typical=(-1, 2)),
+    ),
+    _bump,
+    _log_energy,
+)
+_BREAK = Shape(
+    "break", False, (Spec("at", 1.0, logarithmic=True), Spec("change", 0.0, (-5, 5))), _break, _log_energy
+)
+_CURVATURE = Shape(
+    "curvature",
+    False,
+    (Spec("pivot", 1.0, free=False), Spec("tilt", 0.0, (-5, 5)), Spec("bend", 0.0, (-5, 5))),
+    _curvature,
+    _log_energy,
+)
