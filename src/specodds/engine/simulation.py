@@ -70,9 +70,9 @@ def _expected_counts(binned: Binned, model: Model) -> Floats:
         raise InputError(
             f"A simulation needs true values, and {', '.join(unset)} has none. Give it a number in the model."
         )
-    photons = Evaluator(named.terms(), layout, 0, binned.grid_lo, binned.grid_hi).photons(layout.start[None])[
-        0
-    ]
+    photons = Evaluator(named.terms(), layout, 0, binned.grid_lo, binned.grid_hi, binned.outer_edges).photons(
+        layout.start[None]
+    )[0]
     counts = photons @ binned.matrix
     if not np.isfinite(counts).all():
         raise InputError(f"{model} is not finite at all of the response's energies. Check its values.")

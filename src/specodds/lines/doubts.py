@@ -53,13 +53,13 @@ def _of_continuum(check: ContinuumCheck, claims: bool, with_lines: bool) -> Iter
 def _of_candidate(candidate: Candidate, scan: Scan, final: Fit, headline: bool) -> Iterator[Doubt]:
     feature, contest = f"The feature at {scan.energy_text(candidate.energy)} keV", candidate.contest
     if contest and contest.explanation:
-        yield Doubt(
-            "other_explanation",
-            f"{feature} is not established as a line: {contest.causes} fits about as well or better. On a "
-            f"continuum mended so, a line lowers the statistic by {contest.remainder:.1f}, not "
-            f"{contest.delta_statistic:.1f}. Improve the model, and search again.",
-            headline,
-        )
+        text = f"{feature} is not established as a line: {contest.causes} fits about as well or better."
+        if headline:
+            text += (
+                f" On a continuum mended so, a line lowers the statistic by {contest.remainder:.1f}, not "
+                f"{contest.delta_statistic:.1f}. Improve the model, and search again."
+            )
+        yield Doubt("other_explanation", text, headline)
         return
     if candidate.at_edge:
         text = f"{feature} lies at the edge of the search, so it may be part of something beyond."

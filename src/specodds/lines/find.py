@@ -22,7 +22,7 @@ from specodds.lines.alternatives import MARGIN, contest
 from specodds.lines.calibration import REACH, Calibration, check_sampling
 from specodds.lines.candidate import Candidate
 from specodds.lines.hypothesis import Hypothesis, moving
-from specodds.lines.joint import Line, accept, widened
+from specodds.lines.joint import Line, accept, widened, without
 from specodds.lines.limits import Limits, find_limits
 from specodds.lines.measure import measure_together
 from specodds.lines.odds import Odds, line_odds
@@ -129,7 +129,7 @@ def find_lines(
             notes.append(Doubt("missing_answer", f"{text} {remedy}"))
         null = first.calibration.null if "p-value" in answers else None
         tail = first.calibration.tail if null and limits else null
-        measured, final = _measured(candidates, final)
+        measured, final = _measured(_contested(candidates, final, first.calibration), final)
     text = f"gaussian(Sigma={'free()' if widths else 'fixed(0)'})" if line is None else repr(as_model(line))
     odds = None if odds is None or odds.doubts else odds
     return LineSearch(
@@ -173,8 +173,8 @@ def _follow(plan: _Plan, step: _Step, searches: int) -> tuple[list[Candidate], _
             continue
         # An overwhelming line's p-value is extrapolated in any case, so the first search's tail serves it.
         calibration = first if min(best.delta, first.observed) > REACH else step.calibration
-        p = calibration.null.p_value(best.delta).value if searches else calibration.rough_p(best.delta)
-        significant, fixed = bool(searches) and p <= plan.alpha, search.hypothesis.position is None
+        significant = bool(searches) and calibration.null.p_value(best.delta).value <= plan.alpha
+        fixed = search.hypothesis.position is None
         last = not significant or fixed or number == searches
         found: list[Candidate] = []
         for peak in step.peaks if last else step.peaks[:1]:
@@ -182,19 +182,30 @@ def _follow(plan: _Plan, step: _Step, searches: int) -> tuple[list[Candidate], _
             significance = calibration.null.p_value(peak.delta) if searches else None
             line = Line(search, peak, number)
             found.append(Candidate(line, step.fit, significance, significant and peak is best, wing))
-        # Even a marginal headline is a claim: a catalogue may count it as a discovery.
-        if best.delta > 0 and (significant or (not added and p <= MARGINAL)):
-            level = plan.alpha if significant else MARGINAL
-            rivals = contest(
-                step.fit, found[0].line, partial(_is_significant, calibration, level, best.delta)
-            )
-            found[0] = replace(found[0], contest=rivals)
         added += found
         keep_shape = searches == 1 and plan.line is not None
         fit = accept(step.fit, found[0].line, keep_shape) if significant else step.fit
         if last:
             return added, step._replace(fit=fit) if fixed else step, fit
         step = plan.step(fit, number + 1)
+
+
+def _contested(candidates: list[Candidate], fit: Fit, calibration: Calibration) -> list[Candidate]:
+    """The headline is tested on the continuum alone, where no other line can hide a misfit. A further line is
+    tested beside all the others, or a hump that spans several real lines would explain each away."""
+    contested, spare = list(candidates), len(candidates) + 1
+    for place, candidate in enumerate(candidates):
+        delta, level = candidate.peak.delta, calibration.alpha if candidate.significant else MARGINAL
+        is_significant = partial(_is_significant, calibration, level, delta)
+        if place and candidate.significant:
+            null, line = without(fit, candidate.line), replace(candidate.line, number=spare)
+            contested[place] = replace(candidate, contest=contest(null, line, is_significant))
+        # Even a marginal headline is a claim: a catalogue may count it as a discovery.
+        elif not place and delta > 0 and (candidate.p_global or calibration.rough_p(delta)) <= level:
+            contested[place] = replace(
+                candidate, contest=contest(candidate.null, candidate.line, is_significant)
+            )
+    return contested
 
 
 def _is_significant(calibration: Calibration, level: float, observed: float, delta: float) -> bool:
@@ -215,8 +226,12 @@ def _measured(candidates: list[Candidate], fit: Fit) -> tuple[tuple[Candidate, .
     if not lines:
         return tuple(candidates), fit
     fit, measures = measure_together(fit, lines)
-    joint = (replace(c, joint=own) for c, own in zip(candidates, measures, strict=False))
-    return (*joint, *candidates[len(lines) :]), fit
+    joint = [replace(c, joint=own) for c, own in zip(candidates, measures, strict=False)]
+    moved = {candidate.peak.energy: candidate.energy for candidate in joint}
+    every = (*joint, *candidates[len(lines) :])
+    return tuple(
+        c if c.on_wing_of is None else replace(c, on_wing_of=moved[c.on_wing_of]) for c in every
+    ), fit
 
 
 def _bayesian(step: _Step, answers: frozenset[str], runner: Runner) -> tuple[NullSample | None, Odds | None]:

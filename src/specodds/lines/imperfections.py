@@ -90,7 +90,7 @@ def imperfections(fit: Fit, line: Line) -> list[Imperfection]:
             tbpcf(nH=free(1, 0.003, 1000), pcf=free(0, 0, 1)),
             "pcf",
             {"nH": np.geomspace(0.01, 300, 16)},
-            lambda *_: "further absorption, perhaps partial",
+            lambda *_: "partial covering",
         ),
     ]
     return [*found, *_gain_shift(fit, line)]
@@ -133,7 +133,7 @@ def _gain_shift(fit: Fit, line: Line) -> list[Imperfection]:
     shape = Shape("gain", False, specs, partial(_shifted, np.r_[lo[0], hi], running))
 
     def describe(offset: float, slope: float) -> str:
-        return f"a gain shift of {1e3 * (offset + slope * line.peak.energy):+.2g} eV there"
+        return f"a gain shift of {1e3 * (offset + slope * line.peak.energy):+.1f} eV"
 
     return [Imperfection(Component(shape), "offset", {"slope": np.zeros(1)}, describe)]
 

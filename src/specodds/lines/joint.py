@@ -78,6 +78,11 @@ class Line:
             p for name, p in parameters if name.startswith(PREFIX) and p.spec.role == "width" and not p.tie
         ]
 
+    @property
+    def adjustable(self) -> list[str]:
+        """The parameters that a fit may set free, as the search calls them."""
+        return [p.name for p in (self.hypothesis.position, *self.widths, self.hypothesis.norm) if p]
+
     def held(self) -> Settings:
         """Only the norm is free."""
         hypothesis, norm = self.hypothesis, self.peak.norm
@@ -122,7 +127,7 @@ class Line:
 
         line = _with_settings(self.hypothesis.line.map(rename), {**self.held(), **settings})
         model = fit.analysis.named_model.with_term(line)
-        near = self.values if fit.x is self.search.continuum else fit.parameters
+        near = self.values if fit.problem is self.search.null else fit.parameters
         return refitted(fit, model, {name: near[name] for name in fit.free})
 
     def _moving(self) -> Settings:
@@ -160,12 +165,38 @@ def widened(fit: Fit, lines: Sequence[Line]) -> Fit | None:
     )
 
 
+def without(fit: Fit, line: Line) -> Fit:
+    """The fit with one of its lines switched off."""
+    settings = {name: fixed(fit[name]) for name in map(line.name, line.adjustable)} | {
+        line.name(line.hypothesis.norm.name): fixed(0)
+    }
+    return refitted(fit, _with_settings(fit.analysis.named_model, settings), fit.parameters)
+
+
 def jointly(fit: Fit, lines: Sequence[Line]) -> Fit:
     """The fit in which all that the searches varied is free at once."""
     settings = {
         name: value for line in lines for name, value in line.as_searched().items() if name not in fit.free
     }
-    return refitted(fit, _with_settings(fit.analysis.named_model, settings), fit.parameters)
+    return _in_order(refitted(fit, _with_settings(fit.analysis.named_model, settings), fit.parameters), lines)
+
+
+def _in_order(fit: Fit, lines: Sequence[Line]) -> Fit:
+    """Blended lines can change places in a fit. Each peak, strongest first, gets the one nearest to it."""
+    position = lines[0].hypothesis.position
+    if position is None:
+        return fit
+    left, settings = list(lines), {}
+    for line in lines:
+        alike = [other for other in left if other.peak.norm * line.peak.norm > 0]
+        nearest = min(alike, key=lambda other: abs(fit[other.name(position.name)] - line.peak.coordinates[0]))
+        left.remove(nearest)
+        for name in line.adjustable if nearest is not line else ():
+            own = fit.problem.layout.parameters[nearest.name(name)]
+            bounds = own.lower, own.upper if own.upper < np.inf else None
+            settings[line.name(name)] = free(fit[own.name], *bounds) if own.free else fixed(fit[own.name])
+    kept = {name: value for name, value in fit.parameters.items() if name not in settings}
+    return refitted(fit, _with_settings(fit.analysis.named_model, settings), kept) if settings else fit
 
 
 def _with_settings(model: Model, settings: Settings) -> Model:

@@ -10,6 +10,7 @@ from specodds.arrays import Floats, Ints, read_only
 from specodds.engine.parallel import Runner
 from specodds.engine.tails import TIE, Estimate
 from specodds.exceptions import UntrustworthyError
+from specodds.lines.flux import flux_per_norm
 from specodds.lines.noiseless import inject
 from specodds.lines.norm_profile import upper_bounds
 from specodds.lines.search import Search
@@ -25,7 +26,7 @@ _LEAST_ROOT = 0.3  # of the noiseless ΔC; a fainter line is lost in the toleran
 
 @dataclass(frozen=True, eq=False)
 class Limits:
-    """Norms, for the narrowest line that was searched; negative for absorption."""
+    """Fluxes, as `Measures` has them, for the narrowest line that was searched; negative for absorption."""
 
     kind: str
     energy: Floats
@@ -55,12 +56,13 @@ def find_limits(
     bounds = upper_bounds(search, nodes, float(ndtri((1 + BOUND_LEVEL) / 2)) ** 2, sign)
 
     norms, measured = _upper_limits(search, runner, nodes, sign, threshold, power)
+    flux = flux_per_norm(search, bank.coordinates[nodes])
     return Limits(
         "emission" if sign > 0 else "absorption",
         read_only(hypothesis.energies(bank.coordinates[nodes])),
         read_only(bank.track[nodes] + nodes - np.arange(len(nodes))),
-        read_only(bounds),
-        read_only(norms),
+        read_only(bounds * flux),
+        read_only(norms * flux),
         alpha,
         measured,
         threshold,

@@ -149,9 +149,9 @@ def _bayesian(result: LineSearch) -> list[Block]:
     return blocks
 
 
-def _limit(norm: float) -> str:
+def _limit(norm: float, missing: str) -> str:
     """Always with a power of ten, so that a column can be compared at a glance."""
-    return f"{norm:.1e}".replace("e-0", "e-").replace("e+0", "e") if math.isfinite(norm) else "none"
+    return f"{norm:.1e}".replace("e-0", "e-").replace("e+0", "e") if math.isfinite(norm) else missing
 
 
 def _limit_tables(result: LineSearch) -> list[Block]:
@@ -161,15 +161,18 @@ def _limit_tables(result: LineSearch) -> list[Block]:
         rows = [
             (
                 result.scan.energy_text(limits.energy[k]),
-                _limit(limits.upper_bound[k]),
-                _limit(limits.upper_limit[k]),
+                _limit(limits.upper_bound[k], "unknown"),
+                _limit(limits.upper_limit[k], "none"),
             )
             for k in shown.tolist()
         ]
+        found = "No line could be found"
+        if math.isfinite(limits.power.value):
+            found = f"A line at the limit is found with power {with_error(*limits.power)}"
         title = (
             f"Limits on {'a further' if result.candidates[0].significant else 'an'} {limits.kind} line, in "
-            f"photons/cm²/s. The bound ends the {BOUND_LEVEL:.0%} interval. A line at the limit is found "
-            f"with power {with_error(*limits.power)} at a false-alarm rate of {plain(limits.alpha, 3)}."
+            f"photons/cm²/s. The bound ends the {BOUND_LEVEL:.0%} interval. {found} "
+            f"at a false-alarm rate of {plain(limits.alpha, 3)}."
         ) + " The JSON and the plot have every energy." * (len(limits.energy) > len(rows))
         tables.append(Table(("Energy (keV)", "Upper bound", "Upper limit"), rows, title))
     return tables

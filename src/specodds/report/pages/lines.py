@@ -7,7 +7,7 @@ import numpy as np
 
 from specodds.lines.limits import BOUND_LEVEL
 from specodds.lines.result import LineSearch
-from specodds.report.numbers import plain
+from specodds.report.numbers import plain, with_error
 from specodds.report.pages.contents import Contents, Panel, on_axes
 from specodds.report.pages.fit import display_text, spectrum_panel
 from specodds.report.plots import lines as plots
@@ -95,9 +95,14 @@ def _null(result: LineSearch) -> Panel:
 
 def _limits(result: LineSearch) -> Panel:
     limits = result.limits[0]
+    power = (
+        f"probability {with_error(*limits.power)}"
+        if np.isfinite(limits.power.value)
+        else "the power asked for"
+    )
     caption = (
         f"The bound ends the {BOUND_LEVEL:.0%} interval, and follows this spectrum's noise. The limit is the "
-        f"faintest line that the search finds with probability {limits.power.value:g}, at a false-alarm rate "
+        f"faintest line that the search finds with {power}, at a false-alarm rate "
         f"of {plain(limits.alpha, 3)}. Both are for the narrowest line searched, before any absorption acts "
         "on it."
     )
