@@ -30,8 +30,8 @@ def test_a_row_is_the_sources_own_analysis(survey):
     found = so.find_lines(
         so.load("spectra/s2.pi").select(0.5, 8), "tbabs(nH=fixed(0.1))*powerlaw", **options, seed=1
     ).to_dict()["candidates"][0]["intervals"]
-    for column in ("norm", "flux") if "norm" in found else ("norm",):
-        interval = found.get(column) or found["flux"]
+    for column in ("norm", "flux"):
+        interval = found[column]
         assert result.rows[2][f"{column}_upper"] == pytest.approx(interval["upper"], rel=1e-3)
     tested = [row for row in result.rows if row["status"] == "ok"]
     expected = false_discovery_control([row["p_global"] for row in tested])

@@ -21,7 +21,6 @@ _ENDINGS = {
     "lower_error": "_lower_mc_error",
     "upper_error": "_upper_mc_error",
 }
-_LINE_UNITS = LINE_UNITS | {"flux": "photons/cm²/s"}
 _OF_A_MODEL = ("log_evidence", "log_evidence_error", "log_bayes_factor", "log_bayes_factor_error")
 
 
@@ -42,7 +41,7 @@ def row_of(result: object) -> Row:
         raise InputError("The analysis must return a result of specodds, or a dict of numbers and texts.")
     found, cells, units = result.to_dict(), dict[str, Any](), dict[str, str]()
     if "candidates" in found:
-        cells, units = _line(found), dict(_LINE_UNITS)
+        cells, units = _line(found), dict(LINE_UNITS)
     cells |= {key: value for key, value in _scalars(found).items() if key not in _LEFT_OUT}
     fit = found.get("alt", found)
     for name, entry in {**fit.get("parameters", {}), **found.get("quantities", {})}.items():
@@ -85,9 +84,8 @@ def _goodness(result: Result) -> dict[str, Any]:
 def _line(found: Mapping[str, Any]) -> dict[str, Any]:
     """The strongest candidate, and how many lines were accepted."""
     best, cells = found["candidates"][0], dict[str, Any]()
-    has_flux = "norm" in best["intervals"]
-    for name, interval in best["intervals"].items():
-        if interval and (column := "norm" if name == "flux" and not has_flux else name) in _LINE_UNITS:
+    for column, interval in best["intervals"].items():
+        if interval and column in LINE_UNITS:
             cells |= {column: interval["value"]}
             cells |= {f"{column}_{end}": interval[end] for end in ("lower", "upper")}
     cells |= {key: value for key, value in _scalars(best).items() if key not in _LEFT_OUT}

@@ -22,7 +22,7 @@ from specodds.data.ranges import Limit, Ranges, describe, intersect, overlapping
 from specodds.data.region import CONTINUES_BIN, Region
 from specodds.data.response import Response
 from specodds.exceptions import InputError
-from specodds.files import StrPath
+from specodds.files import StrPath, spare_inputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -240,6 +240,7 @@ class Spectrum:
         from specodds.data.writing import TABLE_SUFFIXES, write_pha, write_table  # imports Astropy
 
         target, source = Path(path), self.source
+        spare_inputs(target, [source.file.location] if source.file else [])
         if target.suffix.lower() in TABLE_SUFFIXES:
             binned = bin_unchecked(source, self.background, self.require_response(), self._bins())
             return write_table(target, binned, overwrite=overwrite)

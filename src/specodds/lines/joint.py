@@ -18,6 +18,7 @@ from specodds.models.settings import Tie, Value
 
 _RESOLVED = 6.0  # fall in C for which a line's position and width are set free
 _ROAM = 3.0  # observed σ that a line may move from its peak; further off it would be another
+_SETTLE = 1.0  # the same, while further lines are searched for
 _WIDEST = 0.03  # of its energy; or twice its observed σ. A wider feature is hardly a line
 
 Settings = Mapping[str, Value]
@@ -94,7 +95,7 @@ class Line:
 
     def as_searched(self) -> Settings:
         """What the search varied is free, near the peak."""
-        settings, width = dict(self._moving()), self.hypothesis.width
+        settings, width = dict(self._moving(_ROAM)), self.hypothesis.width
         if width:
             tried = self.search.bank.coordinates[:, -1]
             if tried.min() < tried.max():
@@ -106,7 +107,7 @@ class Line:
     def loosened(self, widest: float | None = None) -> Settings:
         """The position and width are free, the latter up to `widest` as observed, or else only a little: a
         line that is free to swell would take in its neighbours before they are found."""
-        settings = dict(self._moving())
+        settings = dict(self._moving(_SETTLE))
         redshifts = [p for p in self.hypothesis.layout.parameters.values() if p.spec.role == "redshift"]
         stretch = max(
             (1 + self.values[self.name(p.name)] for p in redshifts if p.name.startswith(PREFIX)), default=1.0
@@ -130,12 +131,12 @@ class Line:
         near = self.values if fit.problem is self.search.null else fit.parameters
         return refitted(fit, model, {name: near[name] for name in fit.free})
 
-    def _moving(self) -> Settings:
+    def _moving(self, reach: float) -> Settings:
         position = self.hypothesis.position
         if position is None or self.spread == 0:
             return {}
         name = self.name(position.name)
-        place, reach = self.values[name], _ROAM * self.spread
+        place, reach = self.values[name], reach * self.spread
         low, high = min(self.hypothesis.windows(), key=lambda ends: max(ends[0] - place, place - ends[1]))
         return {name: free(place, min(max(place - reach, low), place), max(min(place + reach, high), place))}
 
@@ -175,9 +176,10 @@ def without(fit: Fit, line: Line) -> Fit:
 
 def jointly(fit: Fit, lines: Sequence[Line]) -> Fit:
     """The fit in which all that the searches varied is free at once."""
-    settings = {
-        name: value for line in lines for name, value in line.as_searched().items() if name not in fit.free
-    }
+    settings = {name: value for line in lines for name, value in line.as_searched().items()}
+    for name in (line.name(width.name) for line in lines for width in line.widths):
+        if name in fit.free:  # it may be wider than any that was searched
+            settings.pop(name, None)
     return _in_order(refitted(fit, _with_settings(fit.analysis.named_model, settings), fit.parameters), lines)
 
 

@@ -12,6 +12,7 @@ from specodds.engine.optimiser import holding
 from specodds.lines.nearby import LINEAR_SHARE, Nearby, local_parts
 from specodds.lines.search import Search
 
+_FARTHEST = 8.0  # times the size that Gaussian noise would need, with a count more for each unit of ΔC
 _CHUNK_ELEMENTS = 1 << 18
 _ACCURACY = 0.01  # of the root of ΔC
 
@@ -41,10 +42,16 @@ def inject(search: Search, nodes: Ints, sign: int, delta: float) -> Iterator[Inj
 
 
 def _solve(
-    root_at: Callable[[Ints, Floats], Heights], delta: float, errors: Floats, most: Floats
+    root_at: Callable[[Ints, Floats], Heights],
+    delta: float,
+    errors: Floats,
+    most: Floats,
+    count: Floats | float,
 ) -> Crossings:
-    """The sizes, up to `most`, at which the root of ΔC is that of `delta`."""
+    """The sizes, up to `most`, at which the root of ΔC is that of `delta`. `count` is the size of one count."""
     goals = np.full(len(errors), np.sqrt(delta))
+    # Beside a line of the null, which takes up ever more of a stronger one, no size may be enough.
+    most = np.minimum(most, _FARTHEST * (errors * goals + delta * count))
     return find_crossings(
         root_at, goals, errors * goals, accuracy=_ACCURACY, resolution=_ACCURACY / 10, room=most
     )
@@ -61,7 +68,7 @@ def _inject_locally(search: Search, nodes: Ints, sign: int, delta: float) -> Inj
         linear[rows], background[rows] = fits.linear, fits.background
         return Heights(np.sqrt(np.maximum(-fits.fall, 0.0)))
 
-    size, status = _solve(root_at, delta, search.norm_errors[nodes] * yields, lines.most)
+    size, status = _solve(root_at, delta, search.norm_errors[nodes] * yields, lines.most, 1.0)
     observations = expected[0][:, lines.bins].transpose(1, 0, 2)
     fitted = observations + background[:, None] / np.stack(
         [np.ones(lines.bins.shape), search.detector.scale[lines.bins]], axis=1
@@ -99,7 +106,7 @@ def _inject(search: Search, nodes: Ints, sign: int, delta: float) -> Injected:
         x[rows], value, _, failed = fitter.refit(x[rows], seen, bounds=bounds[:, rows], tolerance=0.01)
         return Heights(np.sqrt(np.maximum(value - truth, 0.0)), failed)
 
-    size, status = _solve(root_at, delta, search.norm_errors[nodes], most)
+    size, status = _solve(root_at, delta, search.norm_errors[nodes], most, 1 / search.bank.yields[nodes])
     reached = status <= Status.JUMP  # where a fit's own noise leaps over the goal, the size is known too
     observations, seen = observe(np.arange(len(nodes)), np.nan_to_num(size))
     source, fitted = fitter.null.predict(x[:, : hypothesis.amplitude])[:, 0], observations.copy()

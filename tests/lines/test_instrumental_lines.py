@@ -1,0 +1,52 @@
+"""Every method treats a line that the background region is too small to show in the same way."""
+
+import numpy as np
+import pytest
+from scipy.special import xlogy
+from spectra import RESPONSE, expected
+
+import specodds as so
+
+LINE = "gaussian(LineE=fixed(2.15), Sigma=fixed(0))"
+
+
+@pytest.fixture
+def case(shared):
+    return so.load(shared / "cases" / "small-background.pha").select(0.5, 7)
+
+
+def test_no_method_takes_it_for_the_sources(case):
+    found = so.find_lines(case, "powerlaw", compute="p-value,ppp,bayes", seed=1, workers=1)
+    assert min(found.candidates[0].p_global, found.ppp) > 0.1
+    assert found.log_bayes_factor < 0
+    assert so.fit(case, "powerlaw").goodness.p_value > 0.05
+    assert (
+        so.fit(case, f"powerlaw + {LINE}").errors("gaussian.norm", level=0.9, seed=1)["gaussian.norm"].lower
+        == 0
+    )
+    continuum = "powerlaw(PhoIndex=uniform(1, 3), norm=loguniform(1e-7, 1e-3))"
+    alt = f"{continuum} + gaussian(LineE=fixed(2.15), Sigma=fixed(0), norm=loguniform(1e-8, 1e-4))"
+    assert so.compare(case, continuum, alt, compute="bayes", seed=1).log_bayes_factor < 0
+
+
+@pytest.mark.parametrize("analyse", ["errors", "region", "posterior"])
+def test_a_lines_flux_is_no_surer_than_the_background_region_allows(analyse):
+    """A line too faint to be seen still gets the error of an on/off measurement."""
+    scale, rate, profile = 8.0, 2.0, expected("gaussian(LineE=2.15, Sigma=0, norm=1e-2)", 1)
+    source = expected("powerlaw(PhoIndex=1.8, norm=1e-2)", 300)
+    off = np.diff(np.floor(np.arange(len(source) + 1) * rate / scale))  # as smooth as whole counts can be
+    on = np.diff(np.floor(np.r_[0, np.cumsum(source + rate)]))
+    data = so.Spectrum.from_arrays(on, response=RESPONSE, background=off, background_scale=scale).select(
+        0.5, 8
+    )
+    fit = so.fit(data, f"powerlaw + {LINE}")
+    if analyse == "errors":
+        upper = fit.errors("gaussian.norm", sigma=2, method="projection")["gaussian.norm"].upper
+    elif analyse == "region":
+        upper = fit.region("gaussian.norm", sigma=2).levels[0].spans[-1].upper
+    else:
+        upper = so.posterior(data, f"powerlaw + {LINE}", sigma=2, seed=1)["gaussian.norm"].upper
+    per_norm = so.simulate(so.Spectrum.blank(RESPONSE), "gaussian(LineE=2.15, Sigma=0, norm=1e4)", seed=0)
+    counts = upper * per_norm.source.counts.sum() / 1e4
+    known = 2 / np.sqrt(np.sum(xlogy(profile**2 / (source + rate), np.e)))  # were the background known
+    assert counts > 1.25 * known
