@@ -39,6 +39,7 @@ def with_quantities(result):
 
 
 ANALYSES = {
+    "errors": lambda: with_quantities(so.fit(DATA, ALT)).errors(**RUN),
     "fit": lambda: with_quantities(so.fit(DATA, ALT, **RUN)),
     "fit of a file": lambda: so.fit(so.load(DEMO).select(0.5, 8).group("counts:20"), "tbabs*powerlaw"),
     "fit of a function": lambda: so.fit(DATA, slope()),

@@ -47,7 +47,7 @@ def test_a_pages_python_runs_and_writes_what_it_names(page, capsys):
     assert all(Path(name).is_file() for name in re.findall(r'"(\w+\.(?:png|pdf|html|e?csv|fits|pha))"', code))
     if page.name == "README.md":
         printed = " ".join(capsys.readouterr().out.split())
-        assert "at 6.41 keV, is 4.9 σ locally and significant" in printed
+        assert "at 6.40 keV, is 4.9 σ locally and significant" in printed
         assert "in favour of the alternative, is significant" in printed
 
 

@@ -1,54 +1,110 @@
-"""Is a line that both regions hold reported as the source's more often than the false-alarm rate allows?
+"""With a line in both regions and none in the source, does every method say so at its stated rate?
 
 python validation/instrumental_line.py ../shared/data [spectra per case]
 """
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import kstest
 
 import specodds as so
+from specodds.engine.analysis import Analysis
 
-ENERGY, SOURCE_COUNTS, SIMULATIONS = 2.15, 400, 99
-CASES = [  # background counts a channel in the source region, its scale, the line's counts there
-    (0.3, 1.0, 0), (0.3, 1.0, 5), (0.3, 1.0, 12), (0.3, 1.0, 40), (0.3, 1.0, 3000),
-    (0.3, 0.1, 5), (3.0, 3.0, 40), (3.0, 1.0, 25),
+ENERGY, BAND, SIMULATIONS = 2.15, (0.5, 7), 99
+SOURCE = "powerlaw(PhoIndex=1.8, norm={})"
+LINE = f"gaussian(LineE=fixed({ENERGY}), Sigma=fixed(0), norm={{}})"
+SOURCE_COUNTS, SOURCE_LINE = 400, 20
+CASES = [  # background counts a channel in the source region; its area over the other's; the line's counts
+    (0.3, 0.1, 40), (0.3, 1.0, 12), (0.3, 1.0, 40), (0.3, 3.0, 40), (0.3, 10.0, 12), (0.3, 10.0, 40),
+    (0.3, 20.0, 40), (0.3, 10.0, 400), (3.0, 3.0, 40), (3.0, 10.0, 100),
 ]  # fmt: skip
 
 
-def main(folder, spectra=300):
+@cache
+def instrument(folder):
+    """The template, and for the source and the line: the counts in each channel and the norm for one count."""
     template = so.load(Path(folder) / "chandra-3c186" / "9774.pi", bkg="none")
-    channels, spectra = template.all_channels(), int(spectra)
-    source = ((channels.grid_lo + channels.grid_hi) / 2) ** -1.8 @ channels.matrix
-    source *= SOURCE_COUNTS / source[(channels.bin_hi > 0.5) & (channels.bin_lo < 7)].sum()
-    profile = channels.matrix[[np.searchsorted(channels.grid_hi, ENERGY)]].toarray()[0]
-    print("| Background a channel | Scale | Line counts | p ≤ 0.05 | p ≤ 0.01 |\n" + "|---" * 5 + "|")
-    for number, (rate, scale, counts) in enumerate(CASES):
-        rng, under = np.random.default_rng(number), rate + counts * profile / profile.sum()
-        p = np.empty(spectra)
-        for seed in range(spectra):
-            data = so.Spectrum.from_arrays(
-                rng.poisson(source + under),
-                response=template.response,
-                exposure=template.exposure,
-                background=rng.poisson(under / scale),
-                background_scale=scale,
-            )
-            found = so.find_lines(
-                data.select(0.5, 7),
-                "powerlaw",
-                compute="p-value",
-                sims=SIMULATIONS,
-                sampling="plain",
-                max_lines=1,
-                seed=seed,
-                workers=1,
-            )
-            p[seed] = found.candidates[0].p_global
-        rates = [np.mean(p <= level + 1e-9) for level in (0.05, 0.01)]
-        cells = [f"{r:.1%} ± {np.sqrt(max(r, 1 / spectra) * (1 - r) / spectra):.1%}" for r in rates]
-        print(f"| {rate} | {scale} | {counts} | {' | '.join(cells)} |", flush=True)
+    channels, parts = template.all_channels(), []
+    in_band = (channels.bin_hi > BAND[0]) & (channels.bin_lo < BAND[1])
+    for model in (SOURCE, LINE):
+        problem = Analysis.of(template.select(*BAND), model.format(1)).problem
+        counts = np.zeros(len(in_band))
+        counts[in_band] = problem.predict(problem.layout.start[None])[0, 0]
+        parts.append((counts / counts.sum(), 1 / counts.sum()))
+    return template, *parts
+
+
+def covers(interval, truth):
+    return interval.lower <= truth <= interval.upper
+
+
+def trial(folder, case, seed):
+    (rate, scale, counts), rng = case, np.random.default_rng([seed, CASES.index(case)])
+    template, (source, source_norm), (line, line_norm) = instrument(folder)
+
+    def observe(in_source):
+        under = rate + counts * line
+        return so.Spectrum.from_arrays(
+            rng.poisson(SOURCE_COUNTS * source + in_source * line + under),
+            response=template.response,
+            exposure=template.exposure,
+            background=rng.poisson(under / scale),
+            background_scale=scale,
+        ).select(*BAND)
+
+    data, run = observe(0), {"seed": seed, "workers": 1}
+    found = so.find_lines(
+        data, "powerlaw", compute="p-value", sims=SIMULATIONS, sampling="plain", max_lines=1, **run
+    )
+    try:
+        odds = so.find_lines(data, "powerlaw", compute="bayes", **run).log_bayes_factor
+    except so.UntrustworthyError:
+        odds = None
+    fit, norm = found.continuum, SOURCE_COUNTS * source_norm
+    flux = so.fit(data, f"powerlaw(PhoIndex=fixed(1.8), norm=fixed({norm}))").flux(*BAND)
+    (continuum,) = fit.errors("norm", level=0.9, method="projection", flux=BAND, **run).quantities.values()
+    in_source = SOURCE_LINE * (seed % 2)
+    with_line = so.fit(observe(in_source), f"powerlaw + {LINE.format(line_norm)}")
+    strength = with_line.errors("gaussian.norm", level=0.9, **run)["gaussian.norm"]
+    return (
+        found.candidates[0].p_global,
+        np.nan if odds is None else odds,
+        fit.goodness.p_value,
+        covers(continuum, flux),
+        covers(strength, in_source * line_norm),
+    )
+
+
+def main(folder, spectra=300):
+    titles = [
+        "Background a channel",
+        "Source area / background's",
+        "Line counts",
+        "KS p",
+        "p ≤ 0.05",
+        "p ≤ 0.01",
+    ]
+    titles += [
+        "ln B > 4.6",
+        "No ln B",
+        "Goodness p ≤ 0.05",
+        "Continuum's flux covered",
+        "Line's flux covered",
+    ]
+    print(f"| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|")
+    with ProcessPoolExecutor() as pool:
+        for case in CASES:
+            p, odds, goodness, *covered = np.array(
+                list(pool.map(partial(trial, folder, case), range(int(spectra))))
+            ).T
+            smooth = p - np.random.default_rng(0).uniform(0, 1 / (SIMULATIONS + 1), len(p))
+            flags = p <= 0.05 + 1e-9, p <= 0.01 + 1e-9, odds > 4.6, np.isnan(odds), goodness <= 0.05, *covered
+            cells = [*(f"{number:g}" for number in case), f"{kstest(smooth, 'uniform').pvalue:.2g}"]
+            print(f"| {' | '.join([*cells, *(f'{np.mean(flag):.1%}' for flag in flags)])} |", flush=True)
 
 
 if __name__ == "__main__":

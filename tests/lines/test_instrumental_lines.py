@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy.special import xlogy
 from spectra import RESPONSE, expected
 
 import specodds as so
@@ -45,8 +44,8 @@ def test_a_lines_flux_is_no_surer_than_the_background_region_allows(analyse):
     elif analyse == "region":
         upper = fit.region("gaussian.norm", sigma=2).levels[0].spans[-1].upper
     else:
-        upper = so.posterior(data, f"powerlaw + {LINE}", sigma=2, seed=1)["gaussian.norm"].upper
+        upper = so.posterior(data, f"powerlaw + {LINE}", sigma=2, seed=1).interval("gaussian.norm").upper
     per_norm = so.simulate(so.Spectrum.blank(RESPONSE), "gaussian(LineE=2.15, Sigma=0, norm=1e4)", seed=0)
     counts = upper * per_norm.source.counts.sum() / 1e4
-    known = 2 / np.sqrt(np.sum(xlogy(profile**2 / (source + rate), np.e)))  # were the background known
+    known = 2 / np.sqrt(np.sum(profile**2 / (source + rate)))  # were the background known
     assert counts > 1.25 * known

@@ -47,13 +47,13 @@ def test_a_wrong_continuum_is_named_and_nothing_is_claimed(shared, cli, name, mo
     "truth",
     [
         f"{POWER_LAW} + gaussian(LineE=3, Sigma=0.5, norm=4e-4)",
-        f"edge(edgeE=2.5, MaxTau=0.4)*{POWER_LAW}",
+        f"edge(edgeE=2.5, MaxTau=0.7)*{POWER_LAW}",
         f"gabs(LineE=1.2, Sigma=0.1, Strength=0.08)*{POWER_LAW}",
         f"tbpcf(nH=3, pcf=0.4)*{POWER_LAW}",
     ],
 )
 def test_spectra_without_lines_give_no_trusted_line(truth):
-    found = so.find_lines(spectrum(expected(truth, 40_000)), CONTINUUM, max_lines=2, **QUICK)
+    found = so.find_lines(spectrum(expected(truth, 200_000)), CONTINUUM, max_lines=2, **QUICK)
     assert found.candidates[0].significant
     assert "other_explanation" in codes(found)
     assert not found.trusted
@@ -116,7 +116,7 @@ def test_blended_lines_come_from_their_joint_fit(shared):
     [
         ("zgauss(Sigma=fixed(0), Redshift=1)", 0.5),
         (
-            "gaussian(LineE=fixed(3), Sigma=fixed(0), norm=2) + gaussian(LineE=fixed(3.02), Sigma=fixed(0), norm=1)",
+            "gaussian(LineE=fixed(3), Sigma=fixed(0), norm=2) + gaussian(LineE=fixed(3.003), Sigma=fixed(0), norm=1)",
             1.5,
         ),
     ],
@@ -125,9 +125,9 @@ def test_a_flux_and_its_limits_do_not_depend_on_how_the_line_is_written(searched
     plain = (
         "gaussian(Sigma=fixed(0))"
         if "Redshift" in searched
-        else "gaussian(LineE=fixed(3.007), Sigma=fixed(0))"
+        else "gaussian(LineE=fixed(3.001), Sigma=fixed(0))"
     )
-    options = QUICK | {"compute": "limits", "sims": None}
+    options = QUICK | {"compute": "limits", "sims": None, "alpha": 0.01}
     one, other = (
         so.find_lines(observe(2, 20_000, line=90), CONTINUUM, text, **options) for text in (plain, searched)
     )

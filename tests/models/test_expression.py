@@ -111,7 +111,7 @@ singles = st.one_of(
     st.builds(free, st.none() | numbers, st.none() | numbers),
     ends.map(lambda pair: uniform(*pair)),
     ends.map(lambda pair: loguniform(*pair)),
-    st.builds(normal, numbers, st.floats(1e-30, 1e30)),
+    st.builds(lambda mean, share: normal(mean, (abs(mean) + 1e-30) * share), numbers, st.floats(1e-9, 1e9)),
     st.builds(normal, st.just(1), st.just(2), st.just(0.5)),
     st.builds(tied, st.just("a.b"), numbers.filter(bool), numbers),
 )

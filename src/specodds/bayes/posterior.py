@@ -22,7 +22,6 @@ from specodds.bayes.proposals import propose, unsearched_locations
 from specodds.bayes.scouting import can_fade
 from specodds.engine import derived
 from specodds.engine.analysis import Analysis, Data
-from specodds.engine.best_fit import best_fit
 from specodds.engine.confidence import confidence
 from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas, whole_number
@@ -31,6 +30,7 @@ from specodds.engine.tails import Estimate
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
 from specodds.files import StrPath
 from specodds.frequentist.fitting import Fit
+from specodds.frequentist.refitting import allowing_background_lines
 from specodds.models import Model
 
 _WANTED, _NEEDED, _MOST = 10_000, 2000, 1_000_000  # effective samples
@@ -382,7 +382,8 @@ def posterior(
     if not analysis.problem.layout.free:
         raise InputError("Every parameter is fixed, so there is no posterior. Free one or give it a prior.")
     with single_threaded_blas():
-        density = Density.of(*best_fit(analysis.problem)[:2])
+        best = allowing_background_lines(Fit.of(analysis))
+        analysis, density = best.analysis, Density.of(best.problem, best.x)
         proposal, feature = propose(density, runner.rng("the posterior's proposal"))
         sizes = max(wanted, least), max(needed, least)
         for chains in stages(density, proposal, runner, *sizes, wary=can_fade(density, feature)):

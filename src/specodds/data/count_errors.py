@@ -14,21 +14,20 @@ _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _NEIGHBOURS = 15  # bins
 
 
-def variance_of_a_count(values: Floats, errors: Floats, net: bool) -> float:
+def variance_of_a_count(values: Floats, variances: Floats, channels: Ints, net: bool) -> float:
     """What one count adds to a bin's variance, as the variances' scatter shows; 0 if they owe it nothing."""
-    known = np.isfinite(values) & np.isfinite(errors)
-    values, variances = values[known], errors[known] ** 2
-    if len(values) < _FEWEST_BINS:
+    known = np.isfinite(values) & np.isfinite(variances)
+    rates, sizes = np.array([values, variances])[:, known] / channels[known], channels[known]
+    if len(sizes) < _FEWEST_BINS:
         return float(net)
-    level = np.convolve(variances, np.ones(3) / 3, "valid")
-    noise = np.diff([values, variances], 2, axis=1)
-    scatters = np.abs(noise[1]) > 1e-3 * level
+    noise = np.diff(rates, 2, axis=1)
+    scatters = np.abs(noise[1]) > 1e-3 * np.convolve(rates[1], np.ones(3) / 3, "valid")
     if scatters.sum() < 3:
         return 0.0
-    noise = noise[:, scatters] / np.sqrt(level[scatters])
+    noise = noise[:, scatters] / np.sqrt(np.convolve(rates[1] / sizes, [1, 4, 1], "valid")[scatters])
     # Where the background's noise matches the source's, the two do not correlate; but then the file says net.
     follows = noise[0] @ noise[1] > _FOLLOWING * np.linalg.norm(noise, axis=1).prod()
-    return float(np.median(noise[1] ** 2) / (6 * _MEDIAN_SQUARE)) if net or follows else 0.0
+    return float(np.median(noise[1] ** 2) / _MEDIAN_SQUARE) if net or follows else 0.0
 
 
 def floored(errors: Floats, channels: Ints) -> Floats:

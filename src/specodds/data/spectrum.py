@@ -18,7 +18,7 @@ from specodds.data.count_errors import floored, variance_of_a_count
 from specodds.data.file_names import responses_beside
 from specodds.data.grouping import Bins, make_bins, parse_scheme
 from specodds.data.ogip_response import read_response
-from specodds.data.ranges import Limit, Ranges, describe, intersect, overlapping, parse_ranges
+from specodds.data.ranges import Limit, Ranges, describe, intersect, parse_ranges
 from specodds.data.region import CONTINUES_BIN, Region
 from specodds.data.response import Response
 from specodds.exceptions import InputError
@@ -174,8 +174,13 @@ class Spectrum:
             or np.array_equal(response.channel_lo, response.channel_hi)
         ):
             return 0.0
-        used = self.usable & overlapping(response.channel_lo, response.channel_hi, self.ranges)
-        return variance_of_a_count(source.counts[used], source.errors[used], source.net)
+        # Some files hold each group's value in one of its channels, so single channels would mislead.
+        bins = make_bins(source, self.usable, response, self.ranges, "file", source.counts)
+        if not bins.channels.size:
+            return 0.0
+        return variance_of_a_count(
+            bins.sum(source.counts), bins.sum(source.errors**2), bins.sizes, source.net
+        )
 
     def effective_counts(self) -> Floats:
         """For each bin, the counts that its error was made from; infinite if it was not made from counts."""
@@ -185,7 +190,9 @@ class Spectrum:
     def _effective_counts(self) -> Floats:
         source = self.source
         if self.count_variance and source.errors is not None:
-            return np.nan_to_num(source.errors**2 / self.count_variance)
+            variance = np.nan_to_num(source.errors**2)
+            least = np.nan_to_num(source.counts**2 / np.where(variance > 0, variance, np.inf))
+            return np.maximum(variance / self.count_variance, least)  # no fewer give such a signal to noise
         return source.counts if source.poisson else np.full(source.counts.size, np.inf)
 
     def _bins(self) -> Bins:

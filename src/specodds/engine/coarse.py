@@ -77,8 +77,17 @@ def _pooled(segment: Segment, observation: Floats) -> Segment:
             acceptance,
         )
     variance = second + np.maximum(counts, 1) * (segment.statistic.name == "chi2modvar")
+    folds = []
+    for fold in map(_merged, segment.folds):
+        assert isinstance(fold.matrix, SparseMatrix)
+        folds.append(replace(fold, matrix=SparseMatrix((fold.matrix.sparse @ pooling).sorted_indices())))
+    grid, response = folds[0].evaluator, folds[0].matrix
+    assert isinstance(response, SparseMatrix)
     binned = replace(
         binned,
+        grid_lo=grid.lo,
+        grid_hi=grid.hi,
+        matrix=response.sparse,
         counts=counts,
         poisson=poisson,
         errors=None if poisson else np.sqrt(variance),
@@ -88,8 +97,4 @@ def _pooled(segment: Segment, observation: Floats) -> Segment:
         channels=np.add.reduceat(binned.channels, firsts),
         background=background if poisson else None,
     )
-    folds = []
-    for fold in map(_merged, segment.folds):
-        assert isinstance(fold.matrix, SparseMatrix)
-        folds.append(replace(fold, matrix=SparseMatrix((fold.matrix.sparse @ pooling).sorted_indices())))
     return Segment(segment.name, Statistic("cstat" if poisson else "chi2", binned), tuple(folds))

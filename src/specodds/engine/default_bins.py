@@ -29,5 +29,13 @@ def for_search(spectrum: Spectrum, stat: str | None) -> Spectrum:
 
 
 def _dense(spectrum: Spectrum) -> Spectrum:
-    counts = spectrum.effective_counts() if spectrum.count_variance else None
-    return spectrum.group(f"effective:{ENOUGH}") if counts is not None and counts.min() < SPARSE else spectrum
+    return spectrum.group(f"effective:{ENOUGH}") if sparse_bins(spectrum) else spectrum
+
+
+def sparse_bins(spectrum: Spectrum) -> int:
+    """How many bins have errors that were made from too few counts. Where none has few, those without any
+    hold no data: some files pad with zeros."""
+    if not spectrum.count_variance:
+        return 0
+    counts = spectrum.effective_counts()
+    return int((counts < SPARSE).sum()) if (counts[counts > 0] < SPARSE).any() else 0

@@ -9,7 +9,8 @@ from scipy.special import xlogy
 from specodds.arrays import Floats, Ints
 from specodds.data.binned import Binned, BinnedBackground
 
-_SIGNIFICANT = 8.0  # ΔC. Noise reaches it in a spectrum in three; a line below it cannot look real
+_SIGNIFICANT, _ELEMENTS = 8.0, 60
+"""A ΔC that noise often reaches in a CCD's resolution elements, so that a weaker line cannot look real."""
 _WINDOWS = (1.15, 2.3)  # in line widths: the first suits an unresolved line best
 _INNER, _OUTER = 3, 6  # windows to each side, at which the two rings of surroundings end
 _SAMPLED_ENERGIES = 64
@@ -29,7 +30,8 @@ def narrow_excesses(binned: Binned, background: BinnedBackground, widths: Floats
 
     strengths = np.array([in_both_regions(window) for window in windows])
     strength, features = strengths.max(axis=0), []
-    for centre in np.argsort(-strength)[: np.count_nonzero(strength > _SIGNIFICANT)].tolist():
+    threshold = _SIGNIFICANT + 2 * max(np.log(np.sum(1 / widths) / _ELEMENTS), 0.0)
+    for centre in np.argsort(-strength)[: np.count_nonzero(strength > threshold)].tolist():
         if strength[centre] > 0:
             window = int(windows[strengths[:, centre].argmax(), centre])
             features.append((centre, window / _WINDOWS[0]))

@@ -60,10 +60,9 @@ class Result(ABC):
         """The one way up to the report layer, taken only when a result is shown."""
         return import_module(f"specodds.report.{module}")
 
+    @abstractmethod
     def _doubts(self) -> Iterable[Doubt]:
-        blocks = self._shown(self.view).summarise(self)
-        kind = self._shown("summary").Doubt
-        return [Doubt("caveat", block.text) for block in blocks if isinstance(block, kind)]
+        """The gravest first."""
 
     @cached_property
     def doubts(self) -> tuple[Doubt, ...]:

@@ -13,7 +13,7 @@ from specodds.arrays import Floats, read_only
 from specodds.engine import derived
 from specodds.engine.analysis import Analysis, Data
 from specodds.engine.best_fit import best_fit
-from specodds.engine.default_bins import ENOUGH, SPARSE
+from specodds.engine.default_bins import ENOUGH, SPARSE, sparse_bins
 from specodds.engine.degeneracy import interchangeable, without_effect
 from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
@@ -221,12 +221,12 @@ class Fit(Result):
 
     def _statistic_doubts(self) -> Iterator[Doubt]:
         for spectrum in self.analysis.spectra:
-            if spectrum.count_variance and (sparse := np.sum(spectrum.effective_counts() < SPARSE)):
+            if sparse := sparse_bins(spectrum):
                 yield Doubt(
                     "sparse_bins",
                     f"{sparse} bins of {spectrum.name} have errors that were made from under {SPARSE} counts, "
                     f"where χ² is biased and makes false dips. Use --group effective:{ENOUGH}.",
-                    disqualifies=bool(sparse > _FEW_BINS * len(spectrum.binned.counts)),
+                    disqualifies=sparse > _FEW_BINS * len(spectrum.binned.counts),
                 )
         for segment in self.problem.segments:
             statistic, counts = segment.statistic, segment.statistic.binned.counts

@@ -8,6 +8,7 @@ import numpy as np
 from specodds.arrays import Floats
 from specodds.engine.parallel import single_threaded_blas
 from specodds.exceptions import UntrustworthyError
+from specodds.frequentist.refitting import allowing_background_lines
 
 if TYPE_CHECKING:
     from specodds.frequentist.fitting import Fit
@@ -33,9 +34,10 @@ def raise_if_lower(x: Floats, rises: Floats) -> None:
 
 
 def adopting_lower_minima(fit: "Fit", search: Callable[["Fit", float], _Result]) -> _Result:
-    """`search(best, improvement)`, from the first fit that it does not undercut."""
-    best = fit
+    """`search(best, improvement)`, from the first fit that it does not undercut. Such a search measures the
+    model's lines, so the background may hold them too."""
     with single_threaded_blas():
+        best = fit = allowing_background_lines(fit)
         for _ in range(_RESTARTS):
             try:
                 return search(best, fit.deviance - best.deviance)

@@ -27,7 +27,9 @@ from specodds.models.layout import Layout
 MARGIN = 4.0
 """Of the statistic, by which a line must fit better than another explanation."""
 _NEEDED = 16.0  # fall in the statistic for which an imperfection is real; noise gives it in 1 spectrum in 50
-_KEPT = 0.2  # of its ΔC; a line that keeps less on a mended continuum is what is left of the misfit
+_KEPT, _BEYOND_DOUBT = 0.2, 50.0
+"""A line that keeps less than this part of its ΔC on a mended continuum is what is left of the misfit, unless
+it keeps this ΔC: enough imperfections can carve a rough likeness of any line."""
 _ROUNDS = 3
 _STARTS, _ALIKE = 2, 0.7  # for each imperfection; and the correlation from which two starts are one
 _STEPS, _TOLERANCE = 30, 0.02
@@ -88,7 +90,7 @@ def contest(null: Fit, line: Line, is_significant: Callable[[float], bool]) -> C
             null = _descend(null, factor * null.analysis.named_model, [with_line.parameters])
         adopted.append(description)
         remainder = max(null.deviance - with_line.deviance, 0.0)
-        if not is_significant(remainder) or remainder < _KEPT * outcome.delta_statistic:
+        if not is_significant(remainder) or remainder < min(_KEPT * outcome.delta_statistic, _BEYOND_DOUBT):
             return replace(outcome, explanation=tuple(dict.fromkeys(adopted)), remainder=remainder)
     return outcome
 

@@ -53,7 +53,8 @@ def _of_continuum(check: ContinuumCheck, claims: bool, with_lines: bool) -> Iter
 def _of_candidate(candidate: Candidate, scan: Scan, final: Fit, headline: bool) -> Iterator[Doubt]:
     feature, contest = f"The feature at {scan.energy_text(candidate.energy)} keV", candidate.contest
     if contest and contest.explanation:
-        text = f"{feature} is not established as a line: {contest.causes} fits about as well or better."
+        verdict = "is not established as a line" + ", and its significance cannot be trusted" * headline
+        text = f"{feature} {verdict}: {contest.causes} fits about as well or better."
         if headline:
             text += (
                 f" On a continuum mended so, a line lowers the statistic by {contest.remainder:.1f}, not "

@@ -61,8 +61,7 @@ class Measures:
 
 def measure_together(fit: Fit, lines: Sequence[Line]) -> tuple[Fit, list[Measures]]:
     """The joint fit of `lines`, which `fit` holds already, and what it makes of each."""
-    joint = allowing_background_lines(jointly(fit, lines))
-    return adopting_lower_minima(joint, lambda best, _: (best, _measures(best, lines)))
+    return adopting_lower_minima(jointly(fit, lines), lambda best, _: (best, _measures(best, lines)))
 
 
 def measure_alone(fit: Fit, line: Line) -> Measures:
