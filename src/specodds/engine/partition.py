@@ -21,26 +21,28 @@ CHANGE_STATISTIC = 10.0
 """A block is cut where two levels improve its statistic by this much."""
 
 _LINE_STEP, _LINE_REACH = 0.35, 1.1  # of a line's width: blocks of about σ, out to 3 σ, hold 96% of its ΔC
+_ALLOWED = 4.0  # σ by which the background region's counts may fall short of a line that it holds
 _COUNTS, _TREND, _VARIANCE = range(3)
 _TILTS = np.linspace(-12.0, 12.0, 1201)  # ln of the trend's rise across the band
 _TILT_PRIOR = 6.0  # σ; it keeps a handful of counts from making a steep trend
 
 
 def partition(binned: Binned, background: BinnedBackground, lines: Sequence[float]) -> tuple[Ints, Floats]:
-    """The blocks' edges, and the trend inside them. It may hold a line at each energy of `lines` too."""
+    """The blocks' edges, and the shape inside them. They may hold a line at each energy of `lines` too."""
     lo, hi, widths = binned.bin_lo, binned.bin_hi, line_widths(binned)
     gap = np.maximum(lo[1:] - hi[:-1], lo[:-1] - hi[1:])
     is_edge = np.r_[True, gap > 10 * np.ptp([lo, hi]) / len(lo), True]  # no block spans an ignored range
-    smooth = np.ones(len(lo), bool)
+    smooth, line_counts = np.ones(len(lo), bool), np.zeros(len(lo))
     for centre, width in narrow_excesses(binned, background, widths):
         if smooth[max(centre - 1, 0) : centre + 2].any():
             places = _edges_about(centre, width, len(lo))
             is_edge[places], smooth[places[0] : places[-1]] = True, False
-    smooth |= smooth.mean() < 0.5  # a spectrum full of lines has no other continuum
-    trend, sums = _trend(binned, background, smooth), np.zeros((3, len(lo) + 1))
+            line_counts += _line_counts(binned, background, places[0], places[-1])
+    used = smooth | (smooth.mean() < 0.5)  # a spectrum full of lines has no other continuum
+    trend, sums = _trend(binned, background, used), np.zeros((3, len(lo) + 1))
     sums[:, 1:] = np.cumsum([background.counts, trend, _variance(background)], axis=1)
     # A very faint background still gets a few blocks, so that it can slope.
-    split = min(SPLIT_COUNTS, max(_effective_counts(background, smooth) / 3, 4.0))
+    split = min(SPLIT_COUNTS, max(_effective_counts(background, used) / 3, 4.0))
     _cut(sums, background.errors is not None, split, is_edge)
     _subdivide(binned, background, sums[_TREND], is_edge)
     for energy in (energy for energy in lines if ((lo <= energy) & (energy <= hi)).any()):
@@ -49,7 +51,8 @@ def partition(binned: Binned, background: BinnedBackground, lines: Sequence[floa
         places = _edges_about(centre, widths[centre], len(lo))
         if smooth[centre] and is_edge[places[0] : places[-1] + 1].sum() < len(places):
             is_edge[places] = True
-    return np.flatnonzero(is_edge), trend
+    level = max(background.counts[used].sum(), 1.0) / trend[used].sum()
+    return np.flatnonzero(is_edge), trend + line_counts / level
 
 
 def _edges_about(centre: int, width: float, bins: int) -> Ints:
@@ -57,6 +60,26 @@ def _edges_about(centre: int, width: float, bins: int) -> Ints:
     step = max(round(_LINE_STEP * width), 1)
     steps = math.ceil(_LINE_REACH * width / step - 0.5)
     return np.unique(np.clip(centre - step // 2 + step * np.arange(-steps, steps + 2), 0, bins))
+
+
+def _line_counts(binned: Binned, background: BinnedBackground, first: int, end: int) -> Floats:
+    """In the background region: the line that would make the excess from bin `first` to `end`.
+
+    The blocks take its shape, tails and all. Otherwise a line in the source would fit the source region's
+    counts better than the same line in the background, by its shape alone.
+    """
+    core, size = slice(first, end), end - first
+    around = np.r_[binned.counts[max(first - size, 0) : first], binned.counts[end : end + size]]
+    excess = binned.counts[core] - (around.mean() if len(around) else 0.0)
+    inside = (binned.grid_hi >= binned.bin_lo[core].min()) & (binned.grid_lo <= binned.bin_hi[core].max())
+    profiles = binned.matrix[np.flatnonzero(inside)]
+    cores = profiles[:, core].toarray()
+    if not cores.any():
+        return np.zeros(len(binned.counts))
+    best = int(np.argmax(cores @ excess / np.maximum(np.linalg.norm(cores, axis=1), 1e-300)))
+    allowed = background.counts[core].sum() + _ALLOWED * math.sqrt(_variance(background)[core].sum() + 1)
+    counts = np.clip(np.sum(excess / background.scale[core]), 0, max(allowed, 0))
+    return profiles[[best]].toarray()[0] * counts / max(cores[best].sum(), 1e-300)
 
 
 def _effective_counts(background: BinnedBackground, used: Bools) -> float:

@@ -6,7 +6,7 @@ from specodds.frequentist.goodness import Goodness
 from specodds.report.numbers import plain
 from specodds.report.records import Records
 from specodds.report.setting import setting
-from specodds.report.summary import Block, Doubt, Table, Topic, doubts_of
+from specodds.report.summary import Block, Table, Topic, doubts_of
 
 
 def statistic_text(fit: Fit) -> str:
@@ -30,11 +30,6 @@ def goodness_text(goodness: Goodness) -> str:
     digits = 0 if goodness.method == "simulation" and goodness.spread > 5 else 1
     usual = f"{goodness.expected:.{digits}f} with a spread of {goodness.spread:.{digits}f}"
     return f"{goodness.p_text}, by {how}; a true model gives about {usual}"
-
-
-def misfit(fit: Fit, subject: str = "The model") -> list[Doubt]:
-    """For an analysis that takes the model as true."""
-    return [Doubt(doubt.text) for doubt in fit.misfit(subject)]
 
 
 def verdict(fit: Fit) -> str:

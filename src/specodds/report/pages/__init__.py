@@ -38,10 +38,7 @@ def write_page(result: Result, path: StrPath, overwrite: bool, typed: Sequence[s
 
 def render(result: Result, typed: Sequence[str] | None) -> str:
     contents, provenance = _contents(result), result.to_dict()["provenance"]
-    blocks: list[Block] = [
-        *import_module(f"specodds.report.{result.view}").summarise(result),
-        *contents.doubts,
-    ]
+    blocks: list[Block] = import_module(f"specodds.report.{result.view}").summarise(result)
     spectra = contents.analysis.spectra if contents.analysis else ()
     headers = [inputs.header_of(spectrum) for spectrum in spectra]
     style = _packaged("page.css")

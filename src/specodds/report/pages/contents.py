@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from specodds.engine.analysis import Analysis
-from specodds.report.summary import Doubt, Topic
+from specodds.report.summary import Topic
 
 _Result = TypeVar("_Result")
 
@@ -31,8 +31,6 @@ class Contents:
     panels: Sequence[Panel]
     analysis: Analysis | None = None
     """Whose spectra the report describes."""
-    doubts: Sequence[Doubt] = ()
-    """Those that take too long to find whenever a result is printed."""
 
 
 def on_axes(plot: Callable[[Axes, _Result], None], result: _Result) -> Callable[[Figure], None]:
