@@ -29,7 +29,8 @@ def soft_excess(rng, low, high):
 
 
 def edge(rng, low, high):
-    return f"edge(edgeE={log_uniform(rng, 1.3 * low, min(0.8 * high, 12))}, MaxTau={rng.uniform(0.2, 1)})*{POWER_LAW}"
+    energy = log_uniform(rng, 1.3 * low, min(0.8 * high, 12))
+    return f"edge(edgeE={energy}, MaxTau={rng.uniform(0.2, 1)})*{POWER_LAW}"
 
 
 def partial_covering(rng, low, high):
@@ -40,7 +41,8 @@ def partial_covering(rng, low, high):
 def hump(rng, low, high):
     energy = log_uniform(rng, 1.5 * low, 0.8 * high)
     sigma = energy * rng.uniform(0.1, 0.35)
-    return f"({POWER_LAW} + gaussian(LineE={energy}, Sigma={sigma}, norm={rng.uniform(0.5, 2) * sigma * energy**-1.8}))"
+    norm = rng.uniform(0.5, 2) * sigma * energy**-1.8
+    return f"({POWER_LAW} + gaussian(LineE={energy}, Sigma={sigma}, norm={norm}))"
 
 
 def other_sign(rng, low, high):
@@ -58,7 +60,8 @@ def edge_and_soft_excess(rng, low, high):
 
 
 def thermal(rng, low, high):
-    return f"(diskbb(Tin={low * rng.uniform(0.4, 2)}, norm={log_uniform(rng, 30, 300) / low**3.8}) + {POWER_LAW})"
+    temperature, norm = low * rng.uniform(0.4, 2), log_uniform(rng, 30, 300) / low**3.8
+    return f"(diskbb(Tin={temperature}, norm={norm}) + {POWER_LAW})"
 
 
 def cut_off(rng, low, high):

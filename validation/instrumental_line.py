@@ -26,7 +26,7 @@ CASES = [  # background counts a channel in the source region; its area over the
 
 @cache
 def instrument(folder):
-    """The template, and for the source and the line: the counts in each channel and the norm for one count."""
+    """The template; and for the source and the line, each channel's share and the norm of one count."""
     template = so.load(Path(folder) / "chandra-3c186" / "9774.pi", bkg="none")
     channels, parts = template.all_channels(), []
     in_band = (channels.bin_hi > BAND[0]) & (channels.bin_lo < BAND[1])

@@ -1,4 +1,4 @@
-"""A significant peak is a line only if nothing else explains it, and it is reported as the joint fit has it."""
+"""A significant peak is a line only if nothing else explains it, and is reported from the joint fit."""
 
 import numpy as np
 import pytest
@@ -116,7 +116,8 @@ def test_blended_lines_come_from_their_joint_fit(shared):
     [
         ("zgauss(Sigma=fixed(0), Redshift=1)", 0.5),
         (
-            "gaussian(LineE=fixed(3), Sigma=fixed(0), norm=2) + gaussian(LineE=fixed(3.003), Sigma=fixed(0), norm=1)",
+            "gaussian(LineE=fixed(3), Sigma=fixed(0), norm=2)"
+            " + gaussian(LineE=fixed(3.003), Sigma=fixed(0), norm=1)",
             1.5,
         ),
     ],

@@ -24,10 +24,13 @@ def variance_of_a_count(values: Floats, variances: Floats, channels: Ints, net: 
     scatters = np.abs(noise[1]) > 1e-3 * np.convolve(rates[1], np.ones(3) / 3, "valid")
     if scatters.sum() < 3:
         return 0.0
-    noise = noise[:, scatters] / np.sqrt(np.convolve(rates[1] / sizes, [1, 4, 1], "valid")[scatters])
+    expected = np.convolve(rates[1] / sizes, [1, 4, 1], "valid")[scatters]
+    noise = noise[:, scatters] / np.sqrt(expected)
     # Where the background's noise matches the source's, the two do not correlate; but then the file says net.
-    follows = noise[0] @ noise[1] > _FOLLOWING * np.linalg.norm(noise, axis=1).prod()
-    return float(np.median(noise[1] ** 2) / _MEDIAN_SQUARE) if net or follows else 0.0
+    if not net and noise[0] @ noise[1] < _FOLLOWING * np.linalg.norm(noise, axis=1).prod():
+        return 0.0
+    # Weighted, since the many bins without a count scatter only as their scaled background does.
+    return float(np.quantile(noise[1] ** 2, 0.5, weights=expected, method="inverted_cdf") / _MEDIAN_SQUARE)
 
 
 def floored(errors: Floats, channels: Ints) -> Floats:

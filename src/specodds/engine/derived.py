@@ -102,16 +102,21 @@ def _flux(evaluator: Evaluator, weights: Floats, x: Floats) -> Floats:
 
 
 def _widths(line: Evaluator, continuum: Evaluator, x: Floats) -> Floats:
-    centres, sizes = (line.hi + line.lo) / 2, line.hi - line.lo
-
-    def width(excess: Floats, base: Floats) -> float:
-        if not excess.any():
-            return 0.0
-        running = np.cumsum(np.abs(excess))
-        density = np.interp(np.interp(running[-1] / 2, running, line.hi), centres, base / sizes)
-        return float(excess.sum()) / float(density) if density > 0 else math.nan
-
-    return np.array(list(map(width, line.photons(x), continuum.photons(x))))
+    """Each is evaluated only where it is needed: the line where it reaches, the continuum at its centre."""
+    (first, end), size, rows = line.support(x), len(line.lo), np.arange(len(x))
+    reach = max(int((end - first).max()), 1)
+    window = np.minimum(first, size - reach)[:, None] + np.arange(reach)
+    excess = line.photons(x, window)
+    running = np.cumsum(np.abs(excess), axis=1)
+    middle = np.argmax(running >= running[:, -1:] / 2, axis=1)
+    at, centres = window[rows, middle], (line.hi + line.lo) / 2
+    with np.errstate(all="ignore"):
+        beyond = (running[rows, middle] - running[:, -1] / 2) / np.abs(excess[rows, middle])
+        median = line.hi[at] - np.nan_to_num(beyond) * (line.hi - line.lo)[at]
+        pair = np.clip(np.searchsorted(centres, median), 1, size - 1)[:, None] + [-1, 0]
+        below, above = (continuum.photons(x, pair) / (line.hi - line.lo)[pair]).T
+        density = below + (above - below) * (median - centres[pair[:, 0]]) / np.diff(centres[pair])[:, 0]
+        return np.select([running[:, -1] == 0, density > 0], [0.0, excess.sum(axis=1) / density], np.nan)
 
 
 def _in_chunks(function: Callable[[Floats], Floats], bins: int, x: Floats) -> Floats:

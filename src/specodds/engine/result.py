@@ -60,9 +60,9 @@ class Result(ABC):
         """The one way up to the report layer, taken only when a result is shown."""
         return import_module(f"specodds.report.{module}")
 
-    @abstractmethod
     def _doubts(self) -> Iterable[Doubt]:
         """The gravest first."""
+        return ()
 
     @cached_property
     def doubts(self) -> tuple[Doubt, ...]:

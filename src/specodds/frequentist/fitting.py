@@ -224,7 +224,7 @@ class Fit(Result):
             if sparse := sparse_bins(spectrum):
                 yield Doubt(
                     "sparse_bins",
-                    f"{sparse} bins of {spectrum.name} have errors that were made from under {SPARSE} counts, "
+                    f"{sparse} bins of {spectrum.name} have errors made from under {SPARSE} counts, "
                     f"where χ² is biased and makes false dips. Use --group effective:{ENOUGH}.",
                     disqualifies=sparse > _FEW_BINS * len(spectrum.binned.counts),
                 )

@@ -48,7 +48,7 @@ def _solve(
     most: Floats,
     count: Floats | float,
 ) -> Crossings:
-    """The sizes, up to `most`, at which the root of ΔC is that of `delta`. `count` is the size of one count."""
+    """The sizes, up to `most`, at which ΔC is `delta`. `count` is the size of one count."""
     goals = np.full(len(errors), np.sqrt(delta))
     # Beside a line of the null, which takes up ever more of a stronger one, no size may be enough.
     most = np.minimum(most, _FARTHEST * (errors * goals + delta * count))
