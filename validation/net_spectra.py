@@ -14,7 +14,8 @@ import specodds as so
 
 SIMULATIONS = 99
 CASES = [  # source counts; background counts a channel; the source's area over the background's; the grouping
-    (3_000, 0.3, 0.1, None), (60_000, 0.3, 0.1, None), (60_000, 0.3, 0.1, "counts:20"), (10_000, 5.0, 1.0, None),
+    (3_000, 0.3, 0.1, None), (60_000, 0.3, 0.1, None),
+    (60_000, 0.3, 0.1, "counts:20"), (10_000, 5.0, 1.0, None),
 ]  # fmt: skip
 
 
@@ -58,10 +59,8 @@ def main(folder, spectra=300):
             for kind in ("absorption", "emission"):
                 p = np.array(list(pool.map(partial(p_value, folder, case, kind), range(int(spectra)))))
                 rates = " | ".join(f"{np.mean(p <= level + 1e-9):.1%}" for level in (0.05, 0.01))
-                print(
-                    f"| {case[0]:,} | {case[1]:g} | {case[2]:g} | {case[3] or 'default'} | {kind} | {rates} |",
-                    flush=True,
-                )
+                setting = f"{case[0]:,} | {case[1]:g} | {case[2]:g} | {case[3] or 'default'}"
+                print(f"| {setting} | {kind} | {rates} |", flush=True)
 
 
 if __name__ == "__main__":

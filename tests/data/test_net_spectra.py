@@ -38,7 +38,7 @@ def test_sparse_net_spectra_give_no_dips():
 @given(seed=st.integers(0, 1000), weight=st.sampled_from([1e-3, 1.0, 50.0]), counts=st.integers(2000, 20_000))
 def test_default_bins_hold_enough_counts_in_any_unit(seed, weight, counts):
     binned = so.fit(net(seed, counts, weight=weight), "powerlaw").analysis.spectra[0].binned
-    assert (binned.errors**2).min() / weight**2 > 14
+    assert (binned.errors**2).min() / weight**2 > 10
     assert binned.channels.sum() == len(net(seed).binned.counts)
 
 

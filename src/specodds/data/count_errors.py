@@ -4,30 +4,32 @@ A bin that is low by chance then has too small an error. χ² is biased by that,
 """
 
 import numpy as np
-from scipy.ndimage import median_filter
+from numpy.lib.stride_tricks import sliding_window_view
 
 from specodds.arrays import Floats, Ints
 
 _FOLLOWING = 0.5  # correlation between the noise of the values and that of their variances
 _FEWEST_BINS = 12
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
-_NEIGHBOURS = 15  # bins
+_NEIGHBOURS = 7  # bins to each side
 
 
-def variance_of_a_count(values: Floats, variances: Floats, channels: Ints, net: bool) -> float:
-    """What one count adds to a bin's variance, as the variances' scatter shows; 0 if they owe it nothing."""
+def variance_of_a_count(values: Floats, variances: Floats, channels: Ints, counted: bool) -> float:
+    """What one count adds to a bin's variance, as the variances' scatter shows; 0 if they owe it nothing.
+
+    Unless the values are known to be `counted` by a detector, their errors must also rise and fall with them.
+    """
     known = np.isfinite(values) & np.isfinite(variances)
     rates, sizes = np.array([values, variances])[:, known] / channels[known], channels[known]
     if len(sizes) < _FEWEST_BINS:
-        return float(net)
+        return 0.0
     noise = np.diff(rates, 2, axis=1)
     scatters = np.abs(noise[1]) > 1e-3 * np.convolve(rates[1], np.ones(3) / 3, "valid")
     if scatters.sum() < 3:
         return 0.0
     expected = np.convolve(rates[1] / sizes, [1, 4, 1], "valid")[scatters]
     noise = noise[:, scatters] / np.sqrt(expected)
-    # Where the background's noise matches the source's, the two do not correlate; but then the file says net.
-    if not net and noise[0] @ noise[1] < _FOLLOWING * np.linalg.norm(noise, axis=1).prod():
+    if not counted and noise[0] @ noise[1] < _FOLLOWING * np.linalg.norm(noise, axis=1).prod():
         return 0.0
     # Weighted, since the many bins without a count scatter only as their scaled background does.
     return float(np.quantile(noise[1] ** 2, 0.5, weights=expected, method="inverted_cdf") / _MEDIAN_SQUARE)
@@ -39,5 +41,7 @@ def floored(errors: Floats, channels: Ints) -> Floats:
     That variance is two thirds the expected one, and one third the bin's own (Ji et al. 2020).
     """
     rate = errors**2 / channels
-    expected = median_filter(rate, _NEIGHBOURS, mode="nearest")
+    around = sliding_window_view(np.pad(rate, _NEIGHBOURS, "edge"), 2 * _NEIGHBOURS + 1)
+    # Neighbours in pairs, so that a slope cancels; and their median, so that a line is left out.
+    expected = np.median(np.sqrt(around * around[:, ::-1])[:, :_NEIGHBOURS], axis=1)
     return np.where(errors > 0, np.sqrt(np.maximum(rate, (rate + 2 * expected) / 3) * channels), 0.0)

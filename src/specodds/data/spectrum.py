@@ -178,9 +178,8 @@ class Spectrum:
         bins = make_bins(source, self.usable, response, self.ranges, "file", source.counts)
         if not bins.channels.size:
             return 0.0
-        return variance_of_a_count(
-            bins.sum(source.counts), bins.sum(source.errors**2), bins.sizes, source.net
-        )
+        counted = source.net or response.matrix.nnz > response.channels  # more than a table's diagonal
+        return variance_of_a_count(bins.sum(source.counts), bins.sum(source.errors**2), bins.sizes, counted)
 
     def effective_counts(self) -> Floats:
         """For each bin, the counts that its error was made from; infinite if it was not made from counts."""
@@ -191,7 +190,9 @@ class Spectrum:
         source = self.source
         if self.count_variance and source.errors is not None:
             variance = np.nan_to_num(source.errors**2)
-            least = np.nan_to_num(source.counts**2 / np.where(variance > 0, variance, np.inf))
+            least = np.nan_to_num(
+                np.maximum(source.counts, 0) ** 2 / np.where(variance > 0, variance, np.inf)
+            )
             return np.maximum(variance / self.count_variance, least)  # no fewer give such a signal to noise
         return source.counts if source.poisson else np.full(source.counts.size, np.inf)
 
