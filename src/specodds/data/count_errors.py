@@ -10,6 +10,7 @@ from specodds.arrays import Floats, Ints
 
 _FOLLOWING = 0.5  # correlation between the noise of the values and that of their variances
 _FEWEST_BINS = 12
+_ROUGH, _ROUGH_SHARE = 0.02, 0.25  # counted variances are this rough; a model's only at edges
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _NEIGHBOURS = 7  # bins to each side
 
@@ -24,9 +25,10 @@ def variance_of_a_count(values: Floats, variances: Floats, channels: Ints, count
     if len(sizes) < _FEWEST_BINS:
         return 0.0
     noise = np.diff(rates, 2, axis=1)
-    scatters = np.abs(noise[1]) > 1e-3 * np.convolve(rates[1], np.ones(3) / 3, "valid")
-    if scatters.sum() < 3:
+    level = np.convolve(rates[1], np.ones(3) / 3, "valid")
+    if np.sum(np.abs(noise[1]) > _ROUGH * level) <= _ROUGH_SHARE * np.count_nonzero(level):
         return 0.0
+    scatters = level > 0
     expected = np.convolve(rates[1] / sizes, [1, 4, 1], "valid")[scatters]
     noise = noise[:, scatters] / np.sqrt(expected)
     if not counted and noise[0] @ noise[1] < _FOLLOWING * np.linalg.norm(noise, axis=1).prod():
