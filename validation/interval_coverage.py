@@ -1,6 +1,6 @@
 """Do the default 68% and 90% intervals of a continuum cover at their level, on and off a bound?
 
-python validation/coverage.py [spectra per case]
+python validation/interval_coverage.py [spectra per case]
 
 Each spectrum goes through `fit` and `errors`, by default and by projection alone.
 """

@@ -88,7 +88,8 @@ class Inputs(Files):
     range: _Ranges = ()
     """Energies to use, in keV; may repeat."""
     group: Annotated[str | None, Parameter(metavar="HOW")] = None
-    """`file`, `none`, `counts:N` or `optimal`. The default is `file`, but `none` in a line search."""
+    """`file`, `none`, `counts:N`, `effective:N` or `optimal`. The default is `file`, but `none` in a line
+    search of raw counts."""
     stat: Annotated[str | None, Parameter(metavar="NAME")] = None
     """`cstat`, `cash`, `wstat`, `pgstat`, `chi2`, `chi2datavar`, `chi2modvar`, `chi2gehrels`,
     `chi2churazov` or `primini`. The default is the right likelihood for the data."""

@@ -40,7 +40,7 @@ def variance_of_a_count(values: Floats, variances: Floats, channels: Ints, count
 def floored(errors: Floats, channels: Ints) -> Floats:
     """Each error that lies below its neighbours', raised until χ² equals the Poisson deviance to third order.
 
-    That variance is two thirds the expected one, and one third the bin's own (Ji et al. 2020).
+    That variance is two thirds the expected one, and one third the bin's own.
     """
     rate = errors**2 / channels
     around = sliding_window_view(np.pad(rate, _NEIGHBOURS, "edge"), 2 * _NEIGHBOURS + 1)
