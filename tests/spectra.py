@@ -20,10 +20,10 @@ def observe(seed, counts, *, line=0, energy=3.0, rate=None, instrumental=0, nH=0
     rng = np.random.default_rng(seed)
     profile = expected(f"gaussian(LineE={energy}, Sigma=0.02, norm=1e-2)", 1)
     source = expected(f"tbabs(nH={nH})*powerlaw(PhoIndex=1.8, norm=1e-2)", counts) + line * profile
-    under = (rate or 0) + instrumental * profile
-    background = None if rate is None else rng.poisson(under)
+    bkg = (rate or 0) + instrumental * profile
+    background = None if rate is None else rng.poisson(bkg)
     return so.Spectrum.from_arrays(
-        rng.poisson(source + under), response=RESPONSE, exposure=1e4, background=background
+        rng.poisson(source + bkg), response=RESPONSE, exposure=1e4, background=background
     ).select(0.5, 8)
 
 

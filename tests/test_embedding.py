@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import specodds as so
-from specodds.engine import derived
 from specodds.examples import DEMO
+from specodds.inference import derived
 from specodds.models import additive, gaussian
 from specodds.quiet import without_warnings
 

@@ -12,7 +12,7 @@ import numpy as np
 import specodds
 from specodds.arrays import Floats
 from specodds.engine.analysis import Analysis
-from specodds.engine.derived import band_flux
+from specodds.inference.derived import band_flux
 
 BAND = 0.5, 7.0
 INDEX = 1.8
@@ -46,11 +46,11 @@ def biases(template: specodds.Spectrum, case: Case, stat: str, spectra: int) -> 
     photons = (channels.grid_hi ** (1 - INDEX) - channels.grid_lo ** (1 - INDEX)) / (1 - INDEX)
     source = photons @ channels.matrix
     norm = SOURCE_COUNTS / source[in_band].sum()
-    under = case.level * energy**case.slope / np.mean(energy[in_band] ** case.slope)
-    off, rng, fitted = under / case.scale, np.random.default_rng(CASES.index(case)), []
+    bkg = case.level * energy**case.slope / np.mean(energy[in_band] ** case.slope)
+    off, rng, fitted = bkg / case.scale, np.random.default_rng(CASES.index(case)), []
     for _ in range(spectra):
         spectrum = specodds.Spectrum.from_arrays(
-            rng.poisson(norm * source + under),
+            rng.poisson(norm * source + bkg),
             response=template.response,
             exposure=template.exposure,
             background=rng.normal(off, np.sqrt(off)) if case.gaussian else rng.poisson(off),

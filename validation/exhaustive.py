@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from specodds.engine.best_fit import search_minimum
 from specodds.engine.optimiser import QUICK
 from specodds.engine.refit import Refits, Refitter
+from specodds.inference.best_fit import search_minimum
 from specodds.lines.line_fit import LineFitter, Trials
 
 

@@ -1,6 +1,9 @@
 """How often does a wrong continuum give a trusted line, and how often is a true line doubted?
 
 python validation/false_lines.py ../shared/data [spectra per row] [rows, as edge,true]
+
+Only the first search is run. Further lines would take up misfit, so with them a false line is trusted at most
+as often as it is accepted here.
 """
 
 import sys
@@ -103,7 +106,7 @@ def unexplained(template, continuum, base, added):
 
 
 def trial(folder, instrument, truth, seed):
-    """Whether the strongest peak is significant, and whether the result is trusted."""
+    """Whether the strongest peak is significant, whether it is accepted, and whether it is trusted."""
     (template, channels), (_, band, absorber, continuum) = blank(folder, instrument), INSTRUMENTS[instrument]
     rng, line = np.random.default_rng([seed, *instrument.encode()]), None
 
@@ -136,28 +139,28 @@ def trial(folder, instrument, truth, seed):
             kind=kind,
             compute="p-value",
             sims=200,
-            max_lines=3,
+            max_lines=1,
             seed=seed,
             workers=1,
         )
     except so.UntrustworthyError:
-        return True, False
-    return found.candidates[0].significant, found.trusted
+        return True, False, False
+    return found.candidates[0].significant, found.candidates[0].accepted, found.trusted
 
 
 def main(folder, spectra="100", rows=""):
     count = int(spectra)
-    print("| Truth | Response | Significant | Significant and trusted | Not trusted |\n" + "|---" * 5 + "|")
+    print("| Truth | Response | Significant | Accepted | Accepted and trusted |\n" + "|---" * 5 + "|")
     with ProcessPoolExecutor() as pool:
         for truth in (*TRUTHS, None):
             name = truth.__name__ if truth else "true"
             for instrument in INSTRUMENTS if not rows or name in rows.split(",") else ():
                 seeds = range(count * (1 if truth else 3))
-                significant, trusted = np.array(
+                significant, accepted, trusted = np.array(
                     list(pool.map(partial(trial, folder, instrument, truth), seeds))
                 ).T
                 shares = " | ".join(
-                    f"{np.mean(flags):.1%}" for flags in (significant, significant & trusted, ~trusted)
+                    f"{np.mean(flags):.1%}" for flags in (significant, accepted, accepted & trusted)
                 )
                 print(f"| {name.replace('_', ' ')} | {instrument} | {shares} |", flush=True)
 

@@ -30,13 +30,13 @@ def p_values(counts, column, with_background, stat, spectra):
     source = Analysis.of(BLANK, MODEL).problem.predict(truth)[0, 0]
     in_band = Analysis.of(BLANK.select(*BAND), MODEL).problem.predict(truth)[0, 0]
     source *= counts / in_band.sum()
-    under = np.full_like(source, with_background * BACKGROUND_SHARE * counts / len(in_band))
+    bkg = np.full_like(source, with_background * BACKGROUND_SHARE * counts / len(in_band))
     rng, results = np.random.default_rng([counts, int(10 * column), with_background]), []
     untrusted = 0
     for seed in range(spectra):
-        off = {"background": rng.poisson(under / BACKGROUND_SCALE), "background_scale": BACKGROUND_SCALE}
+        off = {"background": rng.poisson(bkg / BACKGROUND_SCALE), "background_scale": BACKGROUND_SCALE}
         spectrum = specodds.Spectrum.from_arrays(
-            rng.poisson(source + under),
+            rng.poisson(source + bkg),
             response=BLANK.response,
             exposure=BLANK.exposure,
             **(off if with_background else {}),

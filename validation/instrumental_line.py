@@ -47,12 +47,12 @@ def trial(folder, case, seed):
     template, (source, source_norm), (line, line_norm) = instrument(folder)
 
     def observe(in_source):
-        under = rate + counts * line
+        bkg = rate + counts * line
         return so.Spectrum.from_arrays(
-            rng.poisson(SOURCE_COUNTS * source + in_source * line + under),
+            rng.poisson(SOURCE_COUNTS * source + in_source * line + bkg),
             response=template.response,
             exposure=template.exposure,
-            background=rng.poisson(under / scale),
+            background=rng.poisson(bkg / scale),
             background_scale=scale,
         ).select(*BAND)
 

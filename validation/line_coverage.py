@@ -48,10 +48,10 @@ def folded(continuum, line):
 def outcome(case, source, truths, seed):
     """For each of `NAMES`: whether its interval is reliable, and whether it covers. NaN if there is none."""
     (energy, _, background), rng = CASES[case], np.random.default_rng(seed)
-    under = np.full(len(source), background / len(source) * 10 / (BAND[1] - BAND[0]))
-    off = {"background": rng.poisson(under / BACKGROUND_SCALE), "background_scale": BACKGROUND_SCALE}
+    bkg = np.full(len(source), background / len(source) * 10 / (BAND[1] - BAND[0]))
+    off = {"background": rng.poisson(bkg / BACKGROUND_SCALE), "background_scale": BACKGROUND_SCALE}
     data = specodds.Spectrum.from_arrays(
-        rng.poisson(source + under), response=RESPONSE, exposure=EXPOSURE, **(off if background else {})
+        rng.poisson(source + bkg), response=RESPONSE, exposure=EXPOSURE, **(off if background else {})
     )
     best = specodds.fit(data.select(*BAND), model(energy))
     asked = [name for name in NAMES if name in best.free]

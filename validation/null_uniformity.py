@@ -25,13 +25,13 @@ def p_values(search, counts, with_background, rng):
     shape = so.simulate(
         so.Spectrum.blank(RESPONSE, exposure=1e9), "powerlaw(PhoIndex=1.8, norm=1)", seed=0
     ).source.counts
-    source, under = (
+    source, bkg = (
         shape * counts / shape.sum(),
         np.full(len(shape), with_background * 0.3 * counts / len(shape)),
     )
     for seed in range(SPECTRA):
-        background = rng.poisson(under) if with_background else None
-        data = so.Spectrum.from_arrays(rng.poisson(source + under), response=RESPONSE, background=background)
+        background = rng.poisson(bkg) if with_background else None
+        data = so.Spectrum.from_arrays(rng.poisson(source + bkg), response=RESPONSE, background=background)
         options = {
             "compute": "p-value",
             "sims": SIMULATIONS,

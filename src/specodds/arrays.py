@@ -1,4 +1,4 @@
-"""Array types shared by all layers."""
+"""Array types and helpers that all layers share."""
 
 from typing import Any, TypeVar
 
@@ -18,3 +18,11 @@ def read_only(array: _Array) -> _Array:
     """Lock `array`, so that an immutable object can hand it out."""
     array.flags.writeable = False
     return array
+
+
+def spread_points(count: int, dimensions: int) -> Floats:
+    """Evenly spread points in the unit cube, by Roberts's additive recurrence."""
+    ratio = 2.0
+    for _ in range(30):
+        ratio = (1 + ratio) ** (1 / (dimensions + 1))
+    return np.mod(0.5 + np.outer(np.arange(count), ratio ** -np.arange(1.0, dimensions + 1)), 1.0)

@@ -12,8 +12,8 @@ from specodds.bayes import chains
 from specodds.bayes.density import Density
 from specodds.bayes.posterior import posterior
 from specodds.bayes.proposals import FromPrior
-from specodds.engine.derived import ERG_PER_KEV
 from specodds.engine.parallel import Runner
+from specodds.inference.derived import ERG_PER_KEV
 
 EDGES = np.linspace(1, 5, 41)
 FLAT = "powerlaw(PhoIndex=fixed(0), norm={})"

@@ -10,8 +10,8 @@ from specodds.cli import run
 from specodds.comparison.pair import Pair
 from specodds.data import ccd_response
 from specodds.engine.analysis import Analysis
-from specodds.engine.best_fit import search_minimum
 from specodds.examples import DEMO
+from specodds.inference.best_fit import search_minimum
 from specodds.models import additive
 
 BLANK = so.Spectrum.blank(ccd_response(energies=200, channels=200, e_min=0.3, e_max=8.3), exposure=1e4)

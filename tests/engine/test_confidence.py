@@ -3,7 +3,7 @@ import math
 import pytest
 
 from specodds import InputError
-from specodds.engine.confidence import (
+from specodds.inference.confidence import (
     confidence,
     delta_statistic,
     probability_of_delta,

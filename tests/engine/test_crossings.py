@@ -5,8 +5,8 @@ import pytest
 from scipy import optimize, stats
 
 import specodds as so
-from specodds.engine import crossings
-from specodds.engine.crossings import Heights, Status, find_crossings
+from specodds.inference import crossings
+from specodds.inference.crossings import Heights, Status, find_crossings
 
 EDGES = np.linspace(1, 3, 21)
 

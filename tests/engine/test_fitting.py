@@ -6,7 +6,7 @@ from engine.spectra import EDGES, POINT, deviance, expected, on_ccd, power_law, 
 from numpy.testing import assert_allclose
 
 from specodds import InputError, fit
-from specodds.engine.derived import ERG_PER_KEV
+from specodds.inference.derived import ERG_PER_KEV
 
 COUNTS = np.random.default_rng(0).poisson(power_law(*POINT))
 FLAT = on_ccd(np.ones(128))
@@ -56,10 +56,10 @@ def test_unshared_joint_fit_is_the_separate_fits():
 
 @pytest.mark.parametrize("gaussian", [False, True])
 def test_a_background_model_recovers_the_truth(gaussian):
-    source, under = expected("powerlaw", [2.0, 10]), expected("powerlaw", [0.5, 3])
-    errors = np.sqrt(under) if gaussian else None
-    off = np.round(under / 0.2) + 0.1 * gaussian
-    data = on_ccd(np.round(source + under), background=off, background_errors=errors, background_scale=0.2)
+    source, bkg = expected("powerlaw", [2.0, 10]), expected("powerlaw", [0.5, 3])
+    errors = np.sqrt(bkg) if gaussian else None
+    off = np.round(bkg / 0.2) + 0.1 * gaussian
+    data = on_ccd(np.round(source + bkg), background=off, background_errors=errors, background_scale=0.2)
     best = fit(data, "powerlaw", background_model="powerlaw")
     assert_allclose(best.x, [2.0, 10, 0.5, 3], rtol=1e-4)
     assert best.flux(1, 2, photons=True) == pytest.approx(5, rel=1e-4)

@@ -16,7 +16,7 @@ from specodds.engine.matrix import SparseMatrix
 from specodds.engine.optimiser import PRECISE, minimise
 from specodds.engine.parallel import Runner
 from specodds.engine.refit import Refitter
-from specodds.engine.tails import one_sided_sigma, simulated_p_value
+from specodds.inference.p_values import one_sided_sigma, simulated_p_value
 
 SEEDS = st.integers(0, 2**32)
 

@@ -27,9 +27,9 @@ def test_a_slope_is_followed_inside_the_blocks(slope):
 def test_a_line_gets_its_own_block(errors):
     off = np.ones(128) + (errors is not None) * 1e-6
     off[50] += 24
-    under = described(off, errors).background_alone()
-    assert under[50] == pytest.approx(25)
-    assert_allclose(np.delete(under, 50), 1, rtol=0.1)
+    bkg = described(off, errors).background_alone()
+    assert bkg[50] == pytest.approx(25)
+    assert_allclose(np.delete(bkg, 50), 1, rtol=0.1)
 
 
 def test_gaussian_noise_makes_no_blocks():

@@ -8,7 +8,7 @@ import pytest
 
 import specodds as so
 from specodds.engine.analysis import Analysis
-from specodds.engine.undefined import is_undefined
+from specodds.inference.undefined import is_undefined
 from specodds.models import additive, as_model
 from specodds.models.library import MAKERS
 

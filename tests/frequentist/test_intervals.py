@@ -9,10 +9,10 @@ from engine.spectra import EDGES, deviance, expected, on_ccd, power_law, real, t
 from scipy.optimize import brentq
 
 from specodds import InputError, Spectrum, fit, load
-from specodds.engine.derived import band_flux
 from specodds.frequentist.intervals.errors import errors
 from specodds.frequentist.intervals.neyman import possible_truths
 from specodds.frequentist.intervals.surface import Surface
+from specodds.inference.derived import band_flux
 
 LINE = "powerlaw + gaussian(LineE=fixed(3.025), Sigma=fixed(0))"
 

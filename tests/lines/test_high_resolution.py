@@ -96,7 +96,7 @@ def test_long_background_blocks_change_no_search(monkeypatch):
     searches = [search_in(data)]
     monkeypatch.setattr(local_fit, "_LONG_BLOCK", np.inf)
     searches.append(search_in(data))
-    assert len(searches[0].detector.bins) < len(searches[1].detector.bins) / 5
+    assert len(searches[0].setup.bins) < len(searches[1].setup.bins) / 5
     short, padded = (simulate_ratio(search, Runner(1, 1), "null", 60).delta for search in searches)
     np.testing.assert_allclose(short, padded, atol=0.05)
 

@@ -144,8 +144,8 @@ def test_astropy_sums_and_factors():
     line = astropy_models.Gaussian1D(1 / (1e-4 * np.sqrt(2 * np.pi)), 6.4, 1e-4)
     both = from_astropy(line + astropy_models.Const1D(2), additive=True)
     assert_same(both, "gaussian(LineE=6.4, Sigma=1e-4) + poly(0, c0=2)")
-    assert {spec.role for spec in both.shape.parameters} == {"shape"}
-    assert from_astropy(line, additive=True).shape.parameters[0].role == "norm"
+    assert {spec.role for spec in both.component_type.parameters} == {"shape"}
+    assert from_astropy(line, additive=True).component_type.parameters[0].role == "norm"
     assert_same(from_astropy(astropy_models.Const1D(2), additive=False), "constant(factor=2)")
 
 

@@ -190,7 +190,7 @@ def test_shared_tables(shared, flags):
         photons(mtable(factor), lo, hi) / (hi - lo), [0, 11.25, 6, 46, 70, 19.75, 5], rtol=1e-5
     )
     names = ["lscale", *["Escale"] * int(flags[1]), *["Redshift"] * int(flags[0]), "norm"]
-    assert [spec.name for spec in atable(spectrum).shape.parameters] == names
+    assert [spec.name for spec in atable(spectrum).component_type.parameters] == names
     assert layout_of(atable(spectrum)).names == ("atable.norm",)
     if flags[0] == "1":
         np.testing.assert_allclose(

@@ -14,8 +14,8 @@ from xml.etree import ElementTree
 import pytest
 
 import specodds as so
-from specodds.engine.result import Result
 from specodds.examples import DEMO
+from specodds.inference.result import Result
 from specodds.report.pages.command import command
 from specodds.report.pages.provenance import short_names
 from specodds.report.summary import Table

@@ -36,14 +36,14 @@ def test_squares_sum_to_the_statistic_with_a_gaussian_background(shared, stat):
 def test_a_true_model_scatters_by_one_sigma_on_a_small_background_region(roughness, spectra):
     """A flat background is pooled and well known; a rough one is known no better than in each bin."""
     rng, squares = np.random.default_rng(1), []
-    under = 20_000 * (1 + roughness * (-1) ** np.arange(120))
+    bkg = 20_000 * (1 + roughness * (-1) ** np.arange(120))
     for _ in range(5):
         data = [
             so.Spectrum.from_arrays(
-                rng.poisson(10 * SOURCE + under),
+                rng.poisson(10 * SOURCE + bkg),
                 e_lo=EDGES[:-1],
                 e_hi=EDGES[1:],
-                background=rng.poisson(under / 10),
+                background=rng.poisson(bkg / 10),
                 background_scale=10,
             )
             for _ in range(spectra)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats
-from specodds.engine.tails import Estimate
+from specodds.inference.p_values import Estimate
 
 _CELLS = 2000  # of equal probability, from which a highest-density set is put together
 _SIGNIFICANT = 6.5  # σ of the density's noise, by which a valley must lie below its peaks

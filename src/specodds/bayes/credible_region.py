@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from specodds.arrays import Bools, Floats, read_only
 from specodds.bayes.credible import share
-from specodds.engine.tails import Estimate
+from specodds.inference.p_values import Estimate
 
 _CELLS = 128
 

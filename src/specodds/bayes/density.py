@@ -11,15 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.best_fit import columns_with, spread_points
+from specodds.arrays import Bools, Floats, Ints, spread_points
 from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.engine.optimiser import minimise
 from specodds.engine.problem import Curvature, Problem
 from specodds.engine.reduction import covariance_of
 from specodds.engine.refit import Refitter
-from specodds.engine.undefined import is_undefined, place_text, suspect_columns
 from specodds.exceptions import InputError, UntrustworthyError
+from specodds.inference.undefined import is_undefined, place_text, suspect_columns
 from specodds.models.layout import Layout
 from specodds.models.priors import LogUniform, Normal, Prior, Uniform
 
@@ -39,7 +38,7 @@ class Density:
 
     @classmethod
     def of(cls, problem: Problem, best: Floats) -> "Density":
-        if any(segment.statistic.name in ("chi2modvar", "primini") for segment in problem.segments):
+        if any(s.statistic.kind.has_model_variance or s.statistic.kind.iterated for s in problem.segments):
             raise InputError("That statistic is no likelihood, so it has no posterior. Leave --stat out.")
         layout = problem.layout
         sigma = np.sqrt(np.diag(covariance_of(problem.curvature(best[None]).fisher[0])))
@@ -117,7 +116,7 @@ class Density:
         """The likelihood made fast: lines folded only where they reach, the rest in a reduced basis."""
         moving = {
             self.layout.names[index].rpartition(".")[0]
-            for index in columns_with(self.layout, "location", "redshift")
+            for index in self.layout.columns_with("location", "redshift")
         }
         around = Refitter.around(with_narrow_lines(self.problem, moving, keep_lines=False), self.best.copy())
         narrow = with_narrow_lines(self.problem, moving)
@@ -172,7 +171,7 @@ class Density:
         """That inverse covariance, mended for a line within one energy bin, where no derivative helps."""
         precision = np.nan_to_num(self.precision(x)[1])
         grid = self.problem.segments[0].folds[0].evaluator
-        for index in columns_with(self.layout, "location"):
+        for index in self.layout.columns_with("location"):
             stretch = self.layout.free[index].stretch
             step = stretch * np.interp(x[:, index] / stretch, grid.lo, grid.hi - grid.lo)
             moved = np.array([x, x, x])
@@ -227,7 +226,7 @@ def _wide_prior(layout: Layout, index: int, value: float, sigma: float) -> Prior
         layout.bounds[:, index],
         layout.typical[:, index],
     )
-    if columns_with(layout, "norm") == [index] and value > 0 and lower >= 0:
+    if layout.columns_with("norm") == [index] and value > 0 and lower >= 0:
         return LogUniform(max(_rounded(value * 1e-6, -1), lower), min(_rounded(value * 1e6, 1), upper))
     if role in ("norm", "linear"):
         reach = max(100 * sigma, 100 * abs(value)) or 1.0

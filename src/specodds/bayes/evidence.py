@@ -20,13 +20,13 @@ from specodds.bayes.evidence_methods import (
 from specodds.bayes.evidence_methods.density_ratio import density_ratio, vanishing_parameter
 from specodds.bayes.prior_ends import doubts_on_conflict
 from specodds.engine.analysis import Analysis, Data
-from specodds.engine.best_fit import columns_with, search_minimum
-from specodds.engine.derived import is_line
-from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
-from specodds.engine.result import Result, recorded
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
 from specodds.frequentist.fitting import Fit
+from specodds.inference.best_fit import search_minimum
+from specodds.inference.derived import is_line
+from specodds.inference.doubts import Doubt
+from specodds.inference.result import Result, recorded
 from specodds.models import Model
 
 _CHOICES = ("auto", *METHODS, "all")
@@ -74,7 +74,7 @@ class Evidence(Result):
     def fit(self) -> Fit:
         """The best fit within the priors' ends, by which the model is tested."""
         problem, best = self.density.problem, self.density.best
-        if columns_with(problem.layout, "location"):  # which the integral may have searched, and the fit not
+        if problem.layout.columns_with("location"):  # which the integral may have searched, and the fit not
             with suppress(UntrustworthyError):  # the fit that converged serves, if this one does not
                 return Fit.of(self.analysis, best, self.workers)
         return Fit.at(self.analysis, problem, best, self.workers)
@@ -177,7 +177,7 @@ def proper_density(analysis: Analysis, method: str = "all") -> Density:
         # Importance sampling sums over a lone line's location, which finds it sooner than a fit would.
         problem, lines = analysis.problem, sum(map(is_line, analysis.components))
         summed = method in ("auto", "importance") and lines == 1 == len(
-            columns_with(problem.layout, "location")
+            problem.layout.columns_with("location")
         )
         density = Density.of(problem, search_minimum(problem, problem.observed, roam=not summed)[0])
     density.require_proper()

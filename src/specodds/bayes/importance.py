@@ -14,9 +14,8 @@ from specodds.bayes.mixture import Proposal, effective_size, efficiency_of, log_
 from specodds.bayes.proposals import Blend, FromPrior, propose, unsearched_locations
 from specodds.bayes.refinement import GOOD_EFFICIENCY, refine
 from specodds.bayes.scouting import can_fade, scout
-from specodds.engine.best_fit import columns_with
 from specodds.engine.parallel import Runner
-from specodds.engine.tails import Estimate
+from specodds.inference.p_values import Estimate
 
 PRECISION = 0.005
 """The error of ln Z at which sampling stops."""
@@ -56,7 +55,7 @@ class Weighted:
         ranges = np.ptp(self.density.from_unit(np.outer([0.01, 0.99], np.ones(self.density.size))), axis=0)
         unsummed, unexchanged = unsearched_locations(self.density, summed=self.feature is not None)
         loose = [i for i in unsummed if ranges[i] > _CONFINED * spread[i]]
-        owners = {layout.names[i].rpartition(".")[0] for i in columns_with(layout, "location")}
+        owners = {layout.names[i].rpartition(".")[0] for i in layout.columns_with("location")}
         if len(owners) > 1 and (names := [layout.names[i] for i in loose + unexchanged]):
             doubts.append(f"{' and '.join(names)} may have peaks that were not found")
         return tuple(doubts)

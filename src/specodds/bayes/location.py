@@ -12,10 +12,10 @@ import numpy as np
 from specodds.arrays import Floats, Ints
 from specodds.bayes.density import Density
 from specodds.bayes.mixture import Mixture, adapt, log_sum_exp
-from specodds.engine.best_fit import columns_with, without_feature
 from specodds.engine.optimiser import holding, minimise
 from specodds.engine.reduction import covariance_of
-from specodds.engine.sharp_features import sharp_features
+from specodds.inference.best_fit import without_feature
+from specodds.inference.sharp_features import sharp_features
 
 _WIDTH_QUANTILES = np.array([0, 0.03, 0.08, 0.18, 0.35, 0.6, 1])
 _AMPLITUDE_QUANTILES = np.linspace(0, 1, 25)
@@ -58,7 +58,7 @@ class Feature:
             own = [index for index, name in enumerate(layout.names) if name.rpartition(".")[0] == owner]
             switches = [index for index in own if layout.free[index].spec.vanishes_at == 0]
             places, widths = (
-                [i for i in columns_with(layout, *roles) if i in own][:1]
+                [i for i in layout.columns_with(*roles) if i in own][:1]
                 for roles in (("location", "redshift"), ("width",))
             )
             # The norm of a broken power law switches off a whole continuum, not a feature.

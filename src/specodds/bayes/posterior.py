@@ -20,17 +20,17 @@ from specodds.bayes.marginals import Marginal
 from specodds.bayes.prior_ends import doubts_on_conflict, doubts_on_ends, refuse_default_ends
 from specodds.bayes.proposals import propose, unsearched_locations
 from specodds.bayes.scouting import can_fade
-from specodds.engine import derived
 from specodds.engine.analysis import Analysis, Data
-from specodds.engine.confidence import confidence
-from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas, whole_number
-from specodds.engine.result import Result, recorded
-from specodds.engine.tails import Estimate
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
 from specodds.files import StrPath
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.refitting import allowing_background_lines
+from specodds.inference import derived
+from specodds.inference.confidence import confidence
+from specodds.inference.doubts import Doubt
+from specodds.inference.p_values import Estimate
+from specodds.inference.result import Result, recorded
 from specodds.models import Model
 
 _WANTED, _NEEDED, _MOST = 10_000, 2000, 1_000_000  # effective samples

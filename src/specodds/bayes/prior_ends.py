@@ -7,8 +7,8 @@ from scipy.special import chdtri
 
 from specodds.arrays import Floats
 from specodds.bayes.density import Density
-from specodds.engine.doubts import Doubt
 from specodds.exceptions import UntrustworthyError
+from specodds.inference.doubts import Doubt
 
 _RIM = 0.02  # of a prior's range
 _TINY = 0.01  # a lower limit this small only keeps a formula from dividing by zero

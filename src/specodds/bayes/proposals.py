@@ -5,11 +5,10 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from specodds.arrays import Floats
+from specodds.arrays import Floats, spread_points
 from specodds.bayes.density import Density
 from specodds.bayes.location import Feature, LocationProposal
 from specodds.bayes.mixture import Mixture, Proposal, adapt, log_sum_exp, normalised
-from specodds.engine.best_fit import columns_with, spread_points
 from specodds.engine.reduction import covariance_of
 
 _NEGLIGIBLE = 12.0  # a mode this far below the best in ln Z is left out
@@ -96,10 +95,10 @@ def find_peaks(density: Density) -> Mixture:
 def unsearched_locations(density: Density, summed: bool) -> tuple[list[int], list[int]]:
     """Columns of the locations that `propose` does not sum over, and of those it does not exchange."""
     features = _summed_features(density) if summed else []
-    rivals = _rivals(density, features)
+    minima = _minima(density, features)
     covered = {index for feature in features for index in feature.coordinates}
-    left = [index for index in columns_with(density.layout, "location") if index not in covered]
-    return left, [feature.coordinates[0] for feature in rivals] * (len(rivals) > _MOST_EXCHANGED)
+    left = [index for index in density.layout.columns_with("location") if index not in covered]
+    return left, [feature.coordinates[0] for feature in minima] * (len(minima) > _MOST_EXCHANGED)
 
 
 def _summed_features(density: Density) -> list[Feature]:
@@ -109,9 +108,9 @@ def _summed_features(density: Density) -> list[Feature]:
     return moving[:_MOST_FEATURES] + [feature for feature in found if feature not in moving][:1]
 
 
-def _rivals(density: Density, features: list[Feature]) -> list[Feature]:
+def _minima(density: Density, features: list[Feature]) -> list[Feature]:
     """The features whose location priors overlap another's, so that either could explain one bump."""
-    locations = columns_with(density.layout, "location")
+    locations = density.layout.columns_with("location")
     placed = [
         feature for feature in features if feature.moves(density) and feature.coordinates[0] in locations
     ]
@@ -126,13 +125,13 @@ def _rivals(density: Density, features: list[Feature]) -> list[Feature]:
 
 def _arrangements(density: Density, features: list[Feature]) -> Floats:
     """The best fit, and the fits nearly as good in which rival features have changed places."""
-    rivals = _rivals(density, features)
-    if not 2 <= len(rivals) <= _MOST_EXCHANGED:
+    minima = _minima(density, features)
+    if not 2 <= len(minima) <= _MOST_EXCHANGED:
         return density.best[None]
     starts = []
-    for order in list(permutations(rivals))[1:]:
+    for order in list(permutations(minima))[1:]:
         x = density.best.copy()
-        for taker, giver in zip(rivals, order, strict=True):
+        for taker, giver in zip(minima, order, strict=True):
             for to, source in zip(taker.columns, giver.columns, strict=False):
                 if density.layout.free[to].spec.role == density.layout.free[source].spec.role:
                     x[to] = density.best[source]

@@ -12,10 +12,10 @@ from specodds.bayes.evidence import Evidence, checked_method, evidence_of, prope
 from specodds.bayes.mixture import log_sum_exp
 from specodds.bayes.prior_ends import doubts_on_conflict
 from specodds.engine.analysis import Analysis, Data
-from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers
-from specodds.engine.result import Result, recorded
 from specodds.exceptions import InputError
+from specodds.inference.doubts import Doubt
+from specodds.inference.result import Result, recorded
 from specodds.models import Model
 
 

@@ -17,8 +17,8 @@ from specodds.catalogue.migration import new_names
 from specodds.catalogue.sources import Catalogue, Source
 from specodds.catalogue.task import Entry
 from specodds.data.input_file import InputFile
-from specodds.engine.doubts import Doubt
-from specodds.engine.result import Call, Result
+from specodds.inference.doubts import Doubt
+from specodds.inference.result import Call, Result
 from specodds.provenance import own_version
 
 STATUSES = ("ok", "doubtful", "refused", "error")

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from specodds.engine.result import Result, plain_data
 from specodds.exceptions import InputError
 from specodds.frequentist.fitting import Fit
+from specodds.inference.result import Result, plain_data
 from specodds.lines.measure import LINE_UNITS
 
 _LEFT_OUT = ("paragraph", "retried", "sampling", "lower_minimum", "improvement", "accepted", "on_wing_of")

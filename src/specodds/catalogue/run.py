@@ -23,9 +23,9 @@ from specodds.engine.parallel import Progress, Runner, Workers
 from specodds.engine.pools import as_finished
 from specodds.engine.processes import Processes
 from specodds.engine.remote import WorkerLost
-from specodds.engine.result import recorded
 from specodds.exceptions import InputError, UntrustworthyError
 from specodds.files import StrPath, note_named, one_run
+from specodds.inference.result import recorded
 from specodds.provenance import own_version
 
 

@@ -26,7 +26,7 @@ from specodds.exceptions import InputError
 if TYPE_CHECKING:
     from specodds.data import Spectrum
     from specodds.engine.parallel import Progress
-    from specodds.engine.result import Result
+    from specodds.inference.result import Result
 
 _ANALYSES: dict[str, Callable[..., None]] = {
     command.__name__: command for command in (lines, fit, errors, region, compare, power, posterior, evidence)

@@ -10,7 +10,7 @@ from specodds.exceptions import InputError
 
 if TYPE_CHECKING:
     from specodds.engine.parallel import Progress
-    from specodds.engine.result import Result
+    from specodds.inference.result import Result
 
 
 def evidence(

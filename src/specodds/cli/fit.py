@@ -8,7 +8,7 @@ from specodds.cli.output import Output
 
 if TYPE_CHECKING:
     from specodds.engine.parallel import Progress
-    from specodds.engine.result import Result
+    from specodds.inference.result import Result
 
 
 def fit(

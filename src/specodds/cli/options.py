@@ -13,8 +13,8 @@ from specodds.files import note_named
 if TYPE_CHECKING:
     from specodds.data import Spectrum
     from specodds.engine.analysis import Analysis
-    from specodds.engine.derived import Quantity
     from specodds.engine.parallel import Workers
+    from specodds.inference.derived import Quantity
 
 _Value = TypeVar("_Value")
 
@@ -122,7 +122,7 @@ class Derived:
     """Name of a line component, such as `gaussian`."""
 
     def quantities(self, analysis: "Analysis") -> list["Quantity"]:
-        from specodds.engine.derived import band_flux, equivalent_width
+        from specodds.inference.derived import band_flux, equivalent_width
 
         return [
             *(band_flux(analysis, *closed_range(band, "--flux")) for band in self.flux),

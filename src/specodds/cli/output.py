@@ -18,7 +18,7 @@ from specodds.report.summary import printable
 
 if TYPE_CHECKING:
     from specodds.engine.parallel import Progress
-    from specodds.engine.result import Result
+    from specodds.inference.result import Result
 
 command_line: ContextVar[Sequence[str]] = ContextVar("command_line", default=())
 """The words after the program's name, which a report repeats."""

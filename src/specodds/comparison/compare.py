@@ -14,15 +14,15 @@ from specodds.comparison.formulas import FTest, f_test, likelihood_ratio_test
 from specodds.comparison.pair import Pair
 from specodds.comparison.relation import Relation
 from specodds.engine.analysis import Analysis, Data, as_spectra
-from specodds.engine.choices import chosen_answers
 from specodds.engine.default_bins import for_test
-from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
-from specodds.engine.result import Result, recorded
-from specodds.engine.statistics import CHI_SQUARES
-from specodds.engine.tails import MARGINAL, Estimate
+from specodds.engine.statistic_kinds import kinds_in
 from specodds.exceptions import InputError, SpecoddsError, UntrustworthyError, suggestion
 from specodds.frequentist.fitting import Fit
+from specodds.inference.choices import chosen_answers
+from specodds.inference.doubts import Doubt
+from specodds.inference.p_values import MARGINAL, Estimate
+from specodds.inference.result import Result, recorded
 from specodds.lines.calibration import Calibration
 from specodds.lines.search import Search
 from specodds.lines.significance import NullSample, PValue, check_simulations, simulate_ratio
@@ -66,7 +66,11 @@ class Comparison(Result):
     def f_test(self) -> FTest | None:
         """What the textbook F-test says, valid here or not; for χ² statistics only."""
         null, alt = self.null.statistic, self.alt.statistic
-        applies = set(null.name.split("+")) <= set(CHI_SQUARES) and null.dof > alt.dof > 0 and alt.value > 0
+        applies = (
+            not any(kind.is_poisson for kind in kinds_in(null.name))
+            and null.dof > alt.dof > 0
+            and alt.value > 0
+        )
         return f_test(null.value, null.dof, alt.value, alt.dof) if applies else None
 
     @property

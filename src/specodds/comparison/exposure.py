@@ -25,7 +25,7 @@ def with_exposure(fit: Fit, factor: float, rng: np.random.Generator) -> Analysis
     """The fit's analysis on spectra drawn from it, in the same bins, with both regions exposed `factor` times
     as long."""
     problem, spectra = fit.problem, []
-    mean = factor * (problem.predict(fit.x[None])[0, 0] + (under := problem.background(fit.x)))
+    mean = factor * (problem.predict(fit.x[None])[0, 0] + (bkg := problem.background(fit.x)))
     modelled = iter(problem.slices[len(fit.analysis.spectra) :])
     for spectrum, bins in zip(fit.analysis.spectra, problem.slices, strict=False):
         binned, background = spectrum.binned, spectrum.binned.background
@@ -33,7 +33,7 @@ def with_exposure(fit: Fit, factor: float, rng: np.random.Generator) -> Analysis
             off = (
                 mean[next(modelled)]
                 if fit.analysis.background_model
-                else factor * under[bins] / background.scale
+                else factor * bkg[bins] / background.scale
             )
             if background.errors is None:
                 background = replace(background, counts=rng.poisson(np.maximum(off, 0)).astype(float))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from specodds.engine.doubts import Doubt
+from specodds.inference.doubts import Doubt
 from specodds.lines.significance import NullSample
 
 _NOTICED, _DECISIVE = 0.2, 0.5  # of a tail probability

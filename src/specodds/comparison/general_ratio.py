@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specodds.arrays import Floats, Ints
+from specodds.arrays import Floats, Ints, spread_points
 from specodds.comparison.relation import Relation
+from specodds.compiled import kernel
 from specodds.engine.accumulate import fit_levels
-from specodds.engine.best_fit import columns_with, spread_points
 from specodds.engine.bounded_step import bounded_step, step_workspace
-from specodds.engine.compiled import kernel
 from specodds.engine.optimiser import holding, minimise
 from specodds.engine.per_bin import slopes_and_weights
 from specodds.engine.problem import Problem
@@ -70,9 +69,7 @@ class GeneralRatio:
         if self.relation.nested:
             return [layout.names.index(name) for name in self.relation.undefined]
         own = {p.spec.name for p in self.null.layout.free}
-        return [
-            index for index in columns_with(layout, "location") if layout.free[index].spec.name not in own
-        ]
+        return [index for index in layout.columns_with("location") if layout.free[index].spec.name not in own]
 
     def prepare(self) -> "GeneralRatio":
         _ = self._refitters, self.source, self.background, self.searched and self._lattice
@@ -128,7 +125,7 @@ class GeneralRatio:
     @cached_property
     def _lattice(self) -> _Lattice:
         layout, expected = self.alt.layout, self.null.noiseless(self.source[None], self.background)
-        located = np.isin(self.searched, columns_with(layout, "location"))
+        located = np.isin(self.searched, layout.columns_with("location"))
         sizes = np.where(
             located,
             min(_LOCATION_NODES, 2 * self.alt.bins),
@@ -148,7 +145,7 @@ class GeneralRatio:
         x = np.tile(self.nearest, (len(units), 1))
         for index, unit in zip(self.searched, units.T, strict=True):
             low, high = layout.typical[:, index]
-            if layout.free[index].spec.logarithmic and index not in columns_with(layout, "location", "width"):
+            if layout.free[index].spec.logarithmic and index not in layout.columns_with("location", "width"):
                 low, high = np.clip(
                     [low / 5, high * 5], *layout.bounds[:, index]
                 )  # the band still feels these
@@ -170,8 +167,8 @@ class GeneralRatio:
         lattice, slopes = self._lattice, np.empty((len(observations), self.null.bins))
         for segment, bins in zip(self.null.segments, self.null.slices, strict=True):
             seen, source = observations[:, :, bins].copy(), np.tile(self.source[bins], (len(observations), 1))
-            under = fit_levels(segment.statistic.levels, source, seen)[0]
-            slopes[:, bins] = slopes_and_weights(segment.statistic.form, seen, source + under)[0]
+            bkg = fit_levels(segment.statistic.levels, source, seen)[0]
+            slopes[:, bins] = slopes_and_weights(segment.statistic.form, seen, source + bkg)[0]
         pulls = (slopes @ lattice.changes.reshape(-1, self.null.bins).T).reshape(
             len(slopes), *lattice.changes.shape[:2]
         )

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from specodds.engine.analysis import Analysis
-from specodds.engine.derived import is_line
+from specodds.inference.derived import is_line
 from specodds.models import Model
 from specodds.models.layout import Layout
 from specodds.models.model import Component
@@ -13,8 +13,8 @@ from specodds.models.model import Component
 def shared_parameters(null: Analysis, alt: Analysis) -> dict[str, str]:
     """For each parameter of the alternative that the null has too, its name in the null."""
     owners = _paired(null.components, alt.components)
-    names = {name: name.rpartition(".") for name in alt.problem.layout.parameters}
-    guesses = {name: f"{owners[owner]}.{key}" for name, (owner, _, key) in names.items() if owner in owners}
+    paired = [p for p in alt.problem.layout.parameters.values() if p.component in owners]
+    guesses = {p.name: replace(p, component=owners[p.component]).name for p in paired}
     return {name: guess for name, guess in guesses.items() if guess in null.problem.layout.parameters}
 
 
@@ -38,7 +38,7 @@ def _paired(null: tuple[Component, ...], alt: tuple[Component, ...]) -> dict[str
         for part in null:
             for other in alt:
                 taken = other.name in pairs or part.name in pairs.values()
-                same = other.shape.name == part.shape.name and other.name.startswith(
+                same = other.component_type.name == part.component_type.name and other.name.startswith(
                     "background."
                 ) == part.name.startswith("background.")
                 if same and not taken and (not alike or repr(other.settings) == repr(part.settings)):
@@ -52,7 +52,7 @@ def _signature(model: Model, analysis: Analysis) -> Counter[object]:
     layout = Layout((*model.components, *extra), len(analysis.spectra), analysis.band)
 
     def describe(part: Component) -> str:
-        own = [p for name, p in layout.parameters.items() if name.rpartition(".")[0] == part.name]
+        own = [p for p in layout.parameters.values() if p.component == part.name]
         freedoms = [
             (
                 p.spec.name,
@@ -60,6 +60,6 @@ def _signature(model: Model, analysis: Analysis) -> Counter[object]:
             )
             for p in own
         ]
-        return repr((part.shape.name, dict(part.shape.options), freedoms))
+        return repr((part.component_type.name, dict(part.component_type.options), freedoms))
 
     return Counter(tuple(sorted(map(describe, term))) for term in model.terms())

@@ -11,11 +11,12 @@ from specodds.comparison.general_ratio import GeneralRatio
 from specodds.comparison.matching import added_line, shared_parameters
 from specodds.comparison.relation import Relation, embed, relate, relation_of
 from specodds.engine.analysis import Analysis
-from specodds.engine.best_fit import search_minimum, settle
-from specodds.engine.converged import require_converged
 from specodds.engine.problem import Problem
+from specodds.engine.settling import settle
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
+from specodds.inference.best_fit import search_minimum
+from specodds.inference.converged import require_converged
 from specodds.lines.bank import MAX_RELATIVE_WIDTH
 from specodds.lines.hypothesis import PREFIX, Hypothesis
 from specodds.lines.scan import scan_data
@@ -50,7 +51,7 @@ class Pair:
         if line is None:
             return None
         own = self._own_parameters(line)
-        plain = all(p.spec.role in ("norm", "location", "width") and not p.name.endswith("]") for p in own)
+        plain = all(p.spec.role in ("norm", "location", "width") and not p.spectrum for p in own)
         return line if plain and any(p.spec.role == "norm" for p in own) else None
 
     @property
@@ -118,7 +119,7 @@ class Pair:
         ), nearest
 
     def _own_parameters(self, line: Component) -> list[Parameter]:
-        return [p for p in self.problem.layout.free if p.name.rpartition(".")[0] == line.name]
+        return [p for p in self.problem.layout.free if p.component == line.name]
 
     def _norm(self, line: Component) -> Parameter:
         return next(p for p in self._own_parameters(line) if p.spec.role == "norm")

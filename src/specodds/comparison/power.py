@@ -14,10 +14,7 @@ from specodds.comparison.failures import failed_fit_doubts
 from specodds.comparison.matching import shared_parameters
 from specodds.comparison.pair import Pair
 from specodds.engine.analysis import Analysis, Data, as_spectra
-from specodds.engine.best_fit import search_minimum, settle
-from specodds.engine.converged import require_converged
 from specodds.engine.default_bins import for_test
-from specodds.engine.doubts import Doubt
 from specodds.engine.optimiser import holding
 from specodds.engine.parallel import (
     MAX_SIMULATIONS,
@@ -27,10 +24,14 @@ from specodds.engine.parallel import (
     single_threaded_blas,
     whole_number,
 )
-from specodds.engine.result import Result, recorded
-from specodds.engine.tails import TIE, Estimate
+from specodds.engine.settling import settle
 from specodds.exceptions import InputError
 from specodds.frequentist.fitting import Fit
+from specodds.inference.best_fit import search_minimum
+from specodds.inference.converged import require_converged
+from specodds.inference.doubts import Doubt
+from specodds.inference.p_values import TIE, Estimate
+from specodds.inference.result import Result, recorded
 from specodds.lines.significance import NullSample, simulate_ratio
 from specodds.models import Model
 

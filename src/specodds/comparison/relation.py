@@ -12,12 +12,11 @@ import numpy as np
 from specodds.arrays import Floats
 from specodds.comparison.matching import shared_parameters
 from specodds.engine.analysis import Analysis
-from specodds.engine.best_fit import columns_with, search_minimum
 from specodds.engine.optimiser import PRECISE, holding, minimise
 from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
-from specodds.engine.statistics import CHI_SQUARES
 from specodds.frequentist.fitting import Fit
+from specodds.inference.best_fit import search_minimum
 
 _SAME = 2e-6  # a statistic this small against noiseless data means the same spectrum
 _BOUND_DISTANCE = 3.0  # σ
@@ -76,7 +75,7 @@ def relate(null: Fit, alt: Analysis, problem: Problem) -> tuple[Relation, Floats
 
     # A break or edge outside the band also gives the null, but hides which parameters still matter.
     shared = shared_parameters(null.analysis, alt)
-    if places := [index for index in columns_with(layout, "location") if layout.names[index] not in shared]:
+    if places := [index for index in layout.columns_with("location") if layout.names[index] not in shared]:
         central = nearest[None].copy()
         central[:, places] = np.sqrt(np.abs(layout.typical[:, places].prod(axis=0)))
         found = minimise(
@@ -129,12 +128,18 @@ def _asymptotic_obstacles(problem: Problem, x: Floats, expected: Floats, fisher:
     for statistic in statistics:
         binned = statistic.binned
         if (
-            statistic.name in CHI_SQUARES
+            not statistic.kind.is_poisson
             and binned.poisson
-            and (statistic.name == "chi2gehrels" or np.quantile(binned.counts, 0.1) < _MIN_COUNTS_A_BIN)
+            and (
+                not statistic.kind.tends_to_chi_square or np.quantile(binned.counts, 0.1) < _MIN_COUNTS_A_BIN
+            )
         ):
             return [f"{statistic.name} does not follow the χ² distribution for these counts"]
-        if statistic.name == "wstat" and binned.background and np.mean(binned.background.counts < 3) > 0.1:
+        if (
+            statistic.kind.background == "poisson bins"
+            and binned.background
+            and np.mean(binned.background.counts < 3) > 0.1
+        ):
             return ["the background is too sparse for wstat"]
     stepped = x + 2 * np.vstack([np.diag(sigma), -np.diag(sigma)])
     bounds = holding(layout, stepped, [])

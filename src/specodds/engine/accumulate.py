@@ -3,7 +3,7 @@
 import numpy as np
 
 from specodds.arrays import Floats, Ints
-from specodds.engine.compiled import inner_kernel, kernel
+from specodds.compiled import inner_kernel, kernel
 from specodds.engine.levels import Levels, add_background
 from specodds.engine.per_bin import POISSON, bin_slopes, bin_value
 
@@ -101,15 +101,15 @@ def _weigh_levels(levels: Levels, weight: Floats, blocks: Floats) -> None:
 def fit_levels(levels: Levels, source: Floats, observations: Floats) -> tuple[Floats, Floats]:
     """For each row of one spectrum: the background under each bin, and the variance of each level."""
     bins, block_count = source.shape[1], len(levels.edges) - 1
-    under, variances = source.copy(), np.empty((len(source), block_count))
+    bkg, variances = source.copy(), np.empty((len(source), block_count))
     weight, no_feature, blocks = np.empty(bins), np.zeros(bins), np.empty((3, block_count))
     for b in range(len(source)):
         y = observations[b, COUNTS]
-        add_background(levels, y, observations[b, SECOND], no_feature, 0.0, under[b], blocks)
+        add_background(levels, y, observations[b, SECOND], no_feature, 0.0, bkg[b], blocks)
         for i in range(bins):
-            weight[i] = bin_slopes(POISSON, y[i], 0.0, under[b, i])[1]
-            under[b, i] -= source[b, i]
+            weight[i] = bin_slopes(POISSON, y[i], 0.0, bkg[b, i])[1]
+            bkg[b, i] -= source[b, i]
         _weigh_levels(levels, weight, blocks)
         for block in range(block_count):
             variances[b, block] = blocks[1, block]
-    return under, variances
+    return bkg, variances

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.engine.compiled import inner_kernel, kernel
+from specodds.compiled import inner_kernel, kernel
 
 _RIDGE = 1e-12  # on the unit diagonal: degenerate parameters share a step instead of dividing by zero
 _FREE, _AT_LOWER, _AT_UPPER, _HELD = 0.0, 1.0, -1.0, 2.0

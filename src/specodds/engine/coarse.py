@@ -11,7 +11,8 @@ from specodds.data.binned import BinnedBackground
 from specodds.engine.matrix import SparseMatrix
 from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.engine.problem import Fold, Problem, Segment
-from specodds.engine.statistics import POISSON_STATISTICS, Statistic
+from specodds.engine.statistic_kinds import CHI2, CSTAT
+from specodds.engine.statistics import Statistic
 from specodds.models.evaluator import Evaluator
 
 _LARGE = 1_000_000  # matrix elements
@@ -32,7 +33,7 @@ def stand_ins(problem: Problem, observation: Floats) -> StandIns:
         return StandIns(problem, observation, problem)
     pairs = zip(problem.segments, problem.slices, strict=True)
     pooled = replace(problem, segments=tuple(_pooled(s, observation[0, :, bins]) for s, bins in pairs))
-    apart = with_narrow_lines(problem, {name.rpartition(".")[0] for name in problem.layout.parameters})
+    apart = with_narrow_lines(problem, {p.component for p in problem.layout.parameters.values()})
     segments = [
         replace(s, folds=tuple(fold if _has_width(fold) else _merged(fold) for fold in s.folds))
         for s in apart.segments
@@ -42,7 +43,7 @@ def stand_ins(problem: Problem, observation: Floats) -> StandIns:
 
 def _has_width(fold: Fold) -> bool:
     parts = (part for term in fold.evaluator.terms for part in term)
-    return any(spec.role == "width" for part in parts for spec in part.shape.parameters)
+    return any(spec.role == "width" for part in parts for spec in part.component_type.parameters)
 
 
 def _merged_rows(fold: Fold) -> int:
@@ -67,7 +68,7 @@ def _pooled(segment: Segment, observation: Floats) -> Segment:
     places = np.arange(segment.bins)
     firsts, pooling = places[::size], csr_array((np.ones(segment.bins), (places, places // size)))
     counts, second = np.add.reduceat(observation[:2], firsts, axis=1)
-    poisson, background = segment.statistic.name in POISSON_STATISTICS, binned.background
+    poisson, background = segment.statistic.kind.is_poisson, binned.background
     if poisson and background:
         acceptance = background.acceptance @ pooling
         background = BinnedBackground(
@@ -76,7 +77,7 @@ def _pooled(segment: Segment, observation: Floats) -> Segment:
             (background.scale * background.acceptance) @ pooling / acceptance,
             acceptance,
         )
-    variance = second + np.maximum(counts, 1) * (segment.statistic.name == "chi2modvar")
+    variance = second + np.maximum(counts, 1) * segment.statistic.kind.has_model_variance
     folds = []
     for fold in map(_merged, segment.folds):
         assert isinstance(fold.matrix, SparseMatrix)
@@ -97,4 +98,4 @@ def _pooled(segment: Segment, observation: Floats) -> Segment:
         channels=np.add.reduceat(binned.channels, firsts),
         background=background if poisson else None,
     )
-    return Segment(segment.name, Statistic("cstat" if poisson else "chi2", binned), tuple(folds))
+    return Segment(segment.name, Statistic(CSTAT if poisson else CHI2, binned), tuple(folds))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from specodds.data import Spectrum
-from specodds.engine.statistics import CHI_SQUARES
+from specodds.engine.statistic_kinds import kind_of
 
 SPARSE, ENOUGH = 10, 25
 """Counts in a bin: below the first χ² is badly biased, and the second is what such bins are merged to."""
@@ -23,8 +23,8 @@ def for_test(spectrum: Spectrum, stat: str | None) -> Spectrum:
 def for_search(spectrum: Spectrum, stat: str | None) -> Spectrum:
     """A likelihood gets every channel, since grouping blurs a line."""
     if spectrum.grouping is None:
-        by_chi_square = not spectrum.source.poisson or (stat or "").lower() in CHI_SQUARES
-        spectrum = _dense(spectrum) if by_chi_square else spectrum.group("none")
+        is_poisson = spectrum.source.poisson and kind_of(stat).is_poisson
+        spectrum = spectrum.group("none") if is_poisson else _dense(spectrum)
     return for_test(spectrum, stat)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Floats, Indices, Ints
-from specodds.engine.compiled import inner_kernel, kernel
+from specodds.compiled import inner_kernel, kernel
 from specodds.engine.per_bin import GAUSSIAN, POISSON, bin_slopes, bin_value
 
 _ON_BOUND = 1e-10  # counts

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints
-from specodds.engine.compiled import kernel
+from specodds.compiled import kernel
 
 _MAX_DENSE_ELEMENTS = 8_000_000
 _MIN_DENSITY = 0.15  # below this, skipping the zeros beats BLAS

@@ -13,7 +13,7 @@ def with_narrow_lines(problem: Problem, names: Container[str], keep_lines: bool 
         smooth, narrow = [], []
         for fold in segment.folds:
             whole = fold.evaluator
-            lines = [term for term in whole.terms if term[0].shape.support and term[0].name in names]
+            lines = [term for term in whole.terms if term[0].component_type.support and term[0].name in names]
             rest = [term for term in whole.terms if term not in lines]
             if not (lines and rest):
                 smooth.append(fold)

@@ -11,17 +11,17 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
+from specodds.compiled import kernel
 from specodds.engine.bounded_step import bounded_step, quadratic_fall, step_workspace
-from specodds.engine.compiled import kernel
 from specodds.engine.problem import Curvature, default_rows
+from specodds.models.component_type import LEAST_ROOT
 from specodds.models.layout import Layout
-from specodds.models.shape import LEAST_ROOT
 
 PRECISE, QUICK = 1e-7, 1e-3
 """Tolerances on the statistic: for a result that is reported, and for one of many simulated fits."""
 
 RUNNING, CONVERGED, STALLED, IMPOSSIBLE = range(4)
-_DAMPING, _FRACTION, _PROMISED, _HOPE, _STEPS = range(5)
+_DAMPING, _FRACTION, _PROMISED, _PREDICTED_DECREASE, _STEPS = range(5)
 _MAX_LOG_RESCALE = 30.0
 
 
@@ -73,7 +73,12 @@ def minimise(
         _advance(active, found, best, x, trial, lower, upper, reach, control, status, tolerance)
         active = active[status[active] == RUNNING]
     x[:, squared] = np.sqrt(x[:, squared])
-    return Minima(x, best.value, status == CONVERGED, np.where(status == CONVERGED, control[:, _HOPE], 0.0))
+    return Minima(
+        x,
+        best.value,
+        status == CONVERGED,
+        np.where(status == CONVERGED, control[:, _PREDICTED_DECREASE], 0.0),
+    )
 
 
 def _curvature_in_squares(
@@ -187,7 +192,7 @@ def _advance(
                     low[p] = -x[row, p] if lower[row, p] >= 0 else -math.inf
                     high[p] = -x[row, p] if upper[row, p] <= 0 else math.inf
             change_variables(x[row], drift, best.gradient[row], best.fisher[row], gradient, hessian)
-            hope = bounded_step(size, gradient, hessian, low, high, 0.0, step, work)
+            predicted_decrease = bounded_step(size, gradient, hessian, low, high, 0.0, step, work)
             if state[_DAMPING] > 0:
                 bounded_step(size, gradient, hessian, low, high, state[_DAMPING], step, work)
             for p in range(size):
@@ -205,12 +210,15 @@ def _advance(
                     in_counts[p] = inside = False
             if inside:
                 break
-        state[_PROMISED], state[_HOPE] = quadratic_fall(size, gradient, hessian, step), hope
-        if hope < tolerance:
+        state[_PROMISED], state[_PREDICTED_DECREASE] = (
+            quadratic_fall(size, gradient, hessian, step),
+            predicted_decrease,
+        )
+        if predicted_decrease < tolerance:
             status[row] = CONVERGED
         elif not state[_PROMISED] > 1e-3 * tolerance:
             # No step helps: rounding if little was hoped for, else a kink or a wall.
-            status[row] = CONVERGED if hope < max(QUICK, 10 * tolerance) else STALLED
+            status[row] = CONVERGED if predicted_decrease < max(QUICK, 10 * tolerance) else STALLED
 
 
 @kernel

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
+from specodds.compiled import kernel
 from specodds.data.binned import Binned, BinnedBackground
-from specodds.engine.compiled import kernel
 from specodds.engine.excesses import line_widths, narrow_excesses
 
 SPLIT_COUNTS = 16.0
@@ -112,8 +112,8 @@ def _subdivide(binned: Binned, background: BinnedBackground, running_trend: Floa
     """A large source region sees the background's shape better than the background region does. Steps that
     it can see would pass for features of the source, so blocks are divided by its counts too."""
     edges = np.flatnonzero(is_edge)
-    on, under = np.add.reduceat([binned.counts, background.scale * background.counts], edges[:-1], axis=1)
-    seen = np.clip(under, 0, on) ** 2 / np.maximum(on, 1.0)  # the background's squared signal to noise there
+    on, bkg = np.add.reduceat([binned.counts, background.scale * background.counts], edges[:-1], axis=1)
+    seen = np.clip(bkg, 0, on) ** 2 / np.maximum(on, 1.0)  # the background's squared signal to noise there
     parts = np.minimum(np.ceil(seen / SPLIT_COUNTS), 2 * np.diff(edges)).astype(np.int64)
     for block in np.flatnonzero((parts > 1) & (np.diff(edges) > 1)):
         shares = np.linspace(running_trend[edges[block]], running_trend[edges[block + 1]], parts[block] + 1)[

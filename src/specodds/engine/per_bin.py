@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.engine.compiled import kernel
+from specodds.compiled import kernel
 
 POISSON, SIGNED_POISSON, GAUSSIAN, MODEL_VARIANCE = range(4)
 """SIGNED_POISSON lets an empty bin expect less than nothing, as XSPEC's pgstat does."""

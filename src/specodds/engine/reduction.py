@@ -9,8 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from specodds.arrays import Floats
-from specodds.engine.best_fit import spread_points
+from specodds.arrays import Floats, spread_points
 from specodds.engine.matrix import DenseMatrix
 from specodds.engine.problem import Fold, Problem
 

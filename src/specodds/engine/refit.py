@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.best_fit import columns_with, settle
 from specodds.engine.optimiser import QUICK, minimise, row_bounds
 from specodds.engine.problem import Problem, default_rows
 from specodds.engine.reduction import neighbourhood, reduce_problem
+from specodds.engine.settling import settle
 
 _AGREEMENT = 0.005  # between the reduced and the full statistic
 _SPOT_CHECK = 64  # one row in this many is checked even inside the box
@@ -35,7 +35,7 @@ class Refitter:
     def around(cls, problem: Problem, centre: Floats) -> "Refitter":
         box = neighbourhood(problem, centre)
         reduced = reduce_problem(problem, centre, box)
-        box[:, columns_with(problem.layout, "norm", "linear")] = [[-np.inf], [np.inf]]
+        box[:, problem.layout.columns_with("norm", "linear")] = [[-np.inf], [np.inf]]
         return cls(problem, reduced, box)
 
     def value(self, x: Floats, observations: Floats | None = None, rows: Ints | None = None) -> Floats:

@@ -42,7 +42,7 @@ def simulator(
         template = template.with_counts(template.source.counts, exposure=exposure)
     binned = template.all_channels()
     source = _expected_counts(binned, as_spectral_model(model))
-    under = np.zeros_like(source)
+    bkg = np.zeros_like(source)
     if background := binned.background:
         # Unexposed channels have no scale, and get no background.
         scale, acceptance = (
@@ -51,12 +51,12 @@ def simulator(
         binned = replace(binned, background=replace(background, scale=scale, acceptance=acceptance))
     statistic = Statistic.choose(None, binned, template.name)
     if background:
-        under = statistic.background_alone()
-    if binned.poisson and (source + under < 0).any():
+        bkg = statistic.background_alone()
+    if binned.poisson and (source + bkg < 0).any():
         raise InputError(f"{model} expects negative counts in some channels, so it cannot be simulated.")
 
     def draw(seed: int | None) -> Spectrum:
-        counts, off = statistic.draw_counts(Runner.of(seed, 1).rng("spectrum"), source[None], under)
+        counts, off = statistic.draw_counts(Runner.of(seed, 1).rng("spectrum"), source[None], bkg)
         return template.with_counts(counts[0], None if off is None else off[0])
 
     return draw

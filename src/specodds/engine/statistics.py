@@ -1,4 +1,4 @@
-"""The fit statistics: which suits a spectrum, how it sees the data, and how it draws new data."""
+"""A fit statistic on one spectrum: whether it suits it, how it sees the data, and how it draws new data."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,12 +11,10 @@ from specodds.data.binned import Binned
 from specodds.engine.accumulate import fit_levels
 from specodds.engine.levels import NO_LEVELS, Levels, make_levels
 from specodds.engine.partition import partition
-from specodds.engine.per_bin import GAUSSIAN, MODEL_VARIANCE, POISSON, SIGNED_POISSON
-from specodds.exceptions import InputError, UntrustworthyError, suggestion
+from specodds.engine.per_bin import GAUSSIAN
+from specodds.engine.statistic_kinds import StatisticKind, kind_of
+from specodds.exceptions import InputError, UntrustworthyError
 
-POISSON_STATISTICS = ("cstat", "cash", "wstat", "pgstat")
-CHI_SQUARES = ("chi2", "chi2datavar", "chi2modvar", "chi2gehrels", "chi2churazov", "primini")
-_CHURAZOV_COUNTS = 10.0  # a bin's neighbourhood grows until it holds this many
 _MAX_MEAN = 1e15
 
 
@@ -24,7 +22,7 @@ _MAX_MEAN = 1e15
 class Statistic:
     """A statistic applied to one spectrum."""
 
-    name: str
+    kind: StatisticKind
     binned: Binned
     frozen_variance: Floats | None = None
     """Primini's variance, from the previous iteration's model."""
@@ -34,21 +32,17 @@ class Statistic:
     @classmethod
     def choose(cls, name: str | None, binned: Binned, source: str) -> "Statistic":
         """The statistic called `name`, if it suits the spectrum; by default the right likelihood."""
-        name = name.lower() if name else "cstat" if binned.poisson else "chi2"
-        known = POISSON_STATISTICS + CHI_SQUARES
-        background = binned.background
-        if name not in known:
-            raise InputError(f"There is no statistic {name}. {suggestion(name, known)}")
-        if name != "chi2" and not binned.poisson:
+        kind, background = kind_of(name, binned.poisson), binned.background
+        if not (kind.uses_errors or binned.poisson):
             raise InputError(
                 f"{source} does not hold raw Poisson counts (it is net, weighted or a table of values), "
-                f"so {name} does not apply. Use --stat chi2, or the total spectrum with its background."
+                f"so {kind.name} does not apply. Use --stat chi2, or the total spectrum with its background."
             )
-        if name in ("wstat", "pgstat") and background is None:
+        if kind.has_level_a_bin and background is None:
             raise InputError(
-                f"{name} needs a background, and {source} has none. Pass --bkg FILE or use cstat."
+                f"{kind.name} needs a background, and {source} has none. Pass --bkg FILE or use cstat."
             )
-        if name == "wstat" and background and background.errors is not None:
+        if kind.background == "poisson bins" and background and background.errors is not None:
             raise InputError(
                 f"The background of {source} has Gaussian errors, so wstat does not apply. Use pgstat."
             )
@@ -56,23 +50,25 @@ class Statistic:
             raise InputError(
                 f"{source} holds neither whole counts nor errors. Add its errors (STAT_ERR or error)."
             )
-        return cls(name, binned)
+        return cls(kind, binned)
+
+    @property
+    def name(self) -> str:
+        return self.kind.name
 
     @property
     def form(self) -> int:
-        if self.name in POISSON_STATISTICS:
-            return SIGNED_POISSON if self.name == "pgstat" else POISSON
-        return MODEL_VARIANCE if self.name == "chi2modvar" else GAUSSIAN
+        return self.kind.form
 
     @property
     def background_treatment(self) -> str:
         if self.binned.background is None:
             return "none"
-        if self.name in CHI_SQUARES:
+        if not self.kind.is_poisson:
             return "subtracted"
         return (
             "one level a bin"
-            if self.name in ("wstat", "pgstat")
+            if self.kind.has_level_a_bin
             else f"{len(self.levels.edges) - 1} adaptive blocks"
         )
 
@@ -80,13 +76,14 @@ class Statistic:
     def levels(self) -> Levels:
         """The background as the fit describes it."""
         background = self.binned.background
-        if background is None or self.name in CHI_SQUARES:
+        if background is None or not self.kind.is_poisson:
             return NO_LEVELS
-        if self.name in ("cstat", "cash"):
+        if self.kind.background == "blocks":
             return self._blocks
-        errors = self._background_errors if self.name == "pgstat" else None
+        gaussian = self.kind.background == "gaussian bins"
+        errors = self._background_errors if gaussian else None
         edges = np.arange(len(background.counts) + 1)
-        return make_levels(edges, background.acceptance, background.scale, errors, self.name == "pgstat")
+        return make_levels(edges, background.acceptance, background.scale, errors, gaussian)
 
     @cached_property
     def observed(self) -> Floats:
@@ -97,7 +94,7 @@ class Statistic:
     @property
     def is_gaussian(self) -> bool:
         """Whether the data are taken to scatter normally with the file's errors."""
-        return self.name == "chi2" and self.binned.errors is not None
+        return self.kind.uses_errors and self.binned.errors is not None
 
     @property
     def weightless(self) -> int:
@@ -114,13 +111,13 @@ class Statistic:
     def offset(self) -> float:
         """What the reported statistic adds to the deviance: `cash` drops the terms without the model."""
         y = self.binned.counts
-        return float(2 * np.sum(y - xlogy(y, y))) if self.name == "cash" else 0.0
+        return float(2 * np.sum(y - xlogy(y, y))) if self.kind.drops_constant else 0.0
 
     @cached_property
     def log_constant(self) -> float:
         """ln L = `log_constant` − deviance / 2."""
         y, variance = self.observed
-        if self.name in CHI_SQUARES:
+        if not self.kind.is_poisson:
             return float(
                 -0.5 * np.sum(np.log(2 * np.pi * np.maximum(variance[np.isfinite(variance)], 1e-300)))
             )
@@ -147,9 +144,9 @@ class Statistic:
         if not self.binned.poisson:
             return background.scale * rng.normal(background.counts, self._background_errors, source.shape)
         blocks, real = self._blocks, np.repeat([[self.binned.counts, background.counts]], len(source), axis=0)
-        under, variances = fit_levels(blocks, np.maximum(source, 1e-12), real)
+        bkg, variances = fit_levels(blocks, np.maximum(source, 1e-12), real)
         levels = np.add.reduceat(
-            np.maximum(under, 0) / blocks.scale, blocks.edges[:-1].astype(np.int64), axis=1
+            np.maximum(bkg, 0) / blocks.scale, blocks.edges[:-1].astype(np.int64), axis=1
         )
         # A gamma distribution of the level's mean and variance; Jeffreys's prior leaves an empty block half
         # a count.
@@ -167,24 +164,24 @@ class Statistic:
         return levels[blocks.block_of_bin] * blocks.share * blocks.scale
 
     def draw_counts(
-        self, rng: np.random.Generator, source: Floats, under: Floats
+        self, rng: np.random.Generator, source: Floats, bkg: Floats
     ) -> tuple[Floats, Floats | None]:
-        """New counts in both regions for each row of `source`, on the background `under`."""
-        background, mean = self.binned.background, source + under
+        """New counts in both regions for each row of `source`, on the background `bkg`."""
+        background, mean = self.binned.background, source + bkg
         if self.is_gaussian:
             counts = rng.normal(mean, np.sqrt(self._variance(self.binned.counts)))
         else:
             counts = _poisson(rng, mean)
         if background is None:
             return counts, None
-        off = np.broadcast_to(under / background.scale, source.shape)
+        off = np.broadcast_to(bkg / background.scale, source.shape)
         if background.errors is None and not self.is_gaussian:
             return counts, _poisson(rng, off)
         return counts, rng.normal(off, self._background_errors)
 
-    def draw(self, rng: np.random.Generator, source: Floats, under: Floats) -> Floats:
+    def draw(self, rng: np.random.Generator, source: Floats, bkg: Floats) -> Floats:
         """(rows, 2, bins): new observations."""
-        return self._observe(*self.draw_counts(rng, source, under))
+        return self._observe(*self.draw_counts(rng, source, bkg))
 
     @cached_property
     def _blocks(self) -> Levels:
@@ -203,14 +200,14 @@ class Statistic:
         observation = np.zeros((len(counts), 2, counts.shape[1]))
         observation[:, 0] = counts
         background = self.binned.background
-        if self.name in POISSON_STATISTICS:
+        if self.kind.is_poisson:
             if off is not None:
                 observation[:, 1] = off
             return observation
         variance = self._variance(counts)
         if background is not None and off is not None:
             observation[:, 0] -= background.scale * off
-            if self.name == "chi2modvar":
+            if self.kind.has_model_variance:
                 variance = variance + background.scale * np.maximum(off, 0)
             from_counts = background.errors is None and not self.is_gaussian
             variance = variance + background.scale**2 * (
@@ -229,15 +226,13 @@ class Statistic:
         elif self.frozen_variance is not None:
             statistical = self.frozen_variance
         else:
-            statistical = np.zeros_like(counts) if self.name == "chi2modvar" else self._count_variance(counts)
+            statistical = (
+                np.zeros_like(counts) if self.kind.has_model_variance else self._count_variance(counts)
+            )
         return statistical + self.binned.systematic**2
 
     def _count_variance(self, counts: Floats) -> Floats:
-        if self.name == "chi2gehrels":
-            return (1 + np.sqrt(counts + 0.75)) ** 2
-        if self.name == "chi2churazov":
-            return _neighbour_rate(counts, self.binned.channels.astype(float)) * self.binned.channels
-        return counts
+        return self.kind.variance(counts, self.binned.channels.astype(float))
 
 
 def _poisson(rng: np.random.Generator, mean: Floats) -> Floats:
@@ -246,17 +241,3 @@ def _poisson(rng: np.random.Generator, mean: Floats) -> Floats:
             "The model expects too many counts to simulate. Check its norm and the exposure."
         )
     return rng.poisson(np.maximum(mean, 0.0)).astype(float)
-
-
-def _neighbour_rate(counts: Floats, channels: Floats) -> Floats:
-    """Counts a channel around each bin. The bin itself is left out, so that its weight owes it nothing."""
-    bins = counts.shape[-1]
-    running = np.concatenate([np.zeros_like(counts[..., :1]), np.cumsum(counts, axis=-1)], axis=-1)
-    widths, place = np.r_[0, np.cumsum(channels)], np.arange(bins)
-    rate = counts / channels
-    for reach in [2**power for power in range(bins.bit_length(), -1, -1) if bins > 1]:
-        first, end = np.maximum(place - reach, 0), np.minimum(place + reach + 1, bins)
-        around = running[..., end] - running[..., first] - counts
-        enough = (around >= _CHURAZOV_COUNTS) | (reach >= bins)
-        rate = np.where(enough, around / (widths[end] - widths[first] - channels), rate)
-    return rate

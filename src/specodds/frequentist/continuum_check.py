@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import chdtrc
 
-from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import single_threaded_blas
-from specodds.engine.statistics import POISSON_STATISTICS
-from specodds.engine.tails import POOR
 from specodds.frequentist.goodness import Goodness, formula_p_text
+from specodds.inference.doubts import Doubt
+from specodds.inference.p_values import POOR
 
 if TYPE_CHECKING:
     from specodds.frequentist.fitting import Fit
@@ -82,17 +81,17 @@ def _too_close(goodness: Goodness, subject: str) -> list[Doubt]:
 def _waves(fit: "Fit") -> float | None:
     """The χ² test of the net counts in a few wide bands, which a misfit too gentle for single bins fails."""
     problem, columns = fit.problem, []
-    predicted, under = problem.predict(fit.x[None], derive=True)[0], problem.background(fit.x)
+    predicted, bkg = problem.predict(fit.x[None], derive=True)[0], problem.background(fit.x)
     for segment, bins in zip(problem.segments, problem.slices, strict=True):
         statistic, source = segment.statistic, predicted[0, bins]
         (data, second), background = statistic.observed, statistic.binned.background
-        variance = second + source * (statistic.name == "chi2modvar")
-        if statistic.name in POISSON_STATISTICS:
-            variance = np.abs(source) + under[bins]
+        variance = second + source * statistic.kind.has_model_variance
+        if statistic.kind.is_poisson:
+            variance = np.abs(source) + bkg[bins]
             if background:
                 data = data - background.scale * second
                 variance = variance + background.scale * (
-                    under[bins] if background.errors is None else background.scale * background.errors**2
+                    bkg[bins] if background.errors is None else background.scale * background.errors**2
                 )
         used = np.isfinite(variance)
         running = np.cumsum(np.sqrt(variance) * used if statistic.binned.poisson else used)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from specodds.arrays import Bools, Floats
-from specodds.engine.compiled import kernel
+from specodds.compiled import kernel
 from specodds.engine.reduction import covariance_of
 
 _SMALLEST_MEAN, _LARGEST_MEAN = 1e-12, 1e6

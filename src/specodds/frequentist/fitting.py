@@ -10,21 +10,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from specodds.arrays import Floats, read_only
-from specodds.engine import derived
 from specodds.engine.analysis import Analysis, Data
-from specodds.engine.best_fit import best_fit
 from specodds.engine.default_bins import ENOUGH, SPARSE, sparse_bins
-from specodds.engine.degeneracy import interchangeable, without_effect
-from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
 from specodds.engine.problem import Problem
-from specodds.engine.result import Result, recorded
-from specodds.engine.statistics import CHI_SQUARES
-from specodds.engine.undefined import undefined_nearby
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.continuum_check import ContinuumCheck, check_continuum, misfit
 from specodds.frequentist.goodness import Goodness, goodness_of_fit
 from specodds.frequentist.intervals.errors import errors as intervals_of
+from specodds.inference import derived
+from specodds.inference.best_fit import best_fit
+from specodds.inference.degeneracy import interchangeable, without_effect
+from specodds.inference.doubts import Doubt
+from specodds.inference.result import Result, recorded
+from specodds.inference.undefined import undefined_nearby
 from specodds.models import Model
 
 if TYPE_CHECKING:
@@ -237,13 +236,17 @@ class Fit(Result):
                     f"{statistic.weightless} bins of {segment.name} have an error of 0 "
                     "and, as in XSPEC, no weight.",
                 )
-            if statistic.name in CHI_SQUARES and statistic.binned.poisson and np.median(counts) < SPARSE:
+            if not statistic.kind.is_poisson and statistic.binned.poisson and np.median(counts) < SPARSE:
                 yield Doubt(
                     "biased_statistic",
                     f"Most bins of {segment.name} have under {SPARSE} counts, where χ² is biased. "
                     "The default statistic is not.",
                 )
-            if statistic.name == "wstat" and background and np.mean(background.counts == 0) > 0.1:
+            if (
+                statistic.kind.background == "poisson bins"
+                and background
+                and np.mean(background.counts == 0) > 0.1
+            ):
                 yield Doubt(
                     "biased_statistic",
                     f"The background of {segment.name} has many empty bins, which bias wstat. "

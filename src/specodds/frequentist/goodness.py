@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import chdtrc
 
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
-from specodds.engine.statistics import CHI_SQUARES, Statistic
-from specodds.engine.tails import TIE, simulated_p_value
+from specodds.engine.statistic_kinds import CHURAZOV, DATA_VARIANCE, GEHRELS
+from specodds.engine.statistics import Statistic
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.cstat_moments import conditional_moments
 from specodds.frequentist.goodness_simulation import simulated_statistics
+from specodds.inference.p_values import TIE, simulated_p_value
 
 if TYPE_CHECKING:
     from specodds.frequentist.fitting import Fit
@@ -76,7 +77,7 @@ def goodness_of_fit(
         )
     statistics = [_as_counts(segment.statistic) for segment in fit.problem.segments]
     with single_threaded_blas():
-        if all(statistic.name in CHI_SQUARES for statistic in statistics):
+        if all(not statistic.kind.is_poisson for statistic in statistics):
             outcome = _by_chi_square(fit, statistics)
         else:
             outcome = _by_moments(fit, statistics)
@@ -89,8 +90,8 @@ def _as_counts(statistic: Statistic) -> Statistic:
     """Errors that a file made from its own counts scatter with them, and do not make the counts Gaussian."""
     if not (statistic.is_gaussian and statistic.binned.poisson):
         return statistic
-    for name in ("chi2datavar", "chi2gehrels"):
-        from_counts = Statistic(name, statistic.binned)
+    for kind in (DATA_VARIANCE, GEHRELS):
+        from_counts = Statistic(kind, statistic.binned)
         if np.allclose(from_counts.observed, statistic.observed, rtol=1e-3):
             return from_counts
     if np.median(statistic.binned.counts) < _GAUSSIAN_COUNTS:
@@ -118,14 +119,14 @@ def _chi_square_bias(statistic: Statistic) -> float:
     if background is not None and background.errors is None:
         counts = np.minimum(counts, background.counts / np.minimum(background.scale, 1) ** 2)
     # Churazov's variance is also off wherever the spectrum curves, however many counts there are.
-    if counts.min() < _CHI_SQUARE_COUNTS or statistic.name == "chi2churazov":
+    if counts.min() < _CHI_SQUARE_COUNTS or statistic.kind is CHURAZOV:
         return math.inf
-    return float(np.sum(2 / np.sqrt(counts) if statistic.name == "chi2gehrels" else 1 / counts))
+    return float(np.sum(2 / np.sqrt(counts) if statistic.kind is GEHRELS else 1 / counts))
 
 
 def _by_moments(fit: "Fit", statistics: list[Statistic]) -> Goodness | str:
     """The result, or why the formula does not hold."""
-    if any(statistic.name in CHI_SQUARES for statistic in statistics):
+    if any(not statistic.kind.is_poisson for statistic in statistics):
         return "the spectra have different statistics"
     if any(statistic.binned.background for statistic in statistics):
         return "the background is fitted too"

@@ -7,16 +7,17 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats
 from specodds.engine.accumulate import fit_levels
-from specodds.engine.best_fit import settle
 from specodds.engine.optimiser import QUICK
 from specodds.engine.parallel import Runner, block_size
 from specodds.engine.per_bin import POISSON
 from specodds.engine.problem import Problem
 from specodds.engine.refit import Refitter
-from specodds.engine.statistics import CHI_SQUARES, Statistic
-from specodds.engine.tails import TIE
+from specodds.engine.settling import settle
+from specodds.engine.statistic_kinds import CSTAT
+from specodds.engine.statistics import Statistic
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.cstat_moments import mean_of_bins
+from specodds.inference.p_values import TIE
 
 _BLOCK = 100
 _ENOUGH_ABOVE = 20  # simulated statistics above the observed one, which give p to a fifth of itself
@@ -79,7 +80,7 @@ def _is_settled(statistics: Floats, deviance: float, budget: int) -> bool:
 def _likelihood_fit(problem: Problem, x: Floats) -> tuple[Problem, Floats]:
     """The fit by the default statistic. Spectra drawn from a biased fit would not resemble the data."""
     own = [segment.statistic for segment in problem.segments]
-    right = [s if s.is_gaussian or s.name in ("cstat", "cash") else Statistic("cstat", s.binned) for s in own]
+    right = [s if s.is_gaussian or s.kind.background == "blocks" else Statistic(CSTAT, s.binned) for s in own]
     if right == own:
         return problem, x
     likelihood = problem.with_statistics(right)
@@ -88,22 +89,22 @@ def _likelihood_fit(problem: Problem, x: Floats) -> tuple[Problem, Floats]:
 
 def _undrawn_scatter(statistic: Statistic) -> Floats:
     """The systematic errors that χ² allows for, but that drawing Poisson counts leaves out."""
-    return statistic.binned.systematic * (statistic.name in CHI_SQUARES and not statistic.is_gaussian)
+    return statistic.binned.systematic * (not statistic.kind.is_poisson and not statistic.is_gaussian)
 
 
 def _mean_statistic(problem: Problem, x: Floats, observations: Floats) -> Floats:
     """For each fit, the mean C of the bins that hold Poisson counts, were that fit the truth."""
     sources, total = problem.predict(x)[:, 0], np.zeros(len(x))
     for segment, bins in zip(problem.segments, problem.slices, strict=True):
-        if segment.statistic.name in CHI_SQUARES:
+        if not segment.statistic.kind.is_poisson:
             continue
         expected, levels = np.ascontiguousarray(np.nan_to_num(sources[:, bins])), segment.statistic.levels
         if len(levels.scale):
-            under = fit_levels(levels, expected, np.ascontiguousarray(observations[:, :, bins]))[0]
-            under = np.nan_to_num(under)
-            expected = expected + under
+            bkg = fit_levels(levels, expected, np.ascontiguousarray(observations[:, :, bins]))[0]
+            bkg = np.nan_to_num(bkg)
+            expected = expected + bkg
             if levels.form == POISSON:  # the background region enters by the sum of each block
-                pooled = np.add.reduceat(under / levels.scale, levels.edges[:-1].astype(np.int64), axis=1)
+                pooled = np.add.reduceat(bkg / levels.scale, levels.edges[:-1].astype(np.int64), axis=1)
                 total += mean_of_bins(pooled).sum(axis=1)
         total += mean_of_bins(expected).sum(axis=1)
     return total

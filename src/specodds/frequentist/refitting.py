@@ -8,9 +8,9 @@ import numpy as np
 
 from specodds.arrays import read_only
 from specodds.engine.analysis import Analysis
-from specodds.engine.best_fit import settle
-from specodds.engine.converged import require_converged
 from specodds.engine.problem import Problem
+from specodds.engine.settling import settle
+from specodds.inference.converged import require_converged
 from specodds.models import Model
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def allowing_background_lines(fit: "Fit") -> "Fit":
     """
     energies = []
     for part in fit.analysis.named_model.components:
-        links = {spec.role: fit.problem.layout.link(part, spec, 0) for spec in part.shape.parameters}
+        links = {spec.role: fit.problem.layout.link(part, spec, 0) for spec in part.component_type.parameters}
         if {"location", "width"} <= links.keys():
             stretch = 1 + links["redshift"].at(fit.x) if "redshift" in links else 1.0
             energies.append(float(links["location"].at(fit.x) / stretch))

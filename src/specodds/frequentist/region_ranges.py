@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.crossings import Heights, find_crossings
 from specodds.frequentist.surface import Surface
+from specodds.inference.crossings import Heights, find_crossings
 
 _MARGIN = 1.15  # the range, in units of the region's extent from the best fit
 _ACCURACY = 0.02

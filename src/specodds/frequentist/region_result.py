@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.engine.doubts import Doubt
-from specodds.engine.result import Result
+from specodds.inference.doubts import Doubt
+from specodds.inference.result import Result
 
 if TYPE_CHECKING:
     from specodds.frequentist.fitting import Fit

@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints, read_only
-from specodds.engine.confidence import confidence, delta_statistic, probability_to_sigma
-from specodds.engine.crossings import Heights, find_crossings
 from specodds.engine.parallel import Progress, Runner, Workers, whole_number
 from specodds.engine.refit import Refitter
 from specodds.exceptions import InputError, UntrustworthyError
@@ -17,6 +15,8 @@ from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.frequentist.region_ranges import enclosing_ranges
 from specodds.frequentist.region_result import Axis, Level, Region, Span
 from specodds.frequentist.surface import Nodes, Surface
+from specodds.inference.confidence import confidence, delta_statistic, probability_to_sigma
+from specodds.inference.crossings import Heights, find_crossings
 from specodds.models.layout import Layout
 
 MAX_STEPS = {1: 10_001, 2: 501}

@@ -73,14 +73,14 @@ class _Mended(NamedTuple):
 def contest(null: Fit, line: Line, is_significant: Callable[[float], bool]) -> Contest:
     """Set the line against the imperfections. `is_significant` judges a fall in the statistic."""
     settings = line.loosened(line.widest) if line.spread else {}
-    with_line, rivals = line.added_to(null, settings), _mend(null, line)
-    listed = tuple(Alternative(r.description, max(null.deviance - r.fit.deviance, 0.0)) for r in rivals)
+    with_line, competitors = line.added_to(null, settings), _mend(null, line)
+    listed = tuple(Alternative(r.description, max(null.deviance - r.fit.deviance, 0.0)) for r in competitors)
     outcome, adopted = Contest(listed, null.deviance - with_line.deviance), list[str]()
     for round_ in range(_ROUNDS):
-        rivals = _mend(null, line) if round_ else rivals
-        if rivals and rivals[0].fit.deviance < with_line.deviance + MARGIN:
-            null, description, _ = rivals[0]
-            with_line = _best_with_line(rivals[0], line, with_line)
+        competitors = _mend(null, line) if round_ else competitors
+        if competitors and competitors[0].fit.deviance < with_line.deviance + MARGIN:
+            null, description, _ = competitors[0]
+            with_line = _best_with_line(competitors[0], line, with_line)
         else:
             beside = _mend(with_line, line, _NEEDED / 3)
             if not beside or beside[0].fit.deviance > with_line.deviance - _NEEDED:
@@ -117,7 +117,7 @@ def _mend(fit: Fit, line: Line, least: float = 0.0) -> list[_Mended]:
             mended = _descend(
                 fit, factor * fit.analysis.named_model, [{**fit.parameters, **s} for s in starts]
             )
-            values = (mended.parameters[f"{name}.{spec.name}"] for spec in factor.shape.parameters)
+            values = (mended.parameters[f"{name}.{spec.name}"] for spec in factor.component_type.parameters)
             found.append(_Mended(mended, imperfection.describe(*values), f"{name}.{imperfection.amplitude}"))
     return sorted(found, key=lambda mended: mended.fit.deviance)
 

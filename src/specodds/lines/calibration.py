@@ -9,8 +9,8 @@ from scipy.special import ndtr
 
 from specodds.bayes.importance import Weighted
 from specodds.engine.parallel import Runner
-from specodds.engine.tails import SIGMA_LEVELS
 from specodds.exceptions import InputError, suggestion
+from specodds.inference.p_values import SIGMA_LEVELS
 from specodds.lines.bank import SPACING
 from specodds.lines.search import Search
 from specodds.lines.significance import NullSample, simulate_ratio

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from specodds.engine.parallel import single_threaded_blas
-from specodds.engine.tails import one_sided_sigma
 from specodds.frequentist.fitting import Fit
+from specodds.inference.p_values import one_sided_sigma
 from specodds.lines.alternatives import Contest
 from specodds.lines.joint import Line
 from specodds.lines.measure import Measures, measure_alone

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from specodds.engine.doubts import Doubt
-from specodds.engine.tails import MARGINAL, POOR
 from specodds.frequentist.continuum_check import REJECTED, ContinuumCheck
 from specodds.frequentist.fitting import Fit
+from specodds.inference.doubts import Doubt
+from specodds.inference.p_values import MARGINAL, POOR
 from specodds.lines.bank import MAX_RELATIVE_WIDTH
 from specodds.lines.candidate import Candidate
 from specodds.lines.scan import Scan

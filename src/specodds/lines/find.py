@@ -10,14 +10,14 @@ from specodds.bayes.density import Density
 from specodds.bayes.importance import sample_posterior
 from specodds.bayes.predictive import require_reliable
 from specodds.engine.analysis import Analysis, Data, as_spectra
-from specodds.engine.choices import chosen_answers
 from specodds.engine.default_bins import for_search
-from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas, whole_number
-from specodds.engine.result import recorded
-from specodds.engine.tails import MARGINAL, SIGMA_LEVELS
 from specodds.exceptions import InputError, SpecoddsError, UntrustworthyError
 from specodds.frequentist.fitting import Fit
+from specodds.inference.choices import chosen_answers
+from specodds.inference.doubts import Doubt
+from specodds.inference.p_values import MARGINAL, SIGMA_LEVELS
+from specodds.inference.result import recorded
 from specodds.lines.alternatives import MARGIN, contest
 from specodds.lines.calibration import REACH, Calibration, check_sampling
 from specodds.lines.candidate import Candidate

@@ -12,10 +12,10 @@ from specodds.engine.analysis import Analysis
 from specodds.engine.problem import Fold, Problem
 from specodds.exceptions import InputError, suggestion
 from specodds.models import Model, as_model, fixed, free, gaussian, tied, uniform
+from specodds.models.component_type import POSITIVE, ComponentType, Spec
 from specodds.models.layout import Layout, Parameter
 from specodds.models.model import Component
 from specodds.models.priors import Normal
-from specodds.models.shape import POSITIVE, Shape, Spec
 
 KINDS = {"emission": (1,), "absorption": (-1,), "both": (1, -1)}
 PREFIX = "line."
@@ -24,7 +24,7 @@ NORMAL_WINDOW = 4.0
 """A normal prior sets a search window of this many standard deviations each side."""
 
 _GAP_BINS = 8  # a gap this wide splits the window; narrower ones are bad channels
-_BACKGROUND_LINE = Shape(
+_BACKGROUND_LINE = ComponentType(
     "background_line",
     True,
     (Spec("counts", 0.0, POSITIVE, role="linear"),),
@@ -108,7 +108,7 @@ class Hypothesis:
     @cached_property
     def layout(self) -> Layout:
         # A prior on the norm serves the Bayes factor; the likelihood ratio is bounded by its sign alone.
-        owner, _, key = self.norm.name.rpartition(".")
+        owner, key = self.norm.component, self.norm.spec.name
         line = self.line.map(lambda part: part.set(**{key: free()}) if part.name == owner else part)
         features = [Component(_BACKGROUND_LINE, name=f"background_line_{n + 1}") for n in self.featured]
         given = [p.name for p in (self.position, self.width) if p]
@@ -171,7 +171,7 @@ class Hypothesis:
     def energies(self, coordinates: Floats) -> Floats:
         """The observed energy of the line, or of the first of a complex."""
         x, part = self.point(np.zeros(self.amplitude), 1.0, coordinates), self._leader
-        values = {spec.role: self.layout.link(part, spec, 0).at(x) for spec in part.shape.parameters}
+        values = {spec.role: self.layout.link(part, spec, 0).at(x) for spec in part.component_type.parameters}
         return values["location"] / (1 + values.get("redshift", 0.0))
 
     def positions_at(self, energies: Floats) -> Floats:
@@ -194,7 +194,7 @@ class Hypothesis:
         widths = [
             self.layout.link(part, spec, 0).at(x)[0]
             for part in self.line.components
-            for spec in part.shape.parameters
+            for spec in part.component_type.parameters
             if spec.role == "width"
         ]
         return widths == [0.0]
@@ -234,7 +234,7 @@ class Hypothesis:
     @cached_property
     def _leader(self) -> Component:
         for part in self.line.components:
-            if part.additive and any(spec.role == "location" for spec in part.shape.parameters):
+            if part.additive and any(spec.role == "location" for spec in part.component_type.parameters):
                 return part
         raise InputError(f"{self.line} has no energy, so it is no line. To test a continuum, use compare.")
 
@@ -282,11 +282,7 @@ def _as_one_line(line: Model, analysis: Analysis) -> Model:
         role = parameter.spec.role
         leader = leaders.setdefault("position" if role in ("location", "redshift") else role, parameter)
         shareable = role != "location" and role == leader.spec.role
-        if (
-            role in ("shape", "linear")
-            or parameter.name.endswith("]")
-            or not (leader is parameter or shareable)
-        ):
+        if role in ("shape", "linear") or parameter.spectrum or not (leader is parameter or shareable):
             raise InputError(
                 f"A line is searched over one energy or redshift, one width and one norm, but "
                 f"{parameter.name.removeprefix(PREFIX)} is free as well. Fix it or tie it."
@@ -295,7 +291,5 @@ def _as_one_line(line: Model, analysis: Analysis) -> Model:
             ratio = (
                 parameter.value / leader.value if role == "norm" and leader.chosen and leader.value else 1.0
             )
-            ties.setdefault(parameter.name.rpartition(".")[0], {})[parameter.spec.name] = tied(
-                leader.name, ratio
-            )
+            ties.setdefault(parameter.component, {})[parameter.spec.name] = tied(leader.name, ratio)
     return line.map(lambda part: part.set(**ties.get(part.name, {})))

@@ -12,9 +12,9 @@ from specodds.engine.excesses import line_widths
 from specodds.frequentist.fitting import Fit
 from specodds.lines.joint import Line
 from specodds.models import edge, free, tbpcf
+from specodds.models.component_type import Bins, ComponentType, Evaluation, Spec
 from specodds.models.evaluator import Evaluator
 from specodds.models.model import Component
-from specodds.models.shape import Bins, Evaluation, Shape, Spec
 
 _HUMP_OVER_LINE = 2.0  # the narrowest hump over the widest line; any closer, and each passes for the other
 _WIDEST_HUMP = 1.0  # σ in ln E
@@ -130,7 +130,7 @@ def _gain_shift(fit: Fit, line: Line) -> list[Imperfection]:
     running = np.r_[0.0, np.cumsum(counts + 1e-6 * counts.mean())]
     reach = 2 * line.observed_width
     specs = Spec("offset", 0.0, (-reach, reach)), Spec("slope", 0.0, (-_LARGEST_GAIN, _LARGEST_GAIN))
-    shape = Shape("gain", False, specs, partial(_shifted, np.r_[lo[0], hi], running))
+    shape = ComponentType("gain", False, specs, partial(_shifted, np.r_[lo[0], hi], running))
 
     def describe(offset: float, slope: float) -> str:
         return f"a gain shift of {1e3 * (offset + slope * line.peak.energy):+.1f} eV"
@@ -176,7 +176,7 @@ def _curvature(bins: Bins, pivot: Floats, tilt: Floats, bend: Floats) -> Evaluat
     return value, {"tilt": lambda: value * u, "bend": lambda: value * u * u}
 
 
-_BUMP = Shape(
+_BUMP = ComponentType(
     "bump",
     False,
     (
@@ -187,10 +187,10 @@ _BUMP = Shape(
     _bump,
     _log_energy,
 )
-_BREAK = Shape(
+_BREAK = ComponentType(
     "break", False, (Spec("at", 1.0, logarithmic=True), Spec("change", 0.0, (-5, 5))), _break, _log_energy
 )
-_CURVATURE = Shape(
+_CURVATURE = ComponentType(
     "curvature",
     False,
     (Spec("pivot", 1.0, free=False), Spec("tilt", 0.0, (-5, 5)), Spec("bend", 0.0, (-5, 5))),

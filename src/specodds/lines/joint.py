@@ -203,9 +203,7 @@ def _in_order(fit: Fit, lines: Sequence[Line]) -> Fit:
 
 def _with_settings(model: Model, settings: Settings) -> Model:
     def change(part: Component) -> Component:
-        own = {
-            name.rpartition(".")[2]: v for name, v in settings.items() if name.rpartition(".")[0] == part.name
-        }
-        return part.set(**own)
+        names = {spec.name: f"{part.name}.{spec.name}" for spec in part.component_type.parameters}
+        return part.set(**{key: settings[name] for key, name in names.items() if name in settings})
 
     return model.map(change)

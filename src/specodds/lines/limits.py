@@ -8,8 +8,8 @@ from scipy.special import ndtri
 
 from specodds.arrays import Floats, Ints, read_only
 from specodds.engine.parallel import Runner
-from specodds.engine.tails import TIE, Estimate
 from specodds.exceptions import UntrustworthyError
+from specodds.inference.p_values import TIE, Estimate
 from specodds.lines.flux import flux_per_norm
 from specodds.lines.noiseless import inject
 from specodds.lines.norm_profile import upper_bounds

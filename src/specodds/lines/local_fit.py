@@ -10,9 +10,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from specodds.arrays import Bools, Floats, Indices, Ints
+from specodds.compiled import inner_kernel, kernel
 from specodds.engine.accumulate import COUNTS, SECOND
 from specodds.engine.bounded_step import bounded_step, step_workspace
-from specodds.engine.compiled import inner_kernel, kernel
 from specodds.engine.per_bin import bin_fall, bin_slopes
 from specodds.engine.problem import Problem
 
@@ -22,7 +22,7 @@ _LONG_BLOCK = 256  # bins
 _SETTLED = 0.1  # of C; the closing step in all parameters adds what is left
 
 
-class Detector(NamedTuple):
+class SearchSetup(NamedTuple):
     """What is the same for every observation."""
 
     form: Ints
@@ -44,7 +44,7 @@ class Detector(NamedTuple):
     """The nodes' profiles, in compressed rows, padded with zeros to whole blocks but for the long ones."""
 
 
-def describe_detector(problem: Problem, featured: list[int], cores: csr_array) -> Detector:
+def search_setup(problem: Problem, featured: list[int], cores: csr_array) -> SearchSetup:
     form, off_form, feature = np.zeros((3, problem.bins), np.int64)
     block, (share, scale, off_variance) = np.full(problem.bins, -1), np.ones((3, problem.bins))
     for number, (segment, bins) in enumerate(zip(problem.segments, problem.slices, strict=True)):
@@ -64,7 +64,7 @@ def describe_detector(problem: Problem, featured: list[int], cores: csr_array) -
     reached = (cores @ members @ members.T).sorted_indices()
     rows = np.repeat(np.arange(cores.shape[0]), np.diff(reached.indptr))
     starts, indices = reached.indptr.astype(np.uint64), reached.indices.astype(np.uint64)
-    return Detector(
+    return SearchSetup(
         form,
         share,
         scale,
@@ -85,7 +85,7 @@ class Nulls(NamedTuple):
 
     observations: Floats
     predicted: Floats
-    under: Floats
+    bkg: Floats
     """The background in the source region."""
     level_variance: Floats
     gradient: Floats
@@ -112,18 +112,18 @@ class Scratch(NamedTuple):
 
 
 @kernel
-def make_scratch(detector: Detector, nulls: Nulls) -> Scratch:
+def make_scratch(setup: SearchSetup, nulls: Nulls) -> Scratch:
     free, blocks = nulls.gradient.shape[1], nulls.level_variance.shape[1]
-    size = 1 + detector.features + free
+    size = 1 + setup.features + free
     return Scratch(
-        np.zeros((6, len(detector.form))), np.zeros((5, blocks)), np.zeros((free, blocks)),
+        np.zeros((6, len(setup.form))), np.zeros((5, blocks)), np.zeros((free, blocks)),
         np.zeros(size), np.zeros((2, size)), np.zeros(size), np.zeros((size, size)),
         np.zeros(size), np.zeros(size), np.zeros(size), step_workspace(size),
     )  # fmt: skip
 
 
 @inner_kernel
-def load_row(detector: Detector, nulls: Nulls, row: int, scratch: Scratch) -> None:
+def load_row(setup: SearchSetup, nulls: Nulls, row: int, scratch: Scratch) -> None:
     null, cross, y, second = (
         scratch.null,
         scratch.cross,
@@ -133,34 +133,34 @@ def load_row(detector: Detector, nulls: Nulls, row: int, scratch: Scratch) -> No
     for block in range(cross.shape[1]):
         for p in range(len(cross)):
             cross[p, block] = 0.0
-    for i in range(len(detector.form)):
-        null[MEAN, i] = nulls.predicted[row, 0, i] + nulls.under[row, i]
-        null[SLOPE, i], null[WEIGHT, i], _ = bin_slopes(detector.form[i], y[i], second[i], null[MEAN, i])
-        block = detector.block[i]
+    for i in range(len(setup.form)):
+        null[MEAN, i] = nulls.predicted[row, 0, i] + nulls.bkg[row, i]
+        null[SLOPE, i], null[WEIGHT, i], _ = bin_slopes(setup.form[i], y[i], second[i], null[MEAN, i])
+        block = setup.block[i]
         if block >= 0:
-            off = null[_OFF_MEAN, i] = max(nulls.under[row, i] / detector.scale[i], 1e-12)
+            off = null[_OFF_MEAN, i] = max(nulls.bkg[row, i] / setup.scale[i], 1e-12)
             null[OFF_SLOPE, i], null[OFF_WEIGHT, i], _ = bin_slopes(
-                detector.off_form[i], second[i], detector.off_variance[i], off
+                setup.off_form[i], second[i], setup.off_variance[i], off
             )
-            scratch.levels[_LEVEL, block] = off / detector.share[i]
+            scratch.levels[_LEVEL, block] = off / setup.share[i]
             for p in range(len(cross)):
                 cross[p, block] += (
-                    null[WEIGHT, i] * detector.scale[i] * detector.share[i] * nulls.predicted[row, 1 + p, i]
+                    null[WEIGHT, i] * setup.scale[i] * setup.share[i] * nulls.predicted[row, 1 + p, i]
                 )
 
 
 @inner_kernel
-def start_afresh(detector: Detector, node: int, scratch: Scratch) -> None:
+def start_afresh(setup: SearchSetup, node: int, scratch: Scratch) -> None:
     for u in range(len(scratch.amplitude)):
         scratch.amplitude[u] = min(max(0.0, scratch.limits[0, u]), scratch.limits[1, u])
-    for entry in range(detector.starts[node], detector.starts[node + 1]):
-        if detector.block[detector.bins[entry]] >= 0:
-            scratch.levels[_SHIFT, detector.block[detector.bins[entry]]] = 0.0
+    for entry in range(setup.starts[node], setup.starts[node + 1]):
+        if setup.block[setup.bins[entry]] >= 0:
+            scratch.levels[_SHIFT, setup.block[setup.bins[entry]]] = 0.0
 
 
 @inner_kernel
 def expand(
-    detector: Detector, nulls: Nulls, row: int, node: int, free: int, actual: float, scratch: Scratch
+    setup: SearchSetup, nulls: Nulls, row: int, node: int, free: int, actual: float, scratch: Scratch
 ) -> float:
     """The gradient and curvature in the amplitudes and `free` parameters of the continuum.
 
@@ -168,7 +168,7 @@ def expand(
     data and the rest from the expectation. With the continuum they never exceed the null's, which keeps the
     matrix positive.
     """
-    first, null, levels, amplitude = 1 + detector.features, scratch.null, scratch.levels, scratch.amplitude
+    first, null, levels, amplitude = 1 + setup.features, scratch.null, scratch.levels, scratch.amplitude
     gradient, hessian, derivatives = scratch.gradient, scratch.hessian, nulls.predicted[row]
     y, second = nulls.observations[row, COUNTS], nulls.observations[row, SECOND]
     for u in range(first + free):
@@ -177,18 +177,18 @@ def expand(
             hessian[u, v] = 0.0 if v < first else nulls.fisher[row, u - first, v - first]
     gain = line_slope = line_weight = 0.0
     level_slope = level_weight = with_line = with_feature = own_slope = own_weight = shared_weight = 0.0
-    end = detector.starts[node + 1]
-    for entry in range(detector.starts[node], end):
-        i, core = detector.bins[entry], detector.cores[entry]
-        f, block = detector.feature[i], detector.block[i]
+    end = setup.starts[node + 1]
+    for entry in range(setup.starts[node], end):
+        i, core = setup.bins[entry], setup.cores[entry]
+        f, block = setup.feature[i], setup.block[i]
         added = off_added = 0.0
         if block >= 0:
-            off_added = levels[_SHIFT, block] * detector.share[i] + (
-                amplitude[f] * core / detector.scale[i] if f else 0.0
+            off_added = levels[_SHIFT, block] * setup.share[i] + (
+                amplitude[f] * core / setup.scale[i] if f else 0.0
             )
-            added = off_added * detector.scale[i]
+            added = off_added * setup.scale[i]
         slope, weight, seen = bin_slopes(
-            detector.form[i], y[i], second[i], null[MEAN, i] + amplitude[0] * core + added
+            setup.form[i], y[i], second[i], null[MEAN, i] + amplitude[0] * core + added
         )
         weight = min(weight, null[WEIGHT, i]) if free else weight + actual * (seen - weight)
         line_slope += core * slope
@@ -201,18 +201,18 @@ def expand(
         if block < 0:
             continue
         share, reach, off = (
-            detector.share[i],
-            detector.share[i] * detector.scale[i],
-            core / detector.scale[i] if f else 0.0,
+            setup.share[i],
+            setup.share[i] * setup.scale[i],
+            core / setup.scale[i] if f else 0.0,
         )
         off_slope, off_weight, seen = bin_slopes(
-            detector.off_form[i], second[i], detector.off_variance[i], null[_OFF_MEAN, i] + off_added
+            setup.off_form[i], second[i], setup.off_variance[i], null[_OFF_MEAN, i] + off_added
         )
         off_weight = (
             min(off_weight, null[OFF_WEIGHT, i]) if free else off_weight + actual * (seen - off_weight)
         )
         level_slope += reach * slope + share * off_slope
-        if detector.is_long[block]:  # the bins that are left out balance the null's slopes
+        if setup.is_long[block]:  # the bins that are left out balance the null's slopes
             level_slope -= reach * null[SLOPE, i] + share * null[OFF_SLOPE, i]
         level_weight += reach * reach * weight + share * share * off_weight
         with_line += reach * core * weight
@@ -221,10 +221,10 @@ def expand(
             own_slope += core * slope + off * off_slope
             own_weight += core * core * weight + off * off * off_weight
             shared_weight += core * core * weight
-        if entry + np.uint64(1) == end or detector.block[detector.bins[entry + np.uint64(1)]] != block:
+        if entry + np.uint64(1) == end or setup.block[setup.bins[entry + np.uint64(1)]] != block:
             variance = nulls.level_variance[row, block]
             if variance > 0 and not free:
-                variance = 0.0 if detector.is_long[block] else 1 / level_weight
+                variance = 0.0 if setup.is_long[block] else 1 / level_weight
             levels[_FREE_STEP, block] = -level_slope * variance
             levels[_WITH_LINE, block], levels[_WITH_FEATURE, block] = (
                 with_line * variance,
@@ -254,11 +254,11 @@ def expand(
 
 @inner_kernel
 def newton_step(
-    detector: Detector, nulls: Nulls, row: int, node: int, free: int, actual: float, scratch: Scratch
+    setup: SearchSetup, nulls: Nulls, row: int, node: int, free: int, actual: float, scratch: Scratch
 ) -> float:
     """Work out one bounded step, and return the fall of C that it promises."""
-    first, amplitude, low, high = 1 + detector.features, scratch.amplitude, scratch.low, scratch.high
-    gain = expand(detector, nulls, row, node, free, actual, scratch)
+    first, amplitude, low, high = 1 + setup.features, scratch.amplitude, scratch.low, scratch.high
+    gain = expand(setup, nulls, row, node, free, actual, scratch)
     for u in range(first):
         low[u], high[u] = (
             min(scratch.limits[0, u] - amplitude[u], 0.0),
@@ -274,13 +274,13 @@ def newton_step(
 
 
 @inner_kernel
-def _move_levels(detector: Detector, node: int, scratch: Scratch) -> float:
+def _move_levels(setup: SearchSetup, node: int, scratch: Scratch) -> float:
     """Let the levels follow the step, or the part of it that keeps them positive, which is returned."""
     levels, step, fraction = scratch.levels, scratch.step, 1.0
     for moving in range(2):
         previous = -1
-        for entry in range(detector.starts[node], detector.starts[node + 1]):
-            block, f = detector.block[detector.bins[entry]], detector.feature[detector.bins[entry]]
+        for entry in range(setup.starts[node], setup.starts[node + 1]):
+            block, f = setup.block[setup.bins[entry]], setup.feature[setup.bins[entry]]
             if block != previous and block >= 0:
                 move = (
                     levels[_FREE_STEP, block]
@@ -297,40 +297,40 @@ def _move_levels(detector: Detector, node: int, scratch: Scratch) -> float:
 
 
 @inner_kernel
-def background_change(detector: Detector, entry: int, scratch: Scratch) -> float:
+def background_change(setup: SearchSetup, entry: int, scratch: Scratch) -> float:
     """What the fit has added to the background in the source region, in one bin of a node."""
-    i = detector.bins[entry]
-    f, block = detector.feature[i], detector.block[i]
+    i = setup.bins[entry]
+    f, block = setup.feature[i], setup.block[i]
     if block < 0:
         return 0.0
-    shift = scratch.levels[_SHIFT, block] * detector.share[i] * detector.scale[i]
-    return shift + (scratch.amplitude[f] * detector.cores[entry] if f else 0.0)
+    shift = scratch.levels[_SHIFT, block] * setup.share[i] * setup.scale[i]
+    return shift + (scratch.amplitude[f] * setup.cores[entry] if f else 0.0)
 
 
 @inner_kernel
-def fit_locally(detector: Detector, nulls: Nulls, row: int, node: int, scratch: Scratch) -> float:
+def fit_locally(setup: SearchSetup, nulls: Nulls, row: int, node: int, scratch: Scratch) -> float:
     """Fit the amplitudes within `scratch.limits`, and the levels. Returns the fall of C."""
     null, levels, amplitude, step = scratch.null, scratch.levels, scratch.amplitude, scratch.step
-    start_afresh(detector, node, scratch)
+    start_afresh(setup, node, scratch)
     for attempt in range(30):
         # The expected curvature leaps to a strong line; the actual one then converges faster.
-        hope = newton_step(detector, nulls, row, node, 0, 0.8 if attempt else 0.0, scratch)
-        fraction = _move_levels(detector, node, scratch) if levels.shape[1] else 1.0
-        for u in range(1 + detector.features):
+        predicted_decrease = newton_step(setup, nulls, row, node, 0, 0.8 if attempt else 0.0, scratch)
+        fraction = _move_levels(setup, node, scratch) if levels.shape[1] else 1.0
+        for u in range(1 + setup.features):
             amplitude[u] += fraction * step[u]
-        if hope * fraction < _SETTLED:
+        if predicted_decrease * fraction < _SETTLED:
             break
     y, second, fall = nulls.observations[row, COUNTS], nulls.observations[row, SECOND], 0.0
-    for entry in range(detector.starts[node], detector.starts[node + 1]):
-        i, core = detector.bins[entry], detector.cores[entry]
-        added = background_change(detector, entry, scratch)
-        if detector.block[i] >= 0:
+    for entry in range(setup.starts[node], setup.starts[node + 1]):
+        i, core = setup.bins[entry], setup.cores[entry]
+        added = background_change(setup, entry, scratch)
+        if setup.block[i] >= 0:
             fall += bin_fall(
-                detector.off_form[i],
+                setup.off_form[i],
                 second[i],
-                detector.off_variance[i],
+                setup.off_variance[i],
                 null[_OFF_MEAN, i],
-                added / detector.scale[i],
+                added / setup.scale[i],
             )
-        fall += bin_fall(detector.form[i], y[i], second[i], null[MEAN, i], amplitude[0] * core + added)
+        fall += bin_fall(setup.form[i], y[i], second[i], null[MEAN, i], amplitude[0] * core + added)
     return fall

@@ -12,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
+from specodds.compiled import kernel
 from specodds.engine.accumulate import COUNTS, SECOND
 from specodds.engine.bounded_step import bounded_step, quadratic_fall
-from specodds.engine.compiled import kernel
 from specodds.engine.optimiser import change_variables
 from specodds.engine.per_bin import bin_fall
 from specodds.lines.local_fit import (
     MEAN,
-    Detector,
     Nulls,
     Scratch,
+    SearchSetup,
     background_change,
     fit_locally,
     load_row,
@@ -54,7 +54,7 @@ def local_parts(search: Search, nodes: Ints) -> list[Ints]:
     if len(nodes) * search.null.bins <= _AFFORDABLE:
         return []
     # Nodes of like size go together, since a part is as wide as its widest.
-    sizes = np.diff(search.detector.starts.astype(np.int64))[nodes]
+    sizes = np.diff(search.setup.starts.astype(np.int64))[nodes]
     octaves = np.ceil(np.log2(sizes)).astype(np.int64)
     groups = [(nodes[octaves == octave], 1 << octave) for octave in np.unique(octaves).tolist()]
     return [
@@ -73,7 +73,7 @@ class Nearby:
 
     @cached_property
     def _entries(self) -> tuple[Ints, Bools]:
-        starts = self.search.detector.starts.astype(np.int64)
+        starts = self.search.setup.starts.astype(np.int64)
         first, end = starts[self.nodes, None], starts[self.nodes + 1, None]
         entries = first + np.arange((end - first).max())
         return np.minimum(entries, end - 1), entries < end
@@ -81,11 +81,11 @@ class Nearby:
     @cached_property
     def bins(self) -> Ints:
         """(nodes, width). Rows are padded with bins in which nothing changes."""
-        return self.search.detector.bins[self._entries[0]].astype(np.int64)
+        return self.search.setup.bins[self._entries[0]].astype(np.int64)
 
     @cached_property
     def cores(self) -> Floats:
-        return self.search.detector.cores[self._entries[0]] * self._entries[1]
+        return self.search.setup.cores[self._entries[0]] * self._entries[1]
 
     @cached_property
     def most(self) -> Floats:
@@ -121,16 +121,16 @@ class Nearby:
         fits = LocalFits(counts, fall, linear, np.zeros((len(nodes), self.bins.shape[1])))
         guarded, injected = search.guarded[nodes] & (self.sign > 0), injected + np.zeros(len(nodes))
         _fit_nodes(
-            search.detector, self._nulls, nodes, guarded, limits, injected, self._yield_slopes[chosen], fits
+            search.setup, self._nulls, nodes, guarded, limits, injected, self._yield_slopes[chosen], fits
         )
         return fits
 
 
 @kernel
-def _step_at_one_norm(detector: Detector, nulls: Nulls, node: int, drift: Floats, scratch: Scratch) -> float:
+def _step_at_one_norm(setup: SearchSetup, nulls: Nulls, node: int, drift: Floats, scratch: Scratch) -> float:
     """`newton_step` at one norm of the line, whose counts follow the continuum as `drift` says."""
     size, gradient, hessian, step = len(drift), scratch.gradient, scratch.hessian, scratch.step
-    gain = newton_step(detector, nulls, 0, node, nulls.gradient.shape[1], 0.0, scratch)
+    gain = newton_step(setup, nulls, 0, node, nulls.gradient.shape[1], 0.0, scratch)
     gain -= quadratic_fall(size, gradient, hessian, step)
     change_variables(scratch.amplitude, drift, gradient, hessian, gradient, hessian)
     return gain + bounded_step(size, gradient, hessian, scratch.low, scratch.high, 0.0, step, scratch.work)
@@ -138,7 +138,7 @@ def _step_at_one_norm(detector: Detector, nulls: Nulls, node: int, drift: Floats
 
 @kernel
 def _fit_nodes(
-    detector: Detector,
+    setup: SearchSetup,
     nulls: Nulls,
     nodes: Ints,
     guarded: Bools,
@@ -147,23 +147,23 @@ def _fit_nodes(
     yield_slopes: Floats,
     out: LocalFits,
 ) -> None:
-    scratch, free = make_scratch(detector, nulls), nulls.gradient.shape[1]
+    scratch, free = make_scratch(setup, nulls), nulls.gradient.shape[1]
     y, second = nulls.observations[0, COUNTS], nulls.observations[0, SECOND]
-    load_row(detector, nulls, 0, scratch)
+    load_row(setup, nulls, 0, scratch)
     original, drift = y.copy(), np.zeros_like(scratch.hessian)
     for k, node in enumerate(nodes):
-        first, end, truth = detector.starts[node], detector.starts[node + 1], 0.0
+        first, end, truth = setup.starts[node], setup.starts[node + 1], 0.0
         for entry in range(first, end):
-            i, added = detector.bins[entry], injected[k] * detector.cores[entry]
+            i, added = setup.bins[entry], injected[k] * setup.cores[entry]
             y[i] += added
-            truth += bin_fall(detector.form[i], y[i], second[i], scratch.null[MEAN, i], added)
+            truth += bin_fall(setup.form[i], y[i], second[i], scratch.null[MEAN, i], added)
         scratch.limits[0, 0], scratch.limits[1, 0] = limits[0, k], limits[1, k]
-        for u in range(1, 1 + detector.features):
+        for u in range(1, 1 + setup.features):
             scratch.limits[1, u] = math.inf if guarded[k] else 0.0
-        fall = fit_locally(detector, nulls, 0, node, scratch)
+        fall = fit_locally(setup, nulls, 0, node, scratch)
         drift[0, len(drift) - free :] = -yield_slopes[k]
-        out.linear[k] = _step_at_one_norm(detector, nulls, node, drift, scratch)
+        out.linear[k] = _step_at_one_norm(setup, nulls, node, drift, scratch)
         out.counts[k], out.fall[k] = scratch.amplitude[0] + scratch.step[0], fall + out.linear[k] - truth
         for entry in range(first, end):
-            y[detector.bins[entry]] = original[detector.bins[entry]]
-            out.background[k, entry - first] = background_change(detector, entry, scratch)
+            y[setup.bins[entry]] = original[setup.bins[entry]]
+            out.background[k, entry - first] = background_change(setup, entry, scratch)

@@ -7,8 +7,8 @@ import numpy as np
 
 from specodds.arrays import Floats, Ints
 from specodds.engine.accumulate import fit_levels
-from specodds.engine.crossings import Crossings, Heights, Status, find_crossings
 from specodds.engine.optimiser import holding
+from specodds.inference.crossings import Crossings, Heights, Status, find_crossings
 from specodds.lines.nearby import LINEAR_SHARE, Nearby, local_parts
 from specodds.lines.search import Search
 
@@ -71,7 +71,7 @@ def _inject_locally(search: Search, nodes: Ints, sign: int, delta: float) -> Inj
     size, status = _solve(root_at, delta, search.norm_errors[nodes] * yields, lines.most, 1.0)
     observations = expected[0][:, lines.bins].transpose(1, 0, 2)
     fitted = observations + background[:, None] / np.stack(
-        [np.ones(lines.bins.shape), search.detector.scale[lines.bins]], axis=1
+        [np.ones(lines.bins.shape), search.setup.scale[lines.bins]], axis=1
     )
     observations[:, 0] += sign * size[:, None] * lines.cores
     norm = np.where(status == Status.FOUND, sign * size / yields, np.nan)
@@ -118,9 +118,7 @@ def _inject(search: Search, nodes: Ints, sign: int, delta: float) -> Injected:
                 line = x[:, features][:, hypothesis.featured.index(number), None] * seen[:, 2, bins]
             rest = observations[:, :, bins].copy()
             rest[:, 1] = np.maximum(rest[:, 1] - line, 0.0)
-            under = (
-                line * scale + fit_levels(segment.statistic.levels, source[:, bins] + line * scale, rest)[0]
-            )
-            fitted[:, 0, bins], fitted[:, 1, bins] = source[:, bins] + under, under / scale
+            bkg = line * scale + fit_levels(segment.statistic.levels, source[:, bins] + line * scale, rest)[0]
+            fitted[:, 0, bins], fitted[:, 1, bins] = source[:, bins] + bkg, bkg / scale
     every_bin = np.broadcast_to(np.arange(search.null.bins), source.shape)
     return Injected(nodes, np.where(reached, sign * size, np.nan), every_bin, observations, fitted)

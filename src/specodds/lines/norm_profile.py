@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from specodds.arrays import Floats, Ints
-from specodds.engine.crossings import Heights, find_crossings
 from specodds.engine.optimiser import PRECISE, holding
 from specodds.engine.refit import Refits
+from specodds.inference.crossings import Heights, find_crossings
 from specodds.lines.line_fit import Fitted, Trials
 from specodds.lines.nearby import LINEAR_SHARE, Nearby, local_parts
 from specodds.lines.search import Search

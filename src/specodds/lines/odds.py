@@ -13,7 +13,7 @@ from specodds.bayes.density import Density
 from specodds.bayes.importance import PRECISION, Weighted, log_mean, sample_posterior
 from specodds.bayes.mixture import effective_size, log_sum_exp, normalised
 from specodds.engine.parallel import Runner
-from specodds.engine.tails import Estimate
+from specodds.inference.p_values import Estimate
 from specodds.lines.hypothesis import PREFIX
 from specodds.lines.scan import Peak
 from specodds.lines.search import Search

@@ -13,8 +13,8 @@ _BLUNT = 4.0  # probes this far below the top of a strong line are too far apart
 _MAX_ROUNDS = 12
 
 
-def vertices(bank: Bank, heights: Floats, hopes: Floats) -> tuple[Ints, Ints, Floats, Floats]:
-    """The local maxima of (rows, nodes) `heights`, and of `hopes` away from those.
+def vertices(bank: Bank, heights: Floats, ceilings: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+    """The local maxima of (rows, nodes) `heights`, and of `ceilings` away from those.
 
     Returns their rows, nodes, and coordinates and heights at the top of a parabola through three nodes.
     """
@@ -27,7 +27,7 @@ def vertices(bank: Bank, heights: Floats, hopes: Floats) -> tuple[Ints, Ints, Fl
 
     is_peak = np.zeros(heights.shape, bool)
     is_peak[rows, nodes] = tops(heights)
-    keep = is_peak[rows, nodes] | (tops(hopes) & ~is_peak[rows, around].any(axis=0))
+    keep = is_peak[rows, nodes] | (tops(ceilings) & ~is_peak[rows, around].any(axis=0))
     rows, nodes, around = rows[keep], nodes[keep], around[:, keep]
     coordinates = bank.coordinates[nodes]
     if (around == nodes).all():
@@ -77,7 +77,7 @@ def climb(
         sides = bank.snap(np.clip(here + offsets * step[active], low, high))
         places = np.vstack([here, sides])
         values = np.vstack([before, probe(np.tile(active, 2), sides.ravel()).reshape(2, -1)])
-        top, hope = _parabola(
+        top, predicted_decrease = _parabola(
             places,
             values,
             np.maximum(here - 2 * step[active], low),
@@ -86,14 +86,14 @@ def climb(
         top, reached, worth = (
             bank.snap(top),
             np.zeros(len(active)),
-            np.flatnonzero(hope > values.max(axis=0) + _GAIN / 4),
+            np.flatnonzero(predicted_decrease > values.max(axis=0) + _GAIN / 4),
         )
         reached[worth] = probe(active[worth], top[worth])
         places, values = np.vstack([places, top]), np.vstack([values, reached])
         winner = values.argmax(axis=0), np.arange(len(active))
         coordinates[active, 0], best.delta[active] = places[winner], values[winner]
         travelling = np.abs(places[winner] - here) > 0.99 * step[active]
-        surprised = np.abs(hope - values[winner]) > _GAIN
+        surprised = np.abs(predicted_decrease - values[winner]) > _GAIN
         blunt = (values[winner] - values[1:3].min(axis=0) > _BLUNT) & (bank.cells is None)
         step[active] *= np.where(travelling, 1.0, 0.35)
         active = active[blunt | ((values[winner] > before + _GAIN) & (travelling | surprised))]

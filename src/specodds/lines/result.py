@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from specodds.engine.doubts import Doubt
-from specodds.engine.result import Result
 from specodds.frequentist.continuum_check import ContinuumCheck
 from specodds.frequentist.fitting import Fit
+from specodds.inference.doubts import Doubt
+from specodds.inference.result import Result
 from specodds.lines.alternatives import Alternative
 from specodds.lines.candidate import Candidate
 from specodds.lines.doubts import search_doubts

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from specodds.arrays import Floats, Ints, read_only
-from specodds.engine.converged import require_converged
+from specodds.inference.converged import require_converged
 from specodds.lines.search import Search
 
 MAX_CANDIDATES = 5

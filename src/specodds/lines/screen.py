@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from specodds.arrays import Bools, Floats
+from specodds.compiled import inner_kernel, kernel
 from specodds.engine.accumulate import COUNTS
 from specodds.engine.bounded_step import bounded_step
-from specodds.engine.compiled import inner_kernel, kernel
 from specodds.engine.per_bin import POISSON
 from specodds.lines.local_fit import (
     MEAN,
@@ -19,9 +19,9 @@ from specodds.lines.local_fit import (
     OFF_WEIGHT,
     SLOPE,
     WEIGHT,
-    Detector,
     Nulls,
     Scratch,
+    SearchSetup,
     expand,
     fit_locally,
     load_row,
@@ -39,11 +39,11 @@ ESTIMATE, ERROR, LINE_COUNTS, FEATURE_COUNTS, NULL_FEATURE_COUNTS = range(5)
 
 
 @inner_kernel
-def _continuum_shift(detector: Detector, nulls: Nulls, row: int, node: int, scratch: Scratch) -> float:
+def _continuum_shift(setup: SearchSetup, nulls: Nulls, row: int, node: int, scratch: Scratch) -> float:
     """By what part the step changes the counts under the line. The larger, the less linear the model is."""
-    first, change, mean = 1 + detector.features, 0.0, 0.0
-    for entry in range(detector.starts[node], detector.starts[node + 1]):
-        i, core = detector.bins[entry], detector.cores[entry]
+    first, change, mean = 1 + setup.features, 0.0, 0.0
+    for entry in range(setup.starts[node], setup.starts[node + 1]):
+        i, core = setup.bins[entry], setup.cores[entry]
         mean += core * scratch.null[MEAN, i]
         for p in range(nulls.gradient.shape[1]):
             change += core * scratch.step[first + p] * nulls.predicted[row, 1 + p, i]
@@ -52,7 +52,7 @@ def _continuum_shift(detector: Detector, nulls: Nulls, row: int, node: int, scra
 
 @inner_kernel
 def _estimate(
-    detector: Detector,
+    setup: SearchSetup,
     nulls: Nulls,
     row: int,
     node: int,
@@ -62,42 +62,42 @@ def _estimate(
     out: Floats,
 ) -> None:
     limits, amplitude, free = scratch.limits, scratch.amplitude, nulls.gradient.shape[1]
-    for u in range(1 + detector.features):
+    for u in range(1 + setup.features):
         limits[0, u], limits[1, u] = 0.0, math.inf if emission and (guarded or u == 0) else 0.0
     if not emission:
         depth = math.inf
-        for entry in range(detector.starts[node], detector.starts[node + 1]):
-            if detector.cores[entry] > 0:
-                depth = min(depth, nulls.predicted[row, 0, detector.bins[entry]] / detector.cores[entry])
+        for entry in range(setup.starts[node], setup.starts[node + 1]):
+            if setup.cores[entry] > 0:
+                depth = min(depth, nulls.predicted[row, 0, setup.bins[entry]] / setup.cores[entry])
         limits[0, 0] = -MAX_DEPTH * max(depth, 0.0)
-    fall = fit_locally(detector, nulls, row, node, scratch)
-    gain = newton_step(detector, nulls, row, node, free, 0.0, scratch)
+    fall = fit_locally(setup, nulls, row, node, scratch)
+    gain = newton_step(setup, nulls, row, node, free, 0.0, scratch)
     out[LINE_COUNTS] = amplitude[0] + scratch.step[0] / 2 or (1e-9 if emission else -1e-9)
     estimate, error = (
         fall + gain,
-        gain * (_LINEAR_ERROR + _BENT_ERROR * _continuum_shift(detector, nulls, row, node, scratch)),
+        gain * (_LINEAR_ERROR + _BENT_ERROR * _continuum_shift(setup, nulls, row, node, scratch)),
     )
     if emission and guarded:  # the null may hold the line in its background
-        out[FEATURE_COUNTS] = amplitude[1] if detector.features == 1 else 0.0
+        out[FEATURE_COUNTS] = amplitude[1] if setup.features == 1 else 0.0
         limits[1, 0] = 0.0
-        fall = fit_locally(detector, nulls, row, node, scratch)
-        gain = newton_step(detector, nulls, row, node, free, 0.0, scratch)
-        out[NULL_FEATURE_COUNTS] = amplitude[1] if detector.features == 1 else 0.0
+        fall = fit_locally(setup, nulls, row, node, scratch)
+        gain = newton_step(setup, nulls, row, node, free, 0.0, scratch)
+        out[NULL_FEATURE_COUNTS] = amplitude[1] if setup.features == 1 else 0.0
         estimate, error = estimate - fall - gain, max(error, gain / 2)
     out[ESTIMATE], out[ERROR] = estimate if estimate > 0 else 0.0, error if error < math.inf else 0.0
 
 
 @kernel
-def amplitude_variances(detector: Detector, nulls: Nulls) -> Floats:
+def amplitude_variances(setup: SearchSetup, nulls: Nulls) -> Floats:
     """(3, nodes): the variance of a faint line's counts for the first row, with all else held; refitted; and
     with a line in the background too."""
-    scratch, first = make_scratch(detector, nulls), 1 + detector.features
-    size, variances = len(scratch.step), np.empty((3, len(detector.starts) - 1))
-    load_row(detector, nulls, 0, scratch)
+    scratch, first = make_scratch(setup, nulls), 1 + setup.features
+    size, variances = len(scratch.step), np.empty((3, len(setup.starts) - 1))
+    load_row(setup, nulls, 0, scratch)
     for node in range(variances.shape[1]):
-        variances[0, node] = 1 / max(_score(detector, node, scratch)[1], 1e-100)
-        start_afresh(detector, node, scratch)
-        expand(detector, nulls, 0, node, size - first, 0.0, scratch)
+        variances[0, node] = 1 / max(_score(setup, node, scratch)[1], 1e-100)
+        start_afresh(setup, node, scratch)
+        expand(setup, nulls, 0, node, size - first, 0.0, scratch)
         for case in (1, 2):
             for u in range(size):
                 scratch.gradient[u] = u == 0
@@ -119,34 +119,34 @@ def amplitude_variances(detector: Detector, nulls: Nulls) -> Floats:
 
 
 @inner_kernel
-def _score(detector: Detector, node: int, scratch: Scratch) -> tuple[float, float]:
+def _score(setup: SearchSetup, node: int, scratch: Scratch) -> tuple[float, float]:
     slopes, weights, slope, weight = scratch.null[SLOPE], scratch.null[WEIGHT], 0.0, 0.0
-    for entry in range(detector.starts[node], detector.starts[node + 1]):
-        i, core = detector.bins[entry], detector.cores[entry]
+    for entry in range(setup.starts[node], setup.starts[node + 1]):
+        i, core = setup.bins[entry], setup.cores[entry]
         slope += core * slopes[i]
         weight += core * core * weights[i]
     return -slope, weight
 
 
 @inner_kernel
-def _poisson_ceiling(detector: Detector, counts: Floats, node: int, excess: float) -> float:
+def _poisson_ceiling(setup: SearchSetup, counts: Floats, node: int, excess: float) -> float:
     """The most that an emission line can gain with all else held, by Jensen's inequality.
 
     Where bins are nearly empty, the score statistic of every lone count is far higher.
     """
     total = 0.0
-    for entry in range(detector.starts[node], detector.starts[node + 1]):
-        total += counts[detector.bins[entry]] if detector.cores[entry] > 0 else 0.0
+    for entry in range(setup.starts[node], setup.starts[node + 1]):
+        total += counts[setup.bins[entry]] if setup.cores[entry] > 0 else 0.0
     return 2 * total * (math.log1p(excess) - excess / (1 + excess))
 
 
 @inner_kernel
-def _kept_by_source(detector: Detector, node: int, scratch: Scratch, excess: float, weight: float) -> float:
+def _kept_by_source(setup: SearchSetup, node: int, scratch: Scratch, excess: float, weight: float) -> float:
     """The part of the score statistic that is left when one line, in the background, is allowed too."""
     off_excess = off_weight = 0.0
-    for entry in range(detector.starts[node], detector.starts[node + 1]):
-        i = detector.bins[entry]
-        off = detector.cores[entry] / detector.scale[i]
+    for entry in range(setup.starts[node], setup.starts[node + 1]):
+        i = setup.bins[entry]
+        off = setup.cores[entry] / setup.scale[i]
         off_excess -= off * scratch.null[OFF_SLOPE, i]
         off_weight += off * off * scratch.null[OFF_WEIGHT, i]
     lost = max(excess + off_excess, 0.0) ** 2 / (weight + off_weight) - max(off_excess, 0.0) ** 2 / off_weight
@@ -155,7 +155,7 @@ def _kept_by_source(detector: Detector, node: int, scratch: Scratch, excess: flo
 
 @kernel
 def screen(
-    detector: Detector,
+    setup: SearchSetup,
     nulls: Nulls,
     inflation: Floats,
     guarded: Bools,
@@ -168,25 +168,25 @@ def screen(
     Unless `everywhere`, a node is left at 0 if its score statistic, raised by what a refit can add
     (`inflation`) and by a margin, is below the best estimate.
     """
-    nodes = len(detector.starts) - 1
+    nodes = len(setup.starts) - 1
     out, scratch, scores = (
         np.zeros((len(nulls.predicted), nodes, 5)),
-        make_scratch(detector, nulls),
+        make_scratch(setup, nulls),
         np.empty(nodes),
     )
-    alone, poisson = (detector.feature == 1).all(), (detector.form == POISSON).all()
+    alone, poisson = (setup.feature == 1).all(), (setup.form == POISSON).all()
     for row in range(len(nulls.predicted)):
-        load_row(detector, nulls, row, scratch)
+        load_row(setup, nulls, row, scratch)
         top = 0
         for node in range(nodes):
-            excess, weight = _score(detector, node, scratch)
+            excess, weight = _score(setup, node, scratch)
             wanted = emission if excess > 0 else absorption
             scores[node] = excess * abs(excess) / weight * inflation[node] if wanted else 0.0
             if scores[node] > 2 and excess > 1 and poisson:
-                most = _poisson_ceiling(detector, nulls.observations[row, COUNTS], node, excess)
+                most = _poisson_ceiling(setup, nulls.observations[row, COUNTS], node, excess)
                 scores[node] = min(scores[node], most * inflation[node])
             if scores[node] > 1 and guarded[node] and alone:
-                scores[node] *= _kept_by_source(detector, node, scratch, excess, weight)
+                scores[node] *= _kept_by_source(setup, node, scratch, excess, weight)
             top = node if abs(scores[node]) > abs(scores[top]) else top
         floor = 0.0
         for turn in range(nodes + 1):
@@ -194,16 +194,14 @@ def screen(
             # Few counts make a deficit more significant than its score says, by a factor of up to 2.
             ceiling = 1.25 * scores[node] + 0.5 if scores[node] > 0 else 0.5 - 2.5 * scores[node]
             if scores[node] != 0 and (turn == 0 or node != top) and (everywhere or ceiling >= floor):
-                _estimate(
-                    detector, nulls, row, node, scores[node] > 0, guarded[node], scratch, out[row, node]
-                )
+                _estimate(setup, nulls, row, node, scores[node] > 0, guarded[node], scratch, out[row, node])
                 floor = max(floor, out[row, node, ESTIMATE] - out[row, node, ERROR])
         for node in range(nodes):  # a peak that could win needs its neighbours, for its parabola
             if out[row, node, ESTIMATE] > 0.8 * floor and scores[node] != 0:
                 for beside in range(max(node - 1, 0), min(node + 2, nodes)):
                     if out[row, beside, LINE_COUNTS] == 0 and scores[beside] != 0:
                         _estimate(
-                            detector,
+                            setup,
                             nulls,
                             row,
                             beside,

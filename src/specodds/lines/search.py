@@ -9,15 +9,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.accumulate import fit_levels
-from specodds.engine.derived import is_line
 from specodds.engine.optimiser import PRECISE
 from specodds.engine.per_bin import GAUSSIAN
 from specodds.engine.problem import Problem
 from specodds.engine.refit import Refits, Refitter
+from specodds.inference.derived import is_line
 from specodds.lines.bank import Bank, build_bank
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.line_fit import Fitted, LineFitter, Trials
-from specodds.lines.local_fit import Detector, Nulls, describe_detector
+from specodds.lines.local_fit import Nulls, SearchSetup, search_setup
 from specodds.lines.peaks import climb, vertices
 from specodds.lines.screen import ERROR, ESTIMATE, LINE_COUNTS, amplitude_variances, screen
 
@@ -81,7 +81,7 @@ class Search:
     @cached_property
     def variances(self) -> Floats:
         """The variance of a faint line's counts at each node; see `amplitude_variances`."""
-        return amplitude_variances(self.detector, self.nulls_of(self.null.observed, self.continuum[None]))
+        return amplitude_variances(self.setup, self.nulls_of(self.null.observed, self.continuum[None]))
 
     @cached_property
     def guarded(self) -> Bools:
@@ -192,7 +192,7 @@ class Search:
     def _screen(self, observations: Floats, x: Floats, everywhere: bool) -> Floats:
         signs, (held, refitted, _) = self.hypothesis.signs, self.variances
         return screen(
-            self.detector,
+            self.setup,
             self.nulls_of(observations, x),
             np.maximum(refitted / held, 1.0) * self.distinct,
             self.guarded,
@@ -204,10 +204,10 @@ class Search:
     def nulls_of(self, observations: Floats, x: Floats) -> Nulls:
         problem = self.refit_null.reduced
         predicted, curvature = problem.predict(x, derive=True), problem.curvature(x, observations)
-        under, variances = np.zeros((len(x), problem.bins)), [np.zeros((len(x), 0))]
+        bkg, variances = np.zeros((len(x), problem.bins)), [np.zeros((len(x), 0))]
         for segment, bins in zip(problem.segments, problem.slices, strict=True):
             if len(segment.statistic.levels.variance):
-                under[:, bins], variance = fit_levels(
+                bkg[:, bins], variance = fit_levels(
                     segment.statistic.levels, predicted[:, 0, bins].copy(), observations[:, :, bins].copy()
                 )
                 variances.append(variance)
@@ -215,7 +215,7 @@ class Search:
         return Nulls(
             observations,
             predicted,
-            under,
+            bkg,
             np.hstack(variances),
             curvature.gradient,
             curvature.fisher,
@@ -224,5 +224,5 @@ class Search:
         )
 
     @cached_property
-    def detector(self) -> Detector:
-        return describe_detector(self.null, self.hypothesis.featured, self.bank.cores)
+    def setup(self) -> SearchSetup:
+        return search_setup(self.null, self.hypothesis.featured, self.bank.cores)

@@ -12,8 +12,8 @@ from specodds.bayes.importance import Weighted
 from specodds.bayes.predictive import Truths, draw_truths
 from specodds.engine.parallel import MAX_SIMULATIONS, Runner, block_size, whole_number
 from specodds.engine.problem import Problem
-from specodds.engine.tails import TIE, one_sided_sigma, simulated_p_value
 from specodds.exceptions import UntrustworthyError
+from specodds.inference.p_values import TIE, one_sided_sigma, simulated_p_value
 from specodds.lines.search import Outcomes
 from specodds.lines.tilting import Tilts
 

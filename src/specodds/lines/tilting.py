@@ -16,7 +16,6 @@ from specodds.bayes.mixture import log_sum_exp
 from specodds.bayes.predictive import Truths
 from specodds.engine.matrix import SparseMatrix
 from specodds.engine.problem import Problem
-from specodds.engine.statistics import POISSON_STATISTICS
 from specodds.lines.noiseless import Injected, inject
 from specodds.lines.search import Search
 
@@ -27,7 +26,7 @@ _MAX_LOG_TILT, _MAX_SHRINKS = 30.0, 40
 
 def can_tilt(problem: Problem) -> bool:
     """Whether observations are the counts themselves, or normal: not so for a χ² of Poisson counts."""
-    return all(s.statistic.name in POISSON_STATISTICS or s.statistic.is_gaussian for s in problem.segments)
+    return all(s.statistic.kind.is_poisson or s.statistic.is_gaussian for s in problem.segments)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,8 +104,8 @@ class Tilts:
             moved[at] + variance * tilt.data,
             moved[at] * np.exp(np.minimum(tilt.data, _MAX_LOG_TILT)),
         )
-        under = np.where(self.scale > 0, moved[:, size:] * self.scale, truths.background)
-        observations = self.problem.draw(rng, moved[:, :size] - under * counted, under)
+        bkg = np.where(self.scale > 0, moved[:, size:] * self.scale, truths.background)
+        observations = self.problem.draw(rng, moved[:, :size] - bkg * counted, bkg)
 
         data = np.hstack([observations[:, 0], np.where(self.scale > 0, observations[:, 1], 0.0)])
         gains, costs = (

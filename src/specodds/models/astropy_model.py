@@ -9,6 +9,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.exceptions import InputError
+from specodds.models.component_type import Spec
 from specodds.models.declaring import (
     PROBE,
     Hints,
@@ -19,7 +20,6 @@ from specodds.models.declaring import (
     with_norm,
 )
 from specodds.models.model import Component
-from specodds.models.shape import Spec
 
 _ONE_AT_A_TIME = threading.RLock()  # a model may keep state between the lines of its `evaluate`
 

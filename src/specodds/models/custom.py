@@ -8,9 +8,9 @@ from typing import Unpack, overload
 
 from specodds.arrays import Floats
 from specodds.exceptions import InputError
+from specodds.models.component_type import Spec, norm
 from specodds.models.declaring import Hints, component_name, declare, sampled_shape
 from specodds.models.registry import Maker, maker
-from specodds.models.shape import Spec, norm
 
 Function = Callable[..., Floats]
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.exceptions import InputError, suggestion
+from specodds.models.component_type import ComponentType, Spec
 from specodds.models.number_text import require_finite
 from specodds.models.sampling import Sampled
-from specodds.models.shape import Shape, Spec
 
 PROBE = np.geomspace(0.05, 50.0, 1201)
 """Energies at which a model is tried when it is wrapped."""
@@ -113,8 +113,8 @@ class _UnitNorm:
 
 def sampled_shape(
     name: str, function: Callable[..., Floats], specs: Sequence[Spec], additive: bool, hints: Hints
-) -> Shape:
+) -> ComponentType:
     """The component of `function(energies, *values)`, which takes a value for each of `specs`."""
     unit = _UnitNorm(function, specs, hints.get("features", ()))
     formula = Sampled(name, unit, additive, unit.feature_energies if "features" in hints else None)
-    return Shape(name, additive, tuple(specs), formula)
+    return ComponentType(name, additive, tuple(specs), formula)

@@ -7,9 +7,9 @@ from operator import mul
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
+from specodds.models.component_type import Bins, at_points
 from specodds.models.layout import Layout, Link
 from specodds.models.model import Component, Term
-from specodds.models.shape import Bins, at_points
 
 Slopes = list[tuple[int, Floats]]
 """Derivatives, each with its index in x. An index can repeat, through ties."""
@@ -30,13 +30,16 @@ class _Placed:
         hi: Floats,
         outer: Floats | None,
     ) -> None:
-        self.shape, self.lo, self.hi = component.shape, lo, hi
-        self.formula = self.shape.formula
+        self.component_type, self.lo, self.hi = component.component_type, lo, hi
+        self.formula = self.component_type.formula
         self.knots: Floats | None = None
-        if outer is not None and self.shape.shared_formula:
-            self.formula, self.knots = self.shape.shared_formula, np.array([outer[0], lo, hi, outer[1]])
+        if outer is not None and self.component_type.shared_formula:
+            self.formula, self.knots = (
+                self.component_type.shared_formula,
+                np.array([outer[0], lo, hi, outer[1]]),
+            )
         self.layout = layout
-        links = {spec: layout.link(component, spec, spectrum) for spec in self.shape.parameters}
+        links = {spec: layout.link(component, spec, spectrum) for spec in self.component_type.parameters}
         self.norm = next((link for spec, link in links.items() if spec.role == "norm"), Link(-1, 0.0, 1.0))
         self.redshift = next(
             (link for spec, link in links.items() if spec.role == "redshift"), Link(-1, 0.0, 0.0)
@@ -51,9 +54,9 @@ class _Placed:
             self.constant = np.broadcast_to(self.evaluate(np.zeros((1, 0)), None, False)[0], (1, len(lo)))[0]
 
     def support(self, x: Floats) -> tuple[Floats, Floats]:
-        if self.shape.support is None:
+        if self.component_type.support is None:
             return np.full(len(x), -np.inf), np.full(len(x), np.inf)
-        low, high = self.shape.support(*(link.at(x) for link in self.arguments.values()))
+        low, high = self.component_type.support(*(link.at(x) for link in self.arguments.values()))
         stretch = 1 + self.redshift.at(x)
         return low / stretch, high / stretch
 
@@ -64,7 +67,11 @@ class _Placed:
         values = [link.at(x)[:, None] for link in self.arguments.values()]
         value, analytic = self.formula(self._bins(stretch, window), *values)
         # Time dilation slows the photons of a redshifted source; at points, the narrower bins undo it.
-        dilated = self.shape.additive and self.redshift != (-1, 0.0, 0.0) and not at_points(self.lo, self.hi)
+        dilated = (
+            self.component_type.additive
+            and self.redshift != (-1, 0.0, 0.0)
+            and not at_points(self.lo, self.hi)
+        )
         slopes: Slopes = []
         if derive:
             fitted = range(len(self.layout.free))
@@ -85,7 +92,7 @@ class _Placed:
 
     def _prepare(self, stretch: Floats | float, bins: Ints | slice) -> Bins:
         if self.knots is None:
-            return self.shape.prepare(self.lo[bins] * stretch, self.hi[bins] * stretch)
+            return self.component_type.prepare(self.lo[bins] * stretch, self.hi[bins] * stretch)
         return tuple(edge[bins] * stretch for edge in self.knots)
 
     def _difference(self, x: Floats, window: Ints | None, index: int) -> Floats:

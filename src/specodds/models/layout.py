@@ -10,16 +10,18 @@ import numpy as np
 
 from specodds.arrays import Floats, read_only
 from specodds.exceptions import InputError, suggestion
+from specodds.models.component_type import REDSHIFT, Role, Spec
 from specodds.models.model import Component, meanings
 from specodds.models.priors import Normal, Prior
 from specodds.models.settings import Each, Single, Tie, Value
-from specodds.models.shape import REDSHIFT, Spec
 
 
 @dataclass(frozen=True)
 class Parameter:
-    name: str
+    component: str
     spec: Spec
+    spectrum: int | None
+    """Counted from 1, if each spectrum has a parameter of its own."""
     value: float
     """The fixed value, or where a fit starts."""
     free: bool
@@ -31,6 +33,10 @@ class Parameter:
     tie: Tie | None = None
     stretch: float = 1.0
     """1 + the redshift that the user gave its component: the band is that much higher in its frame."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.component}.{self.spec.name}" + (f"[{self.spectrum}]" if self.spectrum else "")
 
 
 class Link(NamedTuple):
@@ -66,7 +72,7 @@ class Layout:
         self.parameters = {
             parameter.name: parameter
             for component in components
-            for spec in component.shape.parameters
+            for spec in component.component_type.parameters
             for parameter in _declare(component, spec, spectra, band)
         }
         self.free = tuple(p for p in self.parameters.values() if p.free and p.name not in given)
@@ -90,6 +96,13 @@ class Layout:
     def link(self, component: Component, spec: Spec, spectrum: int) -> Link:
         name = f"{component.name}.{spec.name}"
         return self.links[name if name in self.links else f"{name}[{spectrum + 1}]"]
+
+    def columns_with(self, *roles: Role) -> list[int]:
+        """The free parameters that have one of these roles."""
+        return [index for index, parameter in enumerate(self.free) if parameter.spec.role in roles]
+
+    def columns_of(self, component: str) -> list[int]:
+        return [index for index, parameter in enumerate(self.free) if parameter.component == component]
 
     def values(self, x: Floats) -> dict[str, float]:
         """Every parameter's value, fixed and tied ones too."""
@@ -130,7 +143,7 @@ class Layout:
         if parameter.tie is None:
             return Link(-1, 0.0, parameter.value)
         tie = parameter.tie
-        same_spectrum = tie.target + name[name.rfind("[") :] if name.endswith("]") else tie.target
+        same_spectrum = f"{tie.target}[{parameter.spectrum}]" if parameter.spectrum else tie.target
         target = self.find(same_spectrum if meanings(same_spectrum, self.parameters) else tie.target)
         index, factor, offset = self._resolve(target, (*chain, name))
         link = Link(index, tie.factor * factor, tie.factor * offset + tie.offset)
@@ -145,29 +158,37 @@ def _declare(component: Component, spec: Spec, spectra: int, band: tuple[float, 
     redshift = component.settings.get(REDSHIFT.name)
     stretch = 1 + (redshift.value or 0.0) if isinstance(redshift, Value) else 1.0
     if not isinstance(setting, Each):
-        return [_parameter(name, spec, setting, band, stretch)]
+        return [_parameter(component.name, spec, None, setting, band, stretch)]
     if len(setting.settings) > max(spectra, 2):
         raise InputError(
             f"{name} has {len(setting.settings)} settings for {spectra} spectra. Give one for each."
         )
     padded = setting.settings + setting.settings[-1:] * spectra
     return [
-        _parameter(f"{name}[{number + 1}]", spec, padded[number], band, stretch) for number in range(spectra)
+        _parameter(component.name, spec, number + 1, padded[number], band, stretch)
+        for number in range(spectra)
     ]
 
 
 def _parameter(
-    name: str, spec: Spec, setting: Single, band: tuple[float, float], stretch: float
+    component: str,
+    spec: Spec,
+    spectrum: int | None,
+    setting: Single,
+    band: tuple[float, float],
+    stretch: float,
 ) -> Parameter:
     lower, upper = spec.limits
+    unset = Parameter(component, spec, spectrum, math.nan, False, lower, upper, chosen=False)
+    name = unset.name
     if isinstance(setting, Tie):
-        return Parameter(name, spec, math.nan, False, lower, upper, chosen=False, tie=setting)
+        return replace(unset, tie=setting)
     if isinstance(setting, Prior):
         prior = setting.within(lower, upper) if isinstance(setting, Normal) else setting
         _check_domain(name, spec, prior.lower, prior.upper)
         median = float(prior.quantile(np.array(0.5)))
-        return Parameter(
-            name, spec, median, True, prior.lower, prior.upper, chosen=False, prior=prior, stretch=stretch
+        return replace(
+            unset, value=median, free=True, lower=prior.lower, upper=prior.upper, prior=prior, stretch=stretch
         )
 
     is_free = spec.free if setting.free is None else setting.free
@@ -181,7 +202,15 @@ def _parameter(
             "Change it, or widen them with free(value, lower, upper)."
         )
     parameter = Parameter(
-        name, spec, value, is_free, lower, upper, chosen=setting.value is not None, stretch=stretch
+        component,
+        spec,
+        spectrum,
+        value,
+        is_free,
+        lower,
+        upper,
+        chosen=setting.value is not None,
+        stretch=stretch,
     )
     if is_free and not parameter.chosen and spec.role not in ("norm", "linear"):
         low, high = _typical(parameter, band)

@@ -8,8 +8,8 @@ from types import MappingProxyType
 from typing import Any
 
 from specodds.exceptions import InputError, suggestion
+from specodds.models.component_type import ComponentType
 from specodds.models.settings import Each, Setting, Single, Tie, as_setting
-from specodds.models.shape import Shape
 
 MAX_COMPONENTS = 200
 
@@ -57,13 +57,13 @@ class Model(ABC):
 
     def named(self) -> "Model":
         """The same model with every component named: `powerlaw`, or `gaussian_1` and `gaussian_2`."""
-        repeats = Counter(part.shape.name for part in self.components if not part.name)
+        repeats = Counter(part.component_type.name for part in self.components if not part.name)
         seen: Counter[str] = Counter()
 
         def give_name(part: Component) -> Component:
             if part.name:
                 return part
-            kind = part.shape.name
+            kind = part.component_type.name
             seen[kind] += 1
             return replace(part, name=kind if repeats[kind] == 1 else f"{kind}_{seen[kind]}")
 
@@ -75,23 +75,21 @@ class Model(ABC):
 
     def provenance(self) -> dict[str, Any]:
         """JSON-ready: the expression, each absorber's abundances, and each table's file and checksum."""
-        shapes = {part.name: part.shape for part in self.named().components}
+        types = {part.name: part.component_type for part in self.named().components}
         return {
             "expression": repr(self),
             "abundances": {
-                name: shape.options["abundances"]
-                for name, shape in shapes.items()
-                if "abundances" in shape.options
+                name: own.options["abundances"] for name, own in types.items() if "abundances" in own.options
             },
-            "files": [
-                {"component": name, **shape.file._asdict()} for name, shape in shapes.items() if shape.file
-            ],
+            "files": [{"component": name, **own.file._asdict()} for name, own in types.items() if own.file],
         }
 
     def prefixed(self, prefix: str) -> "Model":
         """The named model with `prefix` before each name, so that it can join another."""
         model = self.named()
-        own = [f"{part.name}.{spec.name}" for part in model.components for spec in part.shape.parameters]
+        own = [
+            f"{part.name}.{spec.name}" for part in model.components for spec in part.component_type.parameters
+        ]
 
         def follow(setting: Single) -> Single:
             if not isinstance(setting, Tie):
@@ -109,14 +107,14 @@ class Model(ABC):
                 key: Each(tuple(map(follow, given.settings))) if isinstance(given, Each) else follow(given)
                 for key, given in part.settings.items()
             }
-            return Component(part.shape, settings, prefix + part.name)
+            return Component(part.component_type, settings, prefix + part.name)
 
         return model.map(rename)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Component(Model):
-    shape: Shape
+    component_type: ComponentType
     settings: Mapping[str, Setting] = field(default_factory=dict)
     name: str = ""
 
@@ -124,19 +122,22 @@ class Component(Model):
         object.__setattr__(self, "settings", MappingProxyType(dict(self.settings)))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Component, (self.shape, dict(self.settings), self.name)
+        return Component, (self.component_type, dict(self.settings), self.name)
 
     def __repr__(self) -> str:
         arguments = [
-            f"{key}={value!r}" for key, value in (*self.shape.options.items(), *self.settings.items())
+            f"{key}={value!r}"
+            for key, value in (*self.component_type.options.items(), *self.settings.items())
         ]
-        if self.name and self.name != self.shape.name:
+        if self.name and self.name != self.component_type.name:
             arguments.append(f"name={self.name!r}")
-        return f"{self.shape.name}({', '.join(arguments)})" if arguments else self.shape.name
+        return (
+            f"{self.component_type.name}({', '.join(arguments)})" if arguments else self.component_type.name
+        )
 
     @property
     def additive(self) -> bool:
-        return self.shape.additive
+        return self.component_type.additive
 
     @property
     def components(self) -> tuple["Component", ...]:
@@ -150,18 +151,18 @@ class Component(Model):
 
     def set(self, /, **settings: object) -> "Component":
         """A copy with these parameters set. Any component accepts `Redshift`."""
-        shape = self.shape
-        if "redshift" in set(map(str.lower, settings)) - {spec.name.lower() for spec in shape.parameters}:
-            shape = shape.redshifted()
-        known = {spec.name.lower(): spec.name for spec in shape.parameters}
+        own = self.component_type
+        if "redshift" in set(map(str.lower, settings)) - {spec.name.lower() for spec in own.parameters}:
+            own = own.redshifted()
+        known = {spec.name.lower(): spec.name for spec in own.parameters}
         changes: dict[str, Setting] = {}
         for key, given in settings.items():
             if key.lower() not in known:
-                raise InputError(f"{shape.name} has no parameter {key}. {suggestion(key, known.values())}")
+                raise InputError(f"{own.name} has no parameter {key}. {suggestion(key, known.values())}")
             if known[key.lower()] in changes:
-                raise InputError(f"{shape.name}.{key} is set twice. Remove one setting.")
+                raise InputError(f"{own.name}.{key} is set twice. Remove one setting.")
             changes[known[key.lower()]] = as_setting(given)
-        return Component(shape, {**self.settings, **changes}, self.name)
+        return Component(own, {**self.settings, **changes}, self.name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from specodds.arrays import Floats, Ints
-from specodds.models.shape import at_points
+from specodds.models.component_type import at_points
 
 
 def rebin(edges: Floats, heights: Floats, lo: Floats, hi: Floats) -> Floats:

@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from specodds.exceptions import InputError
+from specodds.models.component_type import ComponentType, Spec
 from specodds.models.model import Component
-from specodds.models.shape import Shape, Spec
 
 
 class Outline(NamedTuple):
@@ -25,7 +25,7 @@ class Maker:
     """Makes components of one kind. Keywords set parameters, `name`, or the options that `build` takes."""
 
     name: str
-    build: Callable[..., Shape]
+    build: Callable[..., ComponentType]
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For each option that is one of a few words, those words."""
 
@@ -37,8 +37,8 @@ class Maker:
         return tuple(inspect.signature(self.build).parameters)
 
     def outline(self) -> Outline:
-        shape = self.build()
-        return Outline(shape.additive, shape.description, shape.parameters, shape.options)
+        built = self.build()
+        return Outline(built.additive, built.description, built.parameters, built.options)
 
     def __call__(self, /, *options: object, **keywords: object) -> Component:
         reserved = (*self.options, "name")
@@ -61,14 +61,14 @@ class Maker:
     __radd__ = __mul__ = __rmul__ = __add__
 
 
-def maker(shape: Shape) -> Maker:
+def maker(component_type: ComponentType) -> Maker:
     """The maker of a component that has no options."""
-    return Maker(shape.name, partial(_itself, shape))
+    return Maker(component_type.name, partial(_itself, component_type))
 
 
-def _itself(shape: Shape) -> Shape:
+def _itself(component_type: ComponentType) -> ComponentType:
     """Unlike a lambda, this can be pickled."""
-    return shape
+    return component_type
 
 
 def redshifted(plain: Maker, name: str, description: str) -> Maker:

@@ -7,7 +7,7 @@ import numpy as np
 
 from specodds.arrays import Floats, Ints
 from specodds.exceptions import InputError
-from specodds.models.shape import Bins, Evaluation, at_points
+from specodds.models.component_type import Bins, Evaluation, at_points
 from specodds.models.users_code import UsersCode
 
 # Five Lobatto nodes, three of which are Simpson's. The ends are among them, so an interval that ends on a

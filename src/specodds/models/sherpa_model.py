@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from specodds.arrays import Floats
 from specodds.exceptions import InputError
+from specodds.models.component_type import Bins, ComponentType, Evaluation, Spec, at_points
 from specodds.models.declaring import (
     PROBE,
     Hints,
@@ -26,7 +27,6 @@ from specodds.models.declaring import (
 )
 from specodds.models.model import Component
 from specodds.models.rebinning import rebin
-from specodds.models.shape import Bins, Evaluation, Shape, Spec, at_points
 from specodds.models.users_code import UsersCode
 
 _ONE_AT_A_TIME = threading.RLock()  # for all models: XSPEC's library has global state
@@ -61,7 +61,7 @@ def from_sherpa(
             return Component(sampled_shape(name, partial(_at_points, calc), specs, additive, hints))
         _require_local(name, partial(calc, defaults))
     return Component(
-        Shape(name, additive, tuple(specs), _OnGrid(name, calc, specs, additive, integrated, edges))
+        ComponentType(name, additive, tuple(specs), _OnGrid(name, calc, specs, additive, integrated, edges))
     )
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from specodds.arrays import Floats
 from specodds.exceptions import InputError
 from specodds.files import StrPath
+from specodds.models.component_type import REDSHIFT, Bins, ComponentType, Evaluation, Spec, at_points, norm
 from specodds.models.rebinning import rebin
 from specodds.models.registry import Maker, Outline
-from specodds.models.shape import REDSHIFT, Bins, Evaluation, Shape, Spec, at_points, norm
 from specodds.models.table_file import Table, read_table
 
 _DESCRIPTIONS = {
@@ -136,7 +136,7 @@ def _usable_names(table: Table, reserved: Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _build(kind: str, file: StrPath) -> Shape:
+def _build(kind: str, file: StrPath) -> ComponentType:
     if not isinstance(file, str | os.PathLike):
         raise InputError(f'{kind} needs the name of a file, as in {kind}("model.fits"), not {file!r}.')
     table = read_table(os.fspath(file))
@@ -153,7 +153,7 @@ def _build(kind: str, file: StrPath) -> Shape:
     extra += [norm("")] * table.additive
     names = _usable_names(table, ["file", "name", *(spec.name for spec in extra)])
     own = [replace(spec, name=name) for spec, name in zip(table.parameters, names, strict=True)]
-    return Shape(
+    return ComponentType(
         kind,
         table.additive,
         (*own, *extra),

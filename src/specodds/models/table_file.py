@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from specodds.arrays import Floats, Ints
 from specodds.exceptions import InputError
 from specodds.files import note_input
-from specodds.models.shape import SourceFile, Spec
+from specodds.models.component_type import SourceFile, Spec
 from specodds.quiet import without_warnings
 
 _EDGE_SLACK = 0.02  # of a bin: files round the edges that should meet

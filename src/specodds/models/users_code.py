@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import cloudpickle
 
-from specodds.models.shape import Shape
+from specodds.models.component_type import ComponentType
 
 
 class UsersCode:
@@ -22,5 +22,5 @@ class UsersCode:
         return self
 
 
-def is_users_code(shape: Shape) -> bool:
+def is_users_code(shape: ComponentType) -> bool:
     return isinstance(shape.formula, UsersCode)

@@ -9,7 +9,7 @@ from specodds.files import StrPath, check_writable
 from specodds.provenance import files_in
 
 if TYPE_CHECKING:
-    from specodds.engine.result import Result
+    from specodds.inference.result import Result
 
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".eps", ".ps", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
 

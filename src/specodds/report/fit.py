@@ -1,8 +1,8 @@
 """The summary of a fit."""
 
-from specodds.engine.tails import MARGINAL
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.goodness import Goodness
+from specodds.inference.p_values import MARGINAL
 from specodds.report.numbers import plain
 from specodds.report.records import Records
 from specodds.report.setting import setting

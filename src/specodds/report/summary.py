@@ -12,7 +12,7 @@ from enum import Enum
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from specodds.engine.result import Result
+    from specodds.inference.result import Result
 
 _MAX_WIDTH = 100
 _LEFT = 'style="text-align:left"'

@@ -2,8 +2,9 @@
 
 import math
 
-from specodds.engine.tails import MARGINAL, SIGMA_LEVELS, Estimate
+from specodds.engine.statistic_kinds import kinds_in
 from specodds.frequentist.fitting import Fit
+from specodds.inference.p_values import MARGINAL, SIGMA_LEVELS, Estimate
 from specodds.lines.significance import PValue
 from specodds.report.numbers import plain, probability, with_error
 
@@ -16,7 +17,7 @@ def delta_symbol(fit: Fit) -> str:
 
 
 def delta_symbol_of(stat: str) -> str:
-    return "Δχ²" if stat.startswith(("chi2", "primini")) else "ΔC"
+    return f"Δ{kinds_in(stat)[0].symbol}" if stat else "ΔC"
 
 
 def significance(p: PValue, alpha: float = SIGMA_LEVELS[3]) -> str:

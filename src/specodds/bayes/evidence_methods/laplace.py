@@ -10,7 +10,6 @@ from specodds.bayes.evidence_methods.outcome import MAX_ERROR, Integral, LogEvid
 from specodds.bayes.importance import log_mean, weight_doubts
 from specodds.bayes.mixture import Mixture
 from specodds.bayes.proposals import find_peaks
-from specodds.engine.best_fit import columns_with
 from specodds.engine.reduction import covariance_of
 
 _CHECKS = 4000
@@ -33,7 +32,7 @@ def laplace(integral: Integral) -> LogEvidence:
 
     names = np.array(density.layout.names)
     pressed = names[np.abs(density.box - mode).min(axis=0) < _CLEARANCE * np.sqrt(np.diag(covariance))]
-    roaming = names[columns_with(density.layout, "location", "redshift")]
+    roaming = names[density.layout.columns_with("location", "redshift")]
     doubts = doubts_where(
         (len(roaming), f"{', '.join(roaming)} can have a peak at every fluctuation"),
         (len(pressed), f"the mode is near the end of the prior on {', '.join(pressed)}"),

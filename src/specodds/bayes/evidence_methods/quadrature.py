@@ -10,7 +10,6 @@ from specodds.bayes.evidence_methods.outcome import MAX_ERROR, Integral, LogEvid
 from specodds.bayes.importance import Weighted
 from specodds.bayes.location import cell_cuts
 from specodds.bayes.mixture import log_sum_exp
-from specodds.engine.best_fit import columns_with
 
 _MAX_DIMENSIONS = 4
 _NODES, _MOST_NODES, _MOST_ON_AXIS, _FEWEST_ON_AXIS, _CHUNK = 60_000, 600_000, 96, 10, 20_000
@@ -121,7 +120,7 @@ def _box_doubts(posterior: Weighted, value: float, error: float) -> tuple[str, .
 
 def _panels(density: Density, index: int, low: float, high: float) -> Floats:
     """Edges in t. A location is cut at each energy bin, where a narrow line's likelihood jumps."""
-    if index not in columns_with(density.layout, "location", "redshift"):
+    if index not in density.layout.columns_with("location", "redshift"):
         return np.array([low, high])
     cuts = density.quantile(index, cell_cuts(density, index, 1))
     cuts = np.log(cuts) if density.logarithmic[index] else cuts

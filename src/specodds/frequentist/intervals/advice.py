@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from specodds.engine.doubts import Doubt
 from specodds.frequentist.intervals.behaviour import Regime
 from specodds.frequentist.intervals.result import Interval
+from specodds.inference.doubts import Doubt
 
 _REASONS = {
     "feature_may_be_absent": (

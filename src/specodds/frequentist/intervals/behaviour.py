@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats
-from specodds.engine.best_fit import columns_with
-from specodds.engine.tails import TIE
 from specodds.frequentist.intervals.ends import Ends, both_sides
 from specodds.frequentist.intervals.noise import expectations
-from specodds.frequentist.intervals.rivals import Rivals
+from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.intervals.surface import Surface, component_of
+from specodds.inference.p_values import TIE
 
 _DISAGREEMENT = 0.15  # between projection and covariance, for each σ of the level
 _RIVAL_MARGIN = 6.0  # a search over the band gains about this much from noise alone
@@ -50,11 +49,11 @@ class Behaviour(NamedTuple):
     """With the other parameters that may be on their bounds."""
 
 
-def behaviours(rivals: Rivals, ends: Ends, radius: float) -> list[Behaviour]:
+def behaviours(minima: SecondaryMinima, ends: Ends, radius: float) -> list[Behaviour]:
     """Of each target, whose projection `ends` at this radius are given."""
-    surface, size = rivals.surface, len(rivals.surface.x)
+    surface, size = minima.surface, len(minima.surface.x)
     widths = np.abs(ends.value.reshape(-1, 2) - surface.best[:, None])
-    to_bounds = _radii_at_bounds(rivals, ends, widths)
+    to_bounds = _radii_at_bounds(minima, ends, widths)
     # A bound changes the threshold at true values within n σ of it, and so an interval within 2n σ.
     near_bound = to_bounds.min(axis=1) < 2 * radius
     best = expectations(surface.problem, surface.x[None])
@@ -72,12 +71,12 @@ def behaviours(rivals: Rivals, ends: Ends, radius: float) -> list[Behaviour]:
     owners = [component_of(surface.names[i]) if i >= 0 else "" for i in surface.vanishes_with]
     owners[:size] = map(component_of, surface.names[:size])
     faint = _faint_components(surface, near_bound)
-    shaping = columns_with(surface.problem.layout, "location", "width")
+    shaping = surface.problem.layout.columns_with("location", "width")
     undefined = [index in shaping and owner in faint for index, owner in enumerate(owners)]
     adrift = faint & {owners[index] for index in shaping}
     rivalled = {
         owners[index]
-        for index, rise in zip(rivals.moved, rivals.rise, strict=True)
+        for index, rise in zip(minima.moved, minima.rise, strict=True)
         if rise < 4 * radius**2 + _RIVAL_MARGIN
     }
     causes = {
@@ -144,14 +143,14 @@ def _faint_components(surface: Surface, near_bound: Bools) -> set[str]:
     }
 
 
-def _radii_at_bounds(rivals: Rivals, ends: Ends, widths: Floats) -> Floats:
+def _radii_at_bounds(minima: SecondaryMinima, ends: Ends, widths: Floats) -> Floats:
     """(targets, 2): √Δstatistic at each bound; infinite for one that is far beyond the interval."""
-    surface = rivals.surface
+    surface = minima.surface
     targets, _ = both_sides(np.arange(len(widths)))
     bounds, radii = surface.bounds.T.ravel(), np.where(ends.is_open, ends.radius, np.inf)
     rows = np.flatnonzero((np.abs(bounds - surface.best[targets]) < 3 * widths.ravel()) & ~ends.is_open)
     if len(rows):
-        radii[rows] = np.sqrt(surface.profile(targets[rows], bounds[rows], rivals.starts(ends.x[rows])).value)
+        radii[rows] = np.sqrt(surface.profile(targets[rows], bounds[rows], minima.starts(ends.x[rows])).value)
     radii = radii.reshape(-1, 2)
     for target in np.flatnonzero(surface.vanishes_with >= 0):
         norm = surface.vanishes_with[target]

@@ -5,21 +5,21 @@ import numpy as np
 from specodds.arrays import Floats, Ints
 from specodds.engine.parallel import Runner, block_size
 from specodds.exceptions import UntrustworthyError
-from specodds.frequentist.intervals.rivals import Rivals
 from specodds.frequentist.intervals.sampling import MAX_FAILED_SHARE, draw_at
+from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.intervals.surface import Surface
 
 _ROUGH = 0.02  # of the statistic; with many counts there are no ties to resolve
 
 
-def bootstrap_samples(rivals: Rivals, sims: int, runner: Runner) -> Floats:
+def bootstrap_samples(minima: SecondaryMinima, sims: int, runner: Runner) -> Floats:
     """(sims, targets). Every fit starts from the best fit, never from the one before."""
-    surface = rivals.surface
+    surface = minima.surface
     refitter = surface.quick
 
     def refit(rng: np.random.Generator, count: int) -> Floats:
         observations = draw_at(surface.problem, surface.x, rng, count)
-        starts = rivals.simulated_starts(surface.x, observations)
+        starts = minima.simulated_starts(surface.x, observations)
         found = surface.fit(refitter, np.full(count, -1), np.zeros(count), starts, observations)
         return np.column_stack([surface.targets_at(found.x), found.failed])
 

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import pdtr, pdtrc, xlogy
 
 from specodds.arrays import Floats, Ints
-from specodds.engine.best_fit import columns_with
 from specodds.engine.per_bin import POISSON
 from specodds.frequentist.intervals.surface import Surface
 
@@ -28,7 +27,7 @@ class Count(NamedTuple):
         """None unless only a norm is free, and the rest of the model has its shape wherever it reaches."""
         problem, lowest = surface.problem, surface.problem.layout.bounds[0]
         statistics = [segment.statistic for segment in problem.segments]
-        if len(lowest) > 1 or not columns_with(problem.layout, "norm") or np.isinf(lowest[0]):
+        if len(lowest) > 1 or not problem.layout.columns_with("norm") or np.isinf(lowest[0]):
             return None
         if any(statistic.form != POISSON or statistic.binned.background for statistic in statistics):
             return None

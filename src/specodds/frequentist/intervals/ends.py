@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.crossings import Heights, Status, find_crossings
-from specodds.frequentist.intervals.rivals import Rivals
+from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.intervals.surface import Surface
+from specodds.inference.crossings import Heights, Status, find_crossings
 
 _ACCURACY = 1e-3  # of √Δstatistic, relative
 _INFINITY = 1e7  # times the first guess of σ
@@ -31,11 +31,13 @@ def both_sides(targets: Ints) -> tuple[Ints, Floats]:
     return np.repeat(targets, 2), np.tile([-1.0, 1.0], len(targets))
 
 
-def find_ends(rivals: Rivals, targets: Ints, sides: Floats, radii: Floats, refit: bool = True) -> Ends:
+def find_ends(
+    minima: SecondaryMinima, targets: Ints, sides: Floats, radii: Floats, refit: bool = True
+) -> Ends:
     """Move each row's target to its side until √Δstatistic is its radius; refit the rest or hold it."""
-    surface = rivals.surface
+    surface = minima.surface
     best, scale = surface.best[targets], surface.scale[targets]
-    inner, inner_radius, inner_x = _farthest_inside(rivals, targets, sides, radii * refit)
+    inner, inner_radius, inner_x = _farthest_inside(minima, targets, sides, radii * refit)
     guesses, value = inner + radii * scale, best + sides * inner
     start = np.where(inner[:, None] > 0, inner_x, _along_valley(surface, targets, sides * guesses))
     stopped, outer = np.zeros(len(targets), bool), np.full(len(targets), np.nan)
@@ -43,7 +45,7 @@ def find_ends(rivals: Rivals, targets: Ints, sides: Floats, radii: Floats, refit
     def radii_at(rows: Ints, distances: Floats) -> Heights:
         goals = best[rows] + sides[rows] * distances
         held = (
-            surface.profile(targets[rows], goals, rivals.starts(start[rows]))
+            surface.profile(targets[rows], goals, minima.starts(start[rows]))
             if refit
             else surface.section(targets[rows], goals)
         )
@@ -76,13 +78,13 @@ def find_ends(rivals: Rivals, targets: Ints, sides: Floats, radii: Floats, refit
 
 
 def _farthest_inside(
-    rivals: Rivals, targets: Ints, sides: Floats, radii: Floats
+    minima: SecondaryMinima, targets: Ints, sides: Floats, radii: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The distance, radius and x of the outermost known minimum that each row's interval must take in."""
-    surface = rivals.surface
-    x, radius = np.vstack([surface.x, rivals.x]), np.sqrt(np.r_[0.0, rivals.rise])
+    surface = minima.surface
+    x, radius = np.vstack([surface.x, minima.x]), np.sqrt(np.r_[0.0, minima.rise])
     distances = (
-        sides * ((surface.targets_at(x) if len(rivals.x) else surface.best[None]) - surface.best)[:, targets]
+        sides * ((surface.targets_at(x) if len(minima.x) else surface.best[None]) - surface.best)[:, targets]
     )
     distances[1:][radius[1:, None] >= radii] = -np.inf
     farthest = np.argmax(distances, axis=0)

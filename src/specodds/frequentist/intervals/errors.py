@@ -10,19 +10,18 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from specodds.arrays import Ints, read_only
-from specodds.engine import derived
-from specodds.engine.best_fit import columns_with
-from specodds.engine.confidence import confidence
 from specodds.engine.parallel import MAX_SIMULATIONS, Progress, Runner, Workers, whole_number
-from specodds.engine.result import recorded
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
 from specodds.frequentist.intervals.advice import doubts_about, remarks_on
 from specodds.frequentist.intervals.behaviour import Regime
 from specodds.frequentist.intervals.methods import Methods
 from specodds.frequentist.intervals.result import Interval, Intervals
-from specodds.frequentist.intervals.rivals import Rivals
+from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.intervals.surface import Surface
 from specodds.frequentist.lower_minimum import REAL_FALL, adopting_lower_minima
+from specodds.inference import derived
+from specodds.inference.confidence import confidence
+from specodds.inference.result import recorded
 
 if TYPE_CHECKING:
     from specodds.frequentist.fitting import Fit
@@ -153,7 +152,7 @@ def _intervals(
 ) -> Intervals:
     layout, fit = fit.problem.layout, _within_reach(fit)
     surface = Surface(fit.problem, fit.x, fit.deviance, fit.quantities)
-    methods = Methods(Rivals.of(surface), level)
+    methods = Methods(SecondaryMinima.of(surface), level)
     of_quantities = range(len(fit.x), len(surface.names))
     targets = np.unique([*(layout.links[name].index for name in names), *of_quantities])
 
@@ -186,7 +185,7 @@ def _intervals(
         improvement,
         tuple(remarks_on(found, method, improvement)),
         tuple(doubts_about(found, regimes, method, counts.least)),
-        methods.rivals,
+        methods.minima,
     )
 
 
@@ -196,7 +195,7 @@ def _within_reach(fit: "Fit") -> "Fit":
     From 1e10 keV, no search could resolve an end at a few hundred.
     """
     layout, x = fit.problem.layout, fit.x.copy()
-    for index in columns_with(layout, "shape"):
+    for index in layout.columns_with("shape"):
         if layout.free[index].spec.logarithmic and x[index] > _RUNAWAY * layout.typical[1, index] > 0:
             trials = np.tile(x, (int(np.log10(x[index] / layout.typical[1, index])), 1))
             trials[:, index] /= 10.0 ** np.arange(len(trials))

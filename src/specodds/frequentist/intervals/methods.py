@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.confidence import probability_to_sigma
 from specodds.engine.parallel import Runner
 from specodds.frequentist.intervals.asymptotic import radii_near_bound, radius_with_bounded_nuisance
 from specodds.frequentist.intervals.behaviour import Behaviour, Regime, behaviours
@@ -16,8 +15,9 @@ from specodds.frequentist.intervals.counting import Count
 from specodds.frequentist.intervals.ends import Ends, both_sides, find_ends
 from specodds.frequentist.intervals.neyman import Threshold, simulated_threshold
 from specodds.frequentist.intervals.result import EndKind, Interval
-from specodds.frequentist.intervals.rivals import Rivals
 from specodds.frequentist.intervals.sampling import MAX_FAILED_SHARE, quantile
+from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
+from specodds.inference.confidence import probability_to_sigma
 
 _SMALLEST_RADIUS = 0.01  # fits are not exact enough for less
 
@@ -26,17 +26,17 @@ _SMALLEST_RADIUS = 0.01  # fits are not exact enough for less
 class Methods:
     """Any of them raises LowerMinimum if it meets one."""
 
-    rivals: Rivals
+    minima: SecondaryMinima
     level: float
 
     @cached_property
     def behaviours(self) -> list[Behaviour]:
-        return behaviours(self.rivals, self._projected, self._radius)
+        return behaviours(self.minima, self._projected, self._radius)
 
     @cached_property
     def count(self) -> Count | None:
         """The one Poisson count that says all about the model, if there is one."""
-        return Count.of(self.rivals.surface)
+        return Count.of(self.minima.surface)
 
     def projection(self, targets: Ints) -> dict[int, Interval]:
         ends = self._projected
@@ -45,17 +45,17 @@ class Methods:
 
     def uncertainty(self, targets: Ints) -> dict[int, Interval]:
         """Of the parameters only: a quantity cannot move while all of them are held."""
-        targets = targets[targets < len(self.rivals.surface.x)]
+        targets = targets[targets < len(self.minima.surface.x)]
         if not len(targets):
             return {}
         ends = find_ends(
-            self.rivals, *both_sides(targets), np.full(2 * len(targets), self._radius), refit=False
+            self.minima, *both_sides(targets), np.full(2 * len(targets), self._radius), refit=False
         )
         return self._intervals("uncertainty", targets, ends.value, ends.is_open, ends.failed)
 
     def covariance(self, targets: Ints) -> dict[int, Interval]:
         """Cut at the bounds that the fit obeys. Empty if there is no covariance."""
-        surface = self.rivals.surface
+        surface = self.minima.surface
         if surface.covariance is None:
             return {}
         rows, sides = both_sides(targets)
@@ -65,14 +65,14 @@ class Methods:
 
     def bootstrap(self, targets: Ints, sims: int, runner: Runner) -> dict[int, Interval]:
         """The central share of the refitted values."""
-        samples, (rows, sides) = bootstrap_samples(self.rivals, sims, runner), both_sides(targets)
+        samples, (rows, sides) = bootstrap_samples(self.minima, sims, runner), both_sides(targets)
         ends, errors = np.array(
             [
                 quantile(samples[:, row], (1 + side * self.level) / 2)
                 for row, side in zip(rows, sides, strict=True)
             ]
         ).T
-        at_limit = (ends == self.rivals.surface.bounds[:, rows]).any(axis=0)
+        at_limit = (ends == self.minima.surface.bounds[:, rows]).any(axis=0)
         found = self._intervals("bootstrap", targets, ends, at_limit)
         return {
             target: replace(interval, lower_error=lower, upper_error=upper, simulations=sims)
@@ -82,7 +82,7 @@ class Methods:
     def neyman(self, targets: Ints, sims: int, runner: Runner) -> dict[int, Interval]:
         """By simulation."""
         thresholds = [
-            simulated_threshold(self.rivals, target, side, self.level, sims, runner)
+            simulated_threshold(self.minima, target, side, self.level, sims, runner)
             for target, side in zip(*both_sides(targets), strict=True)
         ]
         return self._at_thresholds(targets, thresholds, sims)
@@ -91,7 +91,7 @@ class Methods:
         """For a model that has a `count`."""
         assert self.count
         radii = self.count.radii(self.level)
-        rising = self.rivals.surface.expected_covariance[targets, 0] >= 0
+        rising = self.minima.surface.expected_covariance[targets, 0] >= 0
         return self._at_thresholds(
             targets, [Threshold(r) for up in rising for r in radii[:: 1 if up else -1]]
         )
@@ -110,7 +110,7 @@ class Methods:
             return {}
         thresholds = []
         for target, rises, failed in zip(
-            targets, *bootstrap_rises(self.rivals.surface, targets, sims, runner), strict=True
+            targets, *bootstrap_rises(self.minima.surface, targets, sims, runner), strict=True
         ):
             radius, error = quantile(np.sqrt(rises), self.level)
             thresholds += [
@@ -136,7 +136,7 @@ class Methods:
         ends = self._ends(rows, sides, np.maximum(radii, _SMALLEST_RADIUS))
         if len(noisy := np.flatnonzero((errors > 0) & np.isfinite(ends.value))):
             steps = np.clip(errors, 0.05 * ends.radius, 0.75 * ends.radius)[noisy]
-            inside = find_ends(self.rivals, rows[noisy], sides[noisy], ends.radius[noisy] - steps)
+            inside = find_ends(self.minima, rows[noisy], sides[noisy], ends.radius[noisy] - steps)
             errors[noisy] *= np.abs(ends.value[noisy] - inside.value) / steps
         errors[np.isinf(ends.value)] = 0.0
         found = self._intervals("neyman", targets, ends.value, ends.is_open, ends.failed | ~settled)
@@ -161,7 +161,7 @@ class Methods:
         ends = Ends._make(field[known] for field in self._projected)
         new = np.where(ends.is_open, radii <= ends.radius, radii != self._radius)
         if new.any():
-            found = find_ends(self.rivals, targets[new], sides[new], radii[new])
+            found = find_ends(self.minima, targets[new], sides[new], radii[new])
             for field, values in zip(ends, found, strict=True):
                 field[new] = values
         return ends
@@ -173,13 +173,13 @@ class Methods:
     @cached_property
     def _projected(self) -> Ends:
         """Of every target, as one that is not asked for can still spoil the others."""
-        targets, sides = both_sides(np.arange(len(self.rivals.surface.names)))
-        return find_ends(self.rivals, targets, sides, np.full(len(targets), self._radius))
+        targets, sides = both_sides(np.arange(len(self.minima.surface.names)))
+        return find_ends(self.minima, targets, sides, np.full(len(targets), self._radius))
 
     def _intervals(
         self, method: str, targets: Ints, ends: Floats, is_open: Bools, failed: Bools | None = None
     ) -> dict[int, Interval]:
-        surface = self.rivals.surface
+        surface = self.minima.surface
         units = [p.spec.unit for p in surface.problem.layout.free] + [q.unit for q in surface.quantities]
         kinds: list[EndKind] = [
             "infinite" if math.isinf(end) else "limit" if stopped else "closed"

@@ -19,16 +19,16 @@ import numpy as np
 from scipy.special import pdtr
 
 from specodds.arrays import Bools, Floats
-from specodds.engine.confidence import probability_to_sigma
-from specodds.engine.derived import Quantity
 from specodds.engine.optimiser import row_bounds
 from specodds.engine.parallel import Runner, block_size
-from specodds.engine.tails import TIE
 from specodds.frequentist.intervals.ends import find_ends
 from specodds.frequentist.intervals.noise import expectations, flattened
-from specodds.frequentist.intervals.rivals import Rivals
 from specodds.frequentist.intervals.sampling import MAX_FAILED_SHARE, draw_at
+from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.intervals.surface import Held, Surface
+from specodds.inference.confidence import probability_to_sigma
+from specodds.inference.derived import Quantity
+from specodds.inference.p_values import TIE
 
 _STEPS = np.linspace(0, 1, 129)  # along a stretch
 _INSIDE, _LENGTH = 0.45, 1.0  # σ: how far inside the nominal end the first stretch starts, and its length
@@ -58,18 +58,18 @@ class _Curve(NamedTuple):
 
 
 def simulated_threshold(
-    rivals: Rivals, target: int, side: float, level: float, sims: int, runner: Runner
+    minima: SecondaryMinima, target: int, side: float, level: float, sims: int, runner: Runner
 ) -> Threshold:
     """Search outward until values are clearly rejected, and inward until some are accepted."""
     size, nominal = 1 - level, probability_to_sigma(level)
 
     def node(radius: float) -> tuple[Floats, float, bool]:
-        end = find_ends(rivals, np.array([target]), np.array([side]), np.array([radius]))
+        end = find_ends(minima, np.array([target]), np.array([side]), np.array([radius]))
         return end.x[0], float(end.radius[0]), bool(end.is_open[0])
 
     def curve(first: Floats, last: Floats) -> _Curve:
-        purpose = f"neyman {rivals.surface.names[target]} {side} {len(curves)}"
-        return _Stretch(rivals, target, np.array([first, last])).curve(sims, runner, purpose)
+        purpose = f"neyman {minima.surface.names[target]} {side} {len(curves)}"
+        return _Stretch(minima, target, np.array([first, last])).curve(sims, runner, purpose)
 
     outer, outer_radius, is_open = node(nominal - _INSIDE + _LENGTH)
     if is_open and outer_radius**2 <= TIE:  # no spectrum has a lower Δstatistic
@@ -125,12 +125,12 @@ def possible_truths(surface: Surface, target: int, x: Floats) -> Floats:
 class _Stretch:
     """A part of a target's profile, between two conditional best fits."""
 
-    rivals: Rivals
+    minima: SecondaryMinima
     target: int
     nodes: Floats
 
     def curve(self, sims: int, runner: Runner, purpose: str) -> _Curve:
-        surface = self.rivals.surface
+        surface = self.minima.surface
         _ = surface.quick, surface.noise, self._goals, self._tangents  # made before the threads need them
         truths = possible_truths(surface, self.target, self.nodes)
         paths = [self._path(pair) for pair in truths]
@@ -172,9 +172,9 @@ class _Stretch:
         self, truths: Floats, path: Floats, node: int, rng: np.random.Generator, count: int
     ) -> tuple[Floats, Floats, Floats, Bools]:
         """For spectra drawn at one node: Δstatistic and weights along the path, counts, and failures."""
-        surface = self.rivals.surface
+        surface = self.minima.surface
         observations = draw_at(surface.problem, truths[node], rng, count)
-        starts = self.rivals.simulated_starts(truths[node], observations)
+        starts = self.minima.simulated_starts(truths[node], observations)
         here = self._held(node, starts, observations)
         starts[0] = here.x
         free = surface.fit(surface.quick, np.full(count, -1), np.zeros(count), starts, observations)
@@ -191,18 +191,18 @@ class _Stretch:
         return rises, weights, cells[:, self._telling(path)].sum(axis=1), failed
 
     def _held(self, node: int, starts: Floats, observations: Floats | None = None) -> Held:
-        surface, count = self.rivals.surface, starts.shape[1]
+        surface, count = self.minima.surface, starts.shape[1]
         targets, goals = np.full(count, self.target), np.full(count, self._goals[node])
         return surface.fit(surface.quick, targets, goals, starts, observations, stand_in=self._tangents[node])
 
     def _path(self, truths: Floats) -> Floats:
         """(steps, cells): the mean observations from one truth to the other."""
-        first, last = expectations(self.rivals.surface.problem, truths)
+        first, last = expectations(self.minima.surface.problem, truths)
         return first + _STEPS[:, None] * (last - first)
 
     def _telling(self, path: Floats) -> Bools:
         """The cells whose total count says most about the target, such as those under a line."""
-        noise = self.rivals.surface.noise
+        noise = self.minima.surface.noise
         information = noise.separation(path[0], path[-1]) ** 2 * noise.is_poisson
         growth = (path[-1] - path[0]) / (np.abs(path[-1] + path[0]) + 1e-100)
         typical = information @ growth / (information.sum() + 1e-100)
@@ -210,11 +210,11 @@ class _Stretch:
 
     @cached_property
     def _goals(self) -> Floats:
-        return self.rivals.surface.targets_at(self.nodes)[:, self.target]
+        return self.minima.surface.targets_at(self.nodes)[:, self.target]
 
     @cached_property
     def _tangents(self) -> list[Quantity | None]:
-        return [self.rivals.surface.tangent(self.target, node) for node in self.nodes]
+        return [self.minima.surface.tangent(self.target, node) for node in self.nodes]
 
 
 def _along(rises: Floats, log_likelihoods: Floats) -> Floats:

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from specodds.arrays import Floats, Ints
-from specodds.engine.best_fit import columns_with
-from specodds.engine.derived import Quantity
 from specodds.engine.optimiser import holding
 from specodds.engine.problem import Curvature, Problem
 from specodds.engine.refit import Refits, Refitter
+from specodds.inference.derived import Quantity
 from specodds.models.layout import Layout
 
 _SLACK = 0.05  # of the statistic, left in the spring; what is not corrected for goes as its square
@@ -33,7 +32,7 @@ def tangent_quantity(quantity: Quantity, point: Floats, steps: Floats, layout: L
     """
     (value,), (slopes,) = value_and_gradient(quantity, point[None], steps, layout.bounds[1])
     relative = slopes / value if value else np.zeros(len(point))
-    is_amplitude = np.isin(np.arange(len(point)), columns_with(layout, "norm", "linear"))
+    is_amplitude = np.isin(np.arange(len(point)), layout.columns_with("norm", "linear"))
     divides = is_amplitude & (relative * point < 0)
     above, below, exponent = slopes * (is_amplitude & ~divides), -relative * divides, relative * ~is_amplitude
     constant = value - point @ above

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.engine.confidence import delta_statistic, probability_to_sigma
-from specodds.engine.doubts import Doubt
 from specodds.engine.parallel import single_threaded_blas
-from specodds.engine.result import Result
 from specodds.exceptions import InputError
 from specodds.frequentist.goodness import Goodness
-from specodds.frequentist.intervals.rivals import Rivals
+from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
+from specodds.inference.confidence import delta_statistic, probability_to_sigma
+from specodds.inference.doubts import Doubt
+from specodds.inference.result import Result
 from specodds.models.layout import Link
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class Intervals(Result):
     remarks: tuple[str, ...]
     """What was done, and why. None is a warning."""
     _own_doubts: tuple[Doubt, ...]
-    _rivals: Rivals
+    _minima: SecondaryMinima
 
     def _doubts(self) -> list[Doubt]:
         return [*self.fit.misfit(), *self._own_doubts, *self.fit.weaknesses]
@@ -133,7 +133,7 @@ class Intervals(Result):
     @property
     def covariance(self) -> Floats | None:
         """Of the free parameters, in the order of `fit.free`; None if the surface does not curve upward."""
-        covariance, size = self._rivals.surface.covariance, len(self.fit.x)
+        covariance, size = self._minima.surface.covariance, len(self.fit.x)
         return None if covariance is None else covariance[:size, :size].copy()
 
     def __getitem__(self, name: str) -> Interval:
@@ -146,7 +146,7 @@ class Intervals(Result):
 
     def curve(self, name: str, points: int = 61) -> tuple[Floats, Floats]:
         """Values of a parameter or a quantity across its interval, and the profile's Δstatistic there."""
-        surface, layout, interval = self._rivals.surface, self.fit.problem.layout, self[name]
+        surface, layout, interval = self._minima.surface, self.fit.problem.layout, self[name]
         target, factor, offset = (
             Link(surface.names.index(name), 1.0, 0.0)
             if name in self.quantities
@@ -159,7 +159,7 @@ class Intervals(Result):
         first, last = np.clip(best + reaches, *surface.bounds[:, target])
         goals = np.unique(np.r_[np.linspace(first, last, points), best])
         with single_threaded_blas():
-            starts = self._rivals.starts(np.tile(surface.x, (len(goals), 1)))
+            starts = self._minima.starts(np.tile(surface.x, (len(goals), 1)))
             held = surface.fit(surface.exact, np.full(len(goals), target), goals, starts)
         return factor * held.reached + offset, held.value - surface.minimum
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.engine.problem import Problem
-from specodds.engine.tails import Estimate
+from specodds.inference.p_values import Estimate
 
 MAX_FAILED_SHARE = 0.02
 """Of the simulated fits, which may stop short of convergence before an end is called unreliable."""

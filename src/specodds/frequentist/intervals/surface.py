@@ -8,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.best_fit import columns_with
-from specodds.engine.derived import Quantity
 from specodds.engine.optimiser import QUICK, row_bounds
 from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
@@ -24,6 +22,7 @@ from specodds.frequentist.intervals.pulled import (
     value_and_gradient,
 )
 from specodds.frequentist.lower_minimum import REAL_FALL, raise_if_lower
+from specodds.inference.derived import Quantity
 
 _TOLERANCE = 1e-5  # on the statistic of the real data
 _CORRELATION = 0.3  # below which another parameter makes under 5% of an interval's width
@@ -71,7 +70,7 @@ class Surface:
         """For each quantity, the norm that it is proportional to, if that has a bound of 0; else −1."""
         size, layout = len(self.x), self.problem.layout
         owners = np.full(len(self.names), -1)
-        for norm in columns_with(layout, "norm"):
+        for norm in layout.columns_with("norm"):
             if self.quantities and 0 in layout.bounds[:, norm]:
                 x = np.tile(self.x, (3, 1))
                 x[:, norm] = np.arange(3) * self.scale[norm] * (1 if layout.bounds[1, norm] else -1)
@@ -115,7 +114,7 @@ class Surface:
         size = len(self.x)
         sigma = np.sqrt(np.abs(np.diag(self.expected_covariance)))
         widest = np.ptp(self.problem.layout.typical, axis=0)
-        amplitudes = columns_with(self.problem.layout, "norm", "linear")
+        amplitudes = self.problem.layout.columns_with("norm", "linear")
         widest[amplitudes] = np.maximum(np.abs(self.x), 30 * self._steps / _STEP)[amplitudes]
         widest = np.r_[widest, np.abs(self._jacobian[size:]) @ widest]
         return np.where(sigma > 0, np.minimum(sigma, widest), np.where(widest > 0, widest, 1.0))
@@ -124,8 +123,8 @@ class Surface:
     def is_rugged(self) -> bool:
         """Whether the model is of a kind that has local minima, so that one start is not enough."""
         layout = self.problem.layout
-        several = len({layout.names[i].partition("[")[0] for i in columns_with(layout, "norm")}) > 1
-        return bool(columns_with(layout, "location", "width") or (several and len(self.x) > 3))
+        several = len({layout.names[i].partition("[")[0] for i in layout.columns_with("norm")}) > 1
+        return bool(layout.columns_with("location", "width") or (several and len(self.x) > 3))
 
     @cached_property
     def exact(self) -> Refitter:
@@ -210,8 +209,8 @@ class Surface:
         That only trades their names, and would leave the strongest line without a flux or an energy.
         """
         layout, swapped = self.problem.layout, np.zeros(len(x), bool)
-        norms = {component_of(layout.names[i]): i for i in columns_with(layout, "norm")}
-        places = {component_of(layout.names[i]): i for i in columns_with(layout, "location")}
+        norms = {component_of(layout.names[i]): i for i in layout.columns_with("norm")}
+        places = {component_of(layout.names[i]): i for i in layout.columns_with("location")}
         for strong, weak in permutations(norms.keys() & places.keys(), 2):
             home, own = self.x[places[strong]], self.x[places[weak]]
             if abs(self.x[norms[weak]]) < abs(self.x[norms[strong]]):
@@ -234,7 +233,7 @@ class Surface:
         widest = np.ptp(layout.typical, axis=0)
         with np.errstate(all="ignore"):
             sigma = np.where(np.diag(self._fisher) > 0, np.diag(self._fisher) ** -0.5, widest)
-        widest[columns_with(layout, "norm", "linear")] = np.inf
+        widest[layout.columns_with("norm", "linear")] = np.inf
         return _STEP * np.minimum(sigma, widest)
 
     @cached_property

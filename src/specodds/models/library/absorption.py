@@ -9,9 +9,9 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.exceptions import InputError
+from specodds.models.component_type import POSITIVE, REDSHIFT, Bins, ComponentType, Evaluation, Spec
 from specodds.models.library.quadrature import patched, picked
 from specodds.models.registry import Maker
-from specodds.models.shape import POSITIVE, REDSHIFT, Bins, Evaluation, Shape, Spec
 
 COLUMN = Spec(
     "nH", 1.0, (0.0, 1e6), (0.005, 50.0), "1e22 cm⁻²", domain=POSITIVE, logarithmic=True, vanishes_at=0.0
@@ -82,14 +82,14 @@ def transmission(table: str, bins: Bins, column: Floats) -> Evaluation:
     return patched(whole, rough, (through.mean(axis=1), {"nH": lambda: -(sigma * through).mean(axis=1)}))
 
 
-def absorber(model: str, abundances: str | None = None) -> Shape:
+def absorber(model: str, abundances: str | None = None) -> ComponentType:
     choices = ABUNDANCES[model]
     chosen = choices[0] if abundances is None else str(abundances).lower()
     if chosen not in choices:
         raise InputError(
             f"{model} has no table for abundances={abundances!r}. Choose from: {', '.join(choices)}."
         )
-    return Shape(
+    return ComponentType(
         model,
         additive=False,
         parameters=(COLUMN,),
@@ -110,11 +110,11 @@ def _partial_covering(
     }
 
 
-def _ztbabs(abundances: str | None = None) -> Shape:
+def _ztbabs(abundances: str | None = None) -> ComponentType:
     return replace(absorber("tbabs", abundances).redshifted("ztbabs"), description="exp(−nH σ(E(1 + z)))")
 
 
-def _tbpcf(abundances: str | None = None) -> Shape:
+def _tbpcf(abundances: str | None = None) -> ComponentType:
     whole = absorber("tbabs", abundances)
     return replace(
         whole,

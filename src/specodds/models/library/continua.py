@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.models.component_type import POSITIVE, Bins, ComponentType, Evaluation, Spec, norm
 from specodds.models.library.quadrature import integrate, log_nodes
 from specodds.models.registry import maker, redshifted
-from specodds.models.shape import POSITIVE, Bins, Evaluation, Shape, Spec, norm
 
 AT_1_KEV = "photons/keV/cm²/s at 1 keV"
 
@@ -106,7 +106,7 @@ def _log_parabola_steepness(lo: Floats, hi: Floats, alpha: Floats, beta: Floats,
 
 
 powerlaw = maker(
-    Shape(
+    ComponentType(
         "powerlaw",
         additive=True,
         parameters=(photon_index("PhoIndex"), norm(AT_1_KEV)),
@@ -117,7 +117,7 @@ powerlaw = maker(
 )
 zpowerlw = redshifted(powerlaw, "zpowerlw", "K (E(1 + z))^−Γ")
 cutoffpl = maker(
-    Shape(
+    ComponentType(
         "cutoffpl",
         additive=True,
         parameters=(photon_index("PhoIndex"), energy_scale("HighECut", 15.0, 0.01), norm(AT_1_KEV)),
@@ -127,7 +127,7 @@ cutoffpl = maker(
     )
 )
 bknpower = maker(
-    Shape(
+    ComponentType(
         "bknpower",
         additive=True,
         parameters=(
@@ -142,7 +142,7 @@ bknpower = maker(
     )
 )
 logpar = maker(
-    Shape(
+    ComponentType(
         "logpar",
         additive=True,
         parameters=(

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.models.component_type import POSITIVE, Bins, ComponentType, Evaluation, Spec, at_points
 from specodds.models.library.lines import LINE_ENERGY, NO_WIDTH, SIGMA, normal_density
 from specodds.models.library.quadrature import integrals, integrate, log_nodes, patched, picked, scaled
 from specodds.models.library.sharing import blurring, unresolved_bins
 from specodds.models.registry import maker
-from specodds.models.shape import POSITIVE, Bins, Evaluation, Shape, Spec, at_points
 
 _LINE_PARAMETERS = ("LineE", "Sigma", "Strength")
 _THREE_NODES = 0.7  # the roughness up to which they are good to 1e-7
@@ -144,7 +144,7 @@ def _edge(bins: Bins, threshold: Floats, depth: Floats) -> Evaluation:
 
 
 constant = maker(
-    Shape(
+    ComponentType(
         "constant",
         additive=False,
         parameters=(Spec("factor", 1.0, (0.0, 1e10), (0.5, 2.0), logarithmic=True),),
@@ -153,7 +153,7 @@ constant = maker(
     )
 )
 gabs = maker(
-    Shape(
+    ComponentType(
         "gabs",
         additive=False,
         parameters=(
@@ -167,7 +167,7 @@ gabs = maker(
     )
 )
 edge = maker(
-    Shape(
+    ComponentType(
         "edge",
         additive=False,
         parameters=(

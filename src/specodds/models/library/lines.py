@@ -8,9 +8,18 @@ import numpy as np
 from scipy.special import ndtr
 
 from specodds.arrays import Floats
+from specodds.models.component_type import (
+    LEAST_ROOT,
+    POSITIVE,
+    Bins,
+    ComponentType,
+    Evaluation,
+    Spec,
+    at_points,
+    norm,
+)
 from specodds.models.library.sharing import Integral, SharedLine
 from specodds.models.registry import maker, redshifted
-from specodds.models.shape import LEAST_ROOT, POSITIVE, Bins, Evaluation, Shape, Spec, at_points, norm
 
 LINE_FLUX = "photons/cm²/s"
 LINE_ENERGY = Spec("LineE", 6.5, POSITIVE, unit="keV", role="location", domain=POSITIVE)
@@ -105,7 +114,7 @@ def _lorentzian_integrals(offset: Floats, width: Floats) -> tuple[Integral, Inte
 
 
 gaussian = maker(
-    Shape(
+    ComponentType(
         "gaussian",
         additive=True,
         parameters=(LINE_ENERGY, replace(SIGMA, squared=True), norm(LINE_FLUX)),
@@ -117,7 +126,7 @@ gaussian = maker(
 )
 zgauss = redshifted(gaussian, "zgauss", "gaussian in the source's frame; K/(1 + z) photons arrive")
 lorentz = maker(
-    Shape(
+    ComponentType(
         "lorentz",
         additive=True,
         parameters=(LINE_ENERGY, replace(SIGMA, name="Width"), norm(LINE_FLUX)),

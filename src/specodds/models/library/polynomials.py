@@ -8,9 +8,9 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.exceptions import InputError
+from specodds.models.component_type import Bins, ComponentType, Evaluation, Spec
 from specodds.models.model import Component
 from specodds.models.registry import Maker
-from specodds.models.shape import Bins, Evaluation, Shape, Spec
 
 MAX_DEGREE = 20
 
@@ -31,12 +31,12 @@ def _polynomial(powers: Bins, *coefficients: Floats) -> Evaluation:
     return value, {f"c{k}": power.view for k, power in enumerate(powers)}
 
 
-def _build(degree: int = 1) -> Shape:
+def _build(degree: int = 1) -> ComponentType:
     if isinstance(degree, bool) or not isinstance(degree, Integral) or not 0 <= degree <= MAX_DEGREE:
         raise InputError(
             f"A polynomial's degree must be a whole number from 0 to {MAX_DEGREE}, not {degree!r}."
         )
-    return Shape(
+    return ComponentType(
         "polynomial",
         additive=True,
         parameters=tuple(Spec(f"c{k}", float(k == 0), role="linear") for k in range(degree + 1)),

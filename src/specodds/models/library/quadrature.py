@@ -10,7 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 from specodds.arrays import Bools, Floats
-from specodds.models.shape import Bins, Evaluation
+from specodds.models.component_type import Bins, Evaluation
 
 GENTLE = 0.2  # the roughness up to which two nodes are good to 4e-7
 _PANEL = 8.0  # and up to which eight are good to 1e-8

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats
+from specodds.models.component_type import Bins, Evaluation
 from specodds.models.library.quadrature import patched, picked
-from specodds.models.shape import Bins, Evaluation
 
 _ONSET = 0.5  # of the resolved width; from here on, plain integrals hardly ripple with the line's energy
 

@@ -5,10 +5,10 @@ from functools import cache, partial
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.models.component_type import ComponentType, Evaluation, norm
 from specodds.models.library.continua import LEAST_SCALE, energy_scale, tail_reach, tail_steepness
 from specodds.models.library.quadrature import integrate, log_nodes
 from specodds.models.registry import maker
-from specodds.models.shape import Evaluation, Shape, norm
 
 _COLD = 900.0  # E/kT at which nothing is left, and to which it is capped
 _LOG_X_FIRST, _LOG_X_STEP, _ENTRIES = -25.0, 1e-3, 32_000  # linear interpolation is then good to 1e-7
@@ -51,7 +51,7 @@ def _disc(energy: Floats, log_energy: Floats, temperature: Floats) -> Evaluation
 
 _steepness = partial(tail_steepness, slope=1.0)
 bbody = maker(
-    Shape(
+    ComponentType(
         "bbody",
         additive=True,
         parameters=(energy_scale("kT", 3.0, 1e-4), norm("1e39 erg/s / (10 kpc)²")),
@@ -61,7 +61,7 @@ bbody = maker(
     )
 )
 bbodyrad = maker(
-    Shape(
+    ComponentType(
         "bbodyrad",
         additive=True,
         parameters=(energy_scale("kT", 3.0, 1e-4), norm("km² / (10 kpc)²")),
@@ -71,7 +71,7 @@ bbodyrad = maker(
     )
 )
 diskbb = maker(
-    Shape(
+    ComponentType(
         "diskbb",
         additive=True,
         parameters=(energy_scale("Tin", 1.0, 0.0), norm("km² cos θ / (10 kpc)²")),

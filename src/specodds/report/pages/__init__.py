@@ -13,8 +13,8 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from specodds.engine.result import Result
 from specodds.files import StrPath, atomic_write, spare_inputs
+from specodds.inference.result import Result
 from specodds.provenance import files_in
 from specodds.report.destinations import check_report, inputs_of
 from specodds.report.pages import provenance as inputs

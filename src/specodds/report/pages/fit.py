@@ -18,7 +18,7 @@ def display_text(fit: Fit, summed: bool = False) -> str:
         text = f"{how} for display only: the analysis used all {fit.statistic.bins:,} bins. {text}"
     if any(display.is_counted for display in displays):
         text += " A residual of counts is the signed root of its deviance."
-    if any(display.under.any() for display in displays):
+    if any(display.bkg.any() for display in displays):
         text += " The background is not subtracted, but added to the model; its error is in the residuals."
     if any(display.statistic.background_treatment == "subtracted" for display in displays):
         text += " The background is subtracted."

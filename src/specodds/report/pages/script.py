@@ -11,8 +11,8 @@ from typing import Any
 import specodds
 from specodds.data import Spectrum
 from specodds.data.file_names import split_row
-from specodds.engine.result import Call, Result
 from specodds.frequentist.fitting import Fit
+from specodds.inference.result import Call, Result
 from specodds.models import Model
 from specodds.models.components import COMPONENTS
 from specodds.models.registry import Maker
@@ -45,7 +45,7 @@ class Script:
             case Maker():
                 return self._source(value())
             case Model():
-                built_in = all(part.shape.name in COMPONENTS for part in value.components)
+                built_in = all(part.component_type.name in COMPONENTS for part in value.components)
                 return repr(repr(value)) if built_in else self._unknown()
             case FunctionType(__name__=name) if getattr(specodds, name, None) is value:
                 return f"so.{name}"

@@ -8,8 +8,8 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from specodds.engine.result import Result
 from specodds.files import StrPath, atomic_write, spare_inputs
+from specodds.inference.result import Result
 from specodds.report.destinations import check_plot, inputs_of
 from specodds.report.summary import printable
 

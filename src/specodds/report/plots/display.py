@@ -10,7 +10,8 @@ from scipy.special import gammaincinv, ndtr, xlogy
 
 from specodds.arrays import Floats, Ints
 from specodds.data.binned import Binned
-from specodds.engine.statistics import POISSON_STATISTICS, Statistic
+from specodds.engine.statistic_kinds import CSTAT
+from specodds.engine.statistics import Statistic
 from specodds.frequentist.fitting import Fit
 
 Band = tuple[float, float]
@@ -33,10 +34,10 @@ class Display:
     """How many display bins it may have."""
     observed: Floats
     source: Floats
-    under: Floats
+    bkg: Floats
     """The data, the model's counts and the background's, in the spectrum's own bins."""
     under_noise: csr_array
-    """(bins, blocks): how far an error of 1 σ in each of the background's levels moves `under`."""
+    """(bins, blocks): how far an error of 1 σ in each of the background's levels moves `bkg`."""
 
     @property
     def binned(self) -> Binned:
@@ -44,7 +45,7 @@ class Display:
 
     @cached_property
     def starts(self) -> Ints:
-        return _starts(self.binned, self.kept, (self.source + self.under)[self.kept], self.most)
+        return _starts(self.binned, self.kept, (self.source + self.bkg)[self.kept], self.most)
 
     @property
     def is_rebinned(self) -> bool:
@@ -52,7 +53,7 @@ class Display:
 
     @property
     def is_counted(self) -> bool:
-        return self.statistic.name in POISSON_STATISTICS
+        return self.statistic.kind.is_poisson
 
     @cached_property
     def lo(self) -> Floats:
@@ -72,7 +73,7 @@ class Display:
 
     @cached_property
     def background(self) -> Floats:
-        return self.total(self.under)
+        return self.total(self.bkg)
 
     @cached_property
     def model(self) -> Floats:
@@ -122,7 +123,7 @@ class Display:
     @cached_property
     def _background_variance(self) -> Floats:
         """Of `background`. Within a block the errors are one and the same, so they add before squaring."""
-        shape = len(self.starts), len(self.under)
+        shape = len(self.starts), len(self.bkg)
         joining = csr_array((np.ones(len(self.kept)), self.kept, np.r_[self.starts, len(self.kept)]), shape)
         return (joining @ self.under_noise).power(2).sum(axis=1)
 
@@ -130,7 +131,7 @@ class Display:
     def _spread(self) -> Floats:
         statistic = self.statistic
         variance = np.where(np.isfinite(statistic.observed[1]), statistic.observed[1], np.nan)
-        return np.sqrt(self.total(np.abs(variance + self.source * (statistic.name == "chi2modvar"))))
+        return np.sqrt(self.total(np.abs(variance + self.source * statistic.kind.has_model_variance)))
 
 
 def has_widths(binned: Binned) -> bool:
@@ -153,10 +154,10 @@ def displays_of(fit: Fit, band: Band | None = None, summed: bool = False) -> lis
         if not len(kept := np.flatnonzero((binned.bin_hi >= lo) & (binned.bin_lo <= hi))):
             continue
         # From the background region alone: fitted levels would take up part of a line that the model lacks.
-        modelled = statistic.name in POISSON_STATISTICS and binned.background
-        under = statistic.background_alone() if modelled else np.zeros(segment.bins)
+        modelled = statistic.kind.is_poisson and binned.background
+        bkg = statistic.background_alone() if modelled else np.zeros(segment.bins)
         noise = _background_noise(statistic) if modelled else csr_array((segment.bins, 1))
-        counts = statistic.observed[0], source[bins], under, noise
+        counts = statistic.observed[0], source[bins], bkg, noise
         displays.append(Display(segment.name, statistic, binned.exposure, kept, (bins.start,), most, *counts))
     return [_summed(displays, points)] if summed and _can_be_summed(displays) else displays
 
@@ -164,7 +165,7 @@ def displays_of(fit: Fit, band: Band | None = None, summed: bool = False) -> lis
 def _background_noise(statistic: Statistic) -> csr_array:
     background = statistic.binned.background
     assert background is not None
-    levels = (statistic if statistic.name == "cstat" else Statistic("cstat", statistic.binned)).levels
+    levels = (statistic if statistic.kind is CSTAT else Statistic(CSTAT, statistic.binned)).levels
     blocks = levels.block_of_bin
     sigma = np.sqrt(
         np.bincount(blocks, background.counts if background.errors is None else background.errors**2)

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from specodds.arrays import Floats
-from specodds.engine.tails import SIGMA_LEVELS
 from specodds.exceptions import InputError
+from specodds.inference.p_values import SIGMA_LEVELS
 from specodds.lines.limits import BOUND_LEVEL
 from specodds.lines.result import LineSearch
 from specodds.report.plots import BLUE, GREY, VERMILION, literal

@@ -29,12 +29,12 @@ def without_absorption(terms: list[Term], absorbers: bool | str | Collection[str
 
 
 def _column_of(part: Component) -> str | None:
-    return next((spec.name for spec in part.shape.parameters if _COLUMN.match(spec.name)), None)
+    return next((spec.name for spec in part.component_type.parameters if _COLUMN.match(spec.name)), None)
 
 
 def _refuse_hidden_absorption(part: Component, removed: list[str]) -> None:
     """A table or a user's function does not say what it holds."""
-    if part.name in removed or not (part.shape.file or is_users_code(part.shape)):
+    if part.name in removed or not (part.component_type.file or is_users_code(part.component_type)):
         return
     if not part.additive:
         cause = f"{part.name} has no column density, and may or may not be absorption"

@@ -66,7 +66,7 @@ class SourceFile(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class ComponentType:
     """A kind of component.
 
     `prepare(lo, hi)` turns energy bins (keV; lo == hi for points) into arrays of the same shape that do
@@ -92,7 +92,7 @@ class Shape:
     """For a line: the formula through a response, which is smooth in the energy however narrow the line is.
     Its bins are four arrays: the edge before each bin, the bin's own two, and the edge after it."""
 
-    def redshifted(self, name: str | None = None) -> "Shape":
+    def redshifted(self, name: str | None = None) -> "ComponentType":
         """The same with a Redshift, before the norm as XSPEC has it."""
         specs = sorted((*self.parameters, REDSHIFT), key=lambda spec: spec.role == "norm")
         return replace(self, name=name or self.name, parameters=tuple(specs))

@@ -7,11 +7,11 @@ and tables are defined wherever their parameters may lie, and are not examined.
 import numpy as np
 
 from specodds.arrays import Bools, Floats
-from specodds.engine.doubts import Doubt
 from specodds.engine.optimiser import holding, minimise
 from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
 from specodds.exceptions import InputError
+from specodds.inference.doubts import Doubt
 from specodds.models.users_code import is_users_code
 
 _SIGMAS = np.array([0.25, 0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 8])  # steps along a parameter's profile
@@ -29,8 +29,8 @@ def suspect_columns(problem: Problem) -> list[int]:
         for fold in folds
         for term in fold.evaluator.terms
         for part in term
-        if is_users_code(part.shape)
-        for spec in part.shape.parameters
+        if is_users_code(part.component_type)
+        for spec in part.component_type.parameters
         if spec.role != "norm"
     }
     return sorted({link.index for link in links} & set(range(len(layout.free))))

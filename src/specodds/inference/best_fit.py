@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from specodds.arrays import Floats
+from specodds.arrays import Floats, spread_points
 from specodds.engine.coarse import stand_ins
-from specodds.engine.converged import require_converged
 from specodds.engine.optimiser import PRECISE, Minima, holding, minimise
 from specodds.engine.per_bin import POISSON
 from specodds.engine.problem import Problem
-from specodds.engine.sharp_features import sharp_features
+from specodds.engine.settling import settle
 from specodds.exceptions import InputError, UntrustworthyError
+from specodds.inference.converged import require_converged
+from specodds.inference.sharp_features import sharp_features
 from specodds.models.layout import Layout
 
 _LOCATION_TRIALS, _SHARP_TRIALS = 400, 12
@@ -17,22 +18,10 @@ _SMOOTH = 0.02  # of the statistic for each bin, by which a stand-in may differ
 _PRIMINI_ROUNDS = 50
 
 
-def columns_with(layout: Layout, *roles: str) -> list[int]:
-    return [index for index, parameter in enumerate(layout.free) if parameter.spec.role in roles]
-
-
-def spread_points(count: int, dimensions: int) -> Floats:
-    """Evenly spread points in the unit cube, by Roberts's additive recurrence."""
-    ratio = 2.0
-    for _ in range(30):
-        ratio = (1 + ratio) ** (1 / (dimensions + 1))
-    return np.mod(0.5 + np.outer(np.arange(count), ratio ** -np.arange(1.0, dimensions + 1)), 1.0)
-
-
 def best_fit(problem: Problem, also_from: Floats | None = None) -> tuple[Problem, Floats, float]:
     """Fit the real data. Returns the problem (Primini's method changes it), x and the statistic."""
     x, value = search_minimum(problem, problem.observed, also_from)
-    if not any(segment.statistic.name == "primini" for segment in problem.segments):
+    if not any(segment.statistic.kind.iterated for segment in problem.segments):
         return problem, x, value
     for _ in range(_PRIMINI_ROUNDS):
         source = problem.predict(x[None])[0, 0]
@@ -53,7 +42,7 @@ def search_minimum(
     """The lowest minimum for one observation. A line, edge or break that the user placed starts there;
     others are tried across the band, if they may `roam`."""
     layout = problem.layout
-    roaming = [index for index in columns_with(layout, "location") if roam and not is_placed(layout, index)]
+    roaming = [index for index in layout.columns_with("location") if roam and not is_placed(layout, index)]
     pooled, pooled_observation, smoothed = stand_ins(problem, observation)
     starts = _promising_starts(pooled, pooled_observation, roaming)
     if also_from is not None:
@@ -83,35 +72,6 @@ def search_minimum(
     return found.x[0], float(found.value[0])
 
 
-def settle(
-    problem: Problem,
-    start: Floats,
-    observations: Floats,
-    bounds: Floats | None = None,
-    tolerance: float = PRECISE,
-) -> Minima:
-    """A patient descent for each row, which also ends at a kink, where no derivative vanishes."""
-    found = minimise(problem, start, observations, bounds=bounds, tolerance=tolerance, steps=500)
-    stuck = np.flatnonzero(~found.converged & np.isfinite(found.value))
-    kinked = columns_with(problem.layout, "location", "width", "redshift") + columns_with(
-        problem.layout, "shape"
-    )
-    rows = stuck if len(observations) > 1 else 0 * stuck
-    limits = holding(problem.layout, found.x, [], bounds)[:, stuck]
-    x, value = found.x[stuck], found.value[stuck]
-    for _ in range(5 if len(stuck) else 0):
-        before = value
-        for columns in (*([index] for index in kinked), kinked, []):
-            held = holding(problem.layout, x, columns, limits)
-            moved = minimise(problem, x, observations, rows, held, tolerance, steps=50)
-            # At a wall, rounding alone can make the point that was reached an impossible start.
-            x, value = np.where((moved.value < value)[:, None], moved.x, x), np.minimum(moved.value, value)
-        found.x[stuck], found.value[stuck], found.converged[stuck] = x, value, before - value < 1e-3
-        if found.converged[stuck].all():
-            break
-    return found
-
-
 def _lowest(found: Minima) -> tuple[Floats, float]:
     best = int(np.argmin(found.value))
     return found.x[best], float(found.value[best])
@@ -124,8 +84,8 @@ def is_placed(layout: Layout, index: int) -> bool:
 
 def _promising_starts(problem: Problem, observation: Floats, roaming: list[int]) -> Floats:
     layout = problem.layout
-    amplitudes = columns_with(layout, "norm", "linear")
-    varied = columns_with(layout, "shape", "width", "redshift") + roaming
+    amplitudes = layout.columns_with("norm", "linear")
+    varied = layout.columns_with("shape", "width", "redshift") + roaming
     simple = len(amplitudes) <= 1 and len(varied) <= 2
     count = 1 + (8 if simple else 24) * min(len(varied), 8)
     probes = np.tile(layout.start, (count, 1))
@@ -158,15 +118,15 @@ def _match_counts(problem: Problem, probes: Floats, observation: Floats) -> None
     scales = [i for i, p in enumerate(layout.free) if p.spec.role == "norm" or p.spec.name == "c0"]
     if not scales:
         return
-    probes[:, columns_with(layout, "norm", "linear")] = 0.0
+    probes[:, layout.columns_with("norm", "linear")] = 0.0
     net = 0.0
     for segment, bins in zip(problem.segments, problem.slices, strict=True):
         data, second = observation[0, :2, bins]
         levels = segment.statistic.levels
-        under = levels.scale @ second if len(levels.scale) else 0.0
-        net += max(data.sum() - under, 0.05 * np.abs(data).sum(), 0.5 * (segment.statistic.form == POISSON))
-    lines = {name.rpartition(".")[0] for name, p in layout.parameters.items() if p.spec.role == "width"}
-    shares = np.array([0.02 if layout.free[i].name.rpartition(".")[0] in lines else 1.0 for i in scales])
+        bkg = levels.scale @ second if len(levels.scale) else 0.0
+        net += max(data.sum() - bkg, 0.05 * np.abs(data).sum(), 0.5 * (segment.statistic.form == POISSON))
+    lines = {p.component for p in layout.parameters.values() if p.spec.role == "width"}
+    shares = np.array([0.02 if layout.free[i].component in lines else 1.0 for i in scales])
     totals = problem.total_counts(probes)
     with np.errstate(all="ignore"):
         norms = np.maximum(net - totals[:, :1], 0.05 * net) * shares / shares.sum() / totals[:, 1:][:, scales]
@@ -190,8 +150,7 @@ def _even_places(problem: Problem, index: int) -> Floats:
 
 def _siblings(layout: Layout, index: int) -> list[int]:
     """The free parameters of the component to which one belongs."""
-    owner = layout.free[index].name.rpartition(".")[0]
-    return [i for i, name in enumerate(layout.names) if name.rpartition(".")[0] == owner]
+    return layout.columns_of(layout.free[index].component)
 
 
 def _widths(layout: Layout, index: int) -> list[int]:
@@ -225,7 +184,7 @@ def _relocated(problem: Problem, observation: Floats, x: Floats, index: int, pla
     trials[:, index] = places
     for width in widths:
         trials[:, width] = np.clip(np.gradient(places), *layout.bounds[:, width])
-    held = holding(layout, trials, columns_with(layout, "location", "width"))
+    held = holding(layout, trials, layout.columns_with("location", "width"))
     trials, value, *_ = minimise(problem, trials, observation, bounds=held, tolerance=0.1, steps=4)
     padded = np.r_[np.inf, value, np.inf]
     dips = np.flatnonzero((value <= padded[:-2]) & (value <= padded[2:]))

@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.engine.absorbers import without_absorption
 from specodds.engine.analysis import Analysis
 from specodds.engine.parallel import whole_number
 from specodds.exceptions import InputError, suggestion
+from specodds.inference.absorbers import without_absorption
 from specodds.models.evaluator import Evaluator
 from specodds.models.layout import Layout
 from specodds.models.model import Component, Term
@@ -37,7 +37,9 @@ class Quantity:
 
 
 def is_line(component: Component) -> bool:
-    return component.additive and {"location", "width"} <= {spec.role for spec in component.shape.parameters}
+    return component.additive and {"location", "width"} <= {
+        spec.role for spec in component.component_type.parameters
+    }
 
 
 def band_flux(

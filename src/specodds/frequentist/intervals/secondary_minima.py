@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from specodds.arrays import Floats
-from specodds.engine.best_fit import columns_with, spread_points, without_feature
+from specodds.arrays import Floats, spread_points
 from specodds.engine.optimiser import holding, minimise
-from specodds.engine.sharp_features import sharp_features
 from specodds.frequentist.intervals.surface import Surface, component_of
-from specodds.models.shape import Spec
+from specodds.inference.best_fit import without_feature
+from specodds.inference.sharp_features import sharp_features
+from specodds.models.component_type import Spec
 
 _PLACES, _FEWEST_PLACES, _SHARP_PLACES = 200, 30, 20
 _ROUGH = 0.05  # of the statistic, in the scan; only its dips are fitted exactly
@@ -22,7 +22,7 @@ _RIVAL_STARTS, _SCATTERED_STARTS, _SEARCHED_STARTS = 3, 3, 2
 
 
 @dataclass(frozen=True, eq=False)
-class Rivals:
+class SecondaryMinima:
     surface: Surface
     x: Floats
     """(rivals, free), the lowest first."""
@@ -31,10 +31,10 @@ class Rivals:
     """For each rival, the location that is elsewhere."""
 
     @classmethod
-    def of(cls, surface: Surface) -> "Rivals":
+    def of(cls, surface: Surface) -> "SecondaryMinima":
         """Scan each location, unless the user placed it and the fit has stayed near that place."""
         layout, found = surface.problem.layout, []
-        for index in columns_with(layout, "location"):
+        for index in layout.columns_with("location"):
             place = layout.start[index]
             near = max(3 * surface.scale[index], _NEAR * abs(place))
             if layout.free[index].chosen and abs(surface.x[index] - place) < near:
@@ -60,7 +60,7 @@ class Rivals:
         if not surface.is_rugged:
             return first[None]
         shifts = (spread_points(1 + _SCATTERED_STARTS, size)[1:] - 0.5) * 3 * surface.scale[:size]
-        shifts[:, columns_with(surface.problem.layout, "norm", "linear")] = 0.0
+        shifts[:, surface.problem.layout.columns_with("norm", "linear")] = 0.0
         # A width of 0 has no slope, so a start is reflected at a bound and not left on it.
         low, high = surface.problem.layout.bounds
         scattered = first + shifts[:, None]
@@ -74,7 +74,7 @@ class Rivals:
         first = np.tile(truth, (len(observations), 1))
         starts = [first]
         layout = self.surface.problem.layout
-        for width in columns_with(layout, "width"):
+        for width in layout.columns_with("width"):
             if not layout.free[width].spec.squared and truth[width] < 0.5 * self.surface.scale[width]:
                 starts.append(first.copy())
                 starts[-1][:, width] = 0.5 * self.surface.scale[width]
@@ -94,7 +94,7 @@ class Rivals:
     def _bumps(self) -> list[tuple[Floats, Floats]]:
         """For each feature that noise may move: starts wherever it could go, and the counts that it adds."""
         surface, layout, bumps = self.surface, self.surface.problem.layout, []
-        for index in columns_with(layout, "location"):
+        for index in layout.columns_with("location"):
             point = surface.x.copy()
             strengths = [i for i in _siblings(surface, index) if _is_strength(layout.free[i].spec)]
             faint = [i for i in strengths if abs(point[i]) < _FAINT * surface.scale[i]]

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from specodds.engine.doubts import Doubt
 from specodds.files import StrPath
+from specodds.inference.doubts import Doubt
 
 if TYPE_CHECKING:
     from astropy.table import Table
