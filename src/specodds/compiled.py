@@ -11,6 +11,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise; infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_GENERATION = 2
+"""Raise it when a type that kernels take is renamed, or a kernel changes that another file's kernel calls.
+Numba fails on the files of the one, and does not notice the other."""
 
 
 def kernel(function: _Function) -> _Function:
@@ -24,6 +27,7 @@ def inner_kernel(function: _Function) -> _Function:
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
+    function.__qualname__ += f"_{_GENERATION}"  # which names its files
     compiler = partial(njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
     try:
         return cast(_Function, compiler(cache=True)(function))

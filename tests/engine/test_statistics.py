@@ -13,8 +13,9 @@ from scipy.stats import poisson
 
 from specodds import InputError, fit
 from specodds.engine.analysis import Analysis
-from specodds.engine.statistics import CHI_SQUARES
+from specodds.engine.statistic_kinds import KINDS
 
+CHI_SQUARES = [name for name, kind in KINDS.items() if not kind.is_poisson]
 RNG = np.random.default_rng(0)
 MODEL = power_law(*POINT)
 SCALE = 0.4
