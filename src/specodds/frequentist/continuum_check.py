@@ -1,7 +1,6 @@
 """A wrong model makes false lines and intervals, so a fit is tested: overall, and for broad residuals."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import chdtrc
@@ -9,10 +8,8 @@ from scipy.special import chdtrc
 from specodds.engine.parallel import single_threaded_blas
 from specodds.frequentist.goodness import Goodness, formula_p_text
 from specodds.inference.doubts import Doubt
+from specodds.inference.minimum import Minimum
 from specodds.inference.p_values import POOR
-
-if TYPE_CHECKING:
-    from specodds.frequentist.fitting import Fit
 
 REJECTED, GROSSLY_REJECTED = 1e-3, 1e-6
 """The p-value below which a model, and a line on it, is not to be trusted; and below which not even the
@@ -39,8 +36,8 @@ class ContinuumCheck:
         )
 
 
-def check_continuum(fit: "Fit") -> ContinuumCheck:
-    goodness = fit.goodness_or_reason
+def check_continuum(fit: Minimum, goodness: Goodness | str) -> ContinuumCheck:
+    """`goodness` is the fit's, or the reason why that is unknown."""
     with single_threaded_blas():
         p_waves = _waves(fit)
     if isinstance(goodness, str):
@@ -48,17 +45,16 @@ def check_continuum(fit: "Fit") -> ContinuumCheck:
     return ContinuumCheck(REJECTED / 2 if goodness.beyond_simulations else goodness.p_value, p_waves)
 
 
-def misfit(fit: "Fit", subject: str) -> list[Doubt]:
+def misfit(goodness: Goodness | str, check: ContinuumCheck, subject: str) -> list[Doubt]:
     """The doubt, if any, that the two tests cast on the model that `subject` names."""
-    goodness, check = fit.goodness_or_reason, fit.check
     unknown = [Doubt("goodness_unknown", goodness)] if isinstance(goodness, str) else []
     failed = {}
-    if check.p_goodness is not None and check.p_goodness < POOR:
-        failed[f"goodness of fit {fit.goodness.p_text}"] = check.p_goodness
+    if isinstance(goodness, Goodness) and check.p_goodness is not None and check.p_goodness < POOR:
+        failed[f"goodness of fit {goodness.p_text}"] = check.p_goodness
     if check.p_waves is not None and check.p_waves < POOR * _WAVES_SHARE:
         failed[f"broad residuals {formula_p_text(check.p_waves)}"] = check.p_waves / _WAVES_SHARE
     if not failed:
-        return unknown or _too_close(fit.goodness, subject)
+        return _too_close(goodness, subject) if isinstance(goodness, Goodness) else unknown
     poorly = f"{subject} fits poorly ({'; '.join(failed)})"
     if min(failed.values()) < REJECTED:
         text = f"{poorly}: the data reject it, and with it the numbers that rest on it."
@@ -78,7 +74,7 @@ def _too_close(goodness: Goodness, subject: str) -> list[Doubt]:
     return [Doubt("errors_too_large", f"{text}: are they too large?")] * is_too_close
 
 
-def _waves(fit: "Fit") -> float | None:
+def _waves(fit: Minimum) -> float | None:
     """The χ² test of the net counts in a few wide bands, which a misfit too gentle for single bins fails."""
     problem, columns = fit.problem, []
     predicted, bkg = problem.predict(fit.x[None], derive=True)[0], problem.background(fit.x)

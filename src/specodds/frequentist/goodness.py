@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from scipy.special import chdtrc
@@ -13,10 +13,8 @@ from specodds.engine.statistics import Statistic
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.cstat_moments import conditional_moments
 from specodds.frequentist.goodness_simulation import simulated_statistics
+from specodds.inference.minimum import Minimum
 from specodds.inference.p_values import TIE, simulated_p_value
-
-if TYPE_CHECKING:
-    from specodds.frequentist.fitting import Fit
 
 DEFAULT_SEED = 0
 """A fit gives the same output each time, though its goodness may be simulated."""
@@ -67,7 +65,7 @@ def formula_p_text(p: float) -> str:
 
 
 def goodness_of_fit(
-    fit: "Fit", *, seed: int | None = None, workers: Workers = None, progress: Progress | None = None
+    fit: Minimum, *, seed: int | None = None, workers: Workers = None, progress: Progress | None = None
 ) -> Goodness:
     """Test the fit against the data. The test ignores any alternative, so it cannot choose between models."""
     runner = Runner.of(DEFAULT_SEED if seed is None else seed, workers, progress)
@@ -102,7 +100,7 @@ def _as_counts(statistic: Statistic) -> Statistic:
     return statistic
 
 
-def _by_chi_square(fit: "Fit", statistics: list[Statistic]) -> Goodness | str:
+def _by_chi_square(fit: Minimum, statistics: list[Statistic]) -> Goodness | str:
     """The result, or why the formula does not hold."""
     dof = fit.statistic.dof + len(fit.on_bound)  # a parameter on its bound takes up no misfit
     spread = math.sqrt(2 * dof)
@@ -124,7 +122,7 @@ def _chi_square_bias(statistic: Statistic) -> float:
     return float(np.sum(2 / np.sqrt(counts) if statistic.kind is GEHRELS else 1 / counts))
 
 
-def _by_moments(fit: "Fit", statistics: list[Statistic]) -> Goodness | str:
+def _by_moments(fit: Minimum, statistics: list[Statistic]) -> Goodness | str:
     """The result, or why the formula does not hold."""
     if any(not statistic.kind.is_poisson for statistic in statistics):
         return "the spectra have different statistics"
@@ -142,7 +140,7 @@ def _by_moments(fit: "Fit", statistics: list[Statistic]) -> Goodness | str:
     return Goodness(moments.tail(fit.deviance), "moments", moments.mean + offset, moments.spread)
 
 
-def _by_simulation(fit: "Fit", statistics: list[Statistic], runner: Runner, reason: str) -> Goodness:
+def _by_simulation(fit: Minimum, statistics: list[Statistic], runner: Runner, reason: str) -> Goodness:
     simulated = simulated_statistics(fit.problem.with_statistics(statistics), fit.x, fit.deviance, runner)
     p_value = simulated_p_value(simulated, fit.deviance)
     finite = simulated[np.isfinite(simulated)]

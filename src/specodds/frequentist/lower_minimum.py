@@ -1,7 +1,7 @@
 """A search around a best fit may meet a better one. It is adopted, and the search starts again."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from specodds.arrays import Floats
 from specodds.engine.parallel import single_threaded_blas
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.refitting import allowing_background_lines
-
-if TYPE_CHECKING:
-    from specodds.frequentist.fitting import Fit
+from specodds.inference.minimum import AnyMinimum
 
 REAL_FALL = 0.01
 """Of the statistic; refits are exact to less than this."""
@@ -33,7 +31,7 @@ def raise_if_lower(x: Floats, rises: Floats) -> None:
         raise LowerMinimum(x[np.argmin(rises)])
 
 
-def adopting_lower_minima(fit: "Fit", search: Callable[["Fit", float], _Result]) -> _Result:
+def adopting_lower_minima(fit: AnyMinimum, search: Callable[[AnyMinimum, float], _Result]) -> _Result:
     """`search(best, improvement)`, from the first fit that it does not undercut. Such a search measures the
     model's lines, so the background may hold them too."""
     with single_threaded_blas():
@@ -42,7 +40,7 @@ def adopting_lower_minima(fit: "Fit", search: Callable[["Fit", float], _Result])
             try:
                 return search(best, fit.deviance - best.deviance)
             except LowerMinimum as lower:
-                best = fit.of(fit.analysis, also_from=lower.x[None]).with_quantities(*fit.quantities)
+                best = fit.restarted(lower.x[None])
     raise UntrustworthyError(
         f"The search met a lower minimum {_RESTARTS} times over, so the best fit is not known. Fix or "
         "bound the parameters that the data do not constrain."

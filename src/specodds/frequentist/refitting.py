@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,24 +10,22 @@ from specodds.engine.analysis import Analysis
 from specodds.engine.problem import Problem
 from specodds.engine.settling import settle
 from specodds.inference.converged import require_converged
+from specodds.inference.minimum import AnyMinimum, Minimum
 from specodds.models import Model
 
-if TYPE_CHECKING:
-    from specodds.frequentist.fitting import Fit
 
-
-def with_model(fit: "Fit", model: Model) -> tuple[Analysis, Problem]:
+def with_model(fit: Minimum, model: Model) -> tuple[Analysis, Problem]:
     """Another model on the fit's data, judged by the very same statistics."""
     analysis = replace(fit.analysis, model=model)
     return analysis, analysis.problem.with_statistics([segment.statistic for segment in fit.problem.segments])
 
 
-def refitted(fit: "Fit", model: Model, start: Mapping[str, float]) -> "Fit":
+def refitted(fit: AnyMinimum, model: Model, start: Mapping[str, float]) -> AnyMinimum:
     """The nearest minimum of `model`. Parameters that are not in `start` begin where the model has them."""
     return _settled(fit, *with_model(fit, model), start)
 
 
-def allowing_background_lines(fit: "Fit") -> "Fit":
+def allowing_background_lines(fit: AnyMinimum) -> AnyMinimum:
     """The fit with a background that may hold each of the model's lines, however faint they are.
 
     The interval of a line's flux needs that. A statistic that is compared between models cannot have it.
@@ -48,7 +45,7 @@ def allowing_background_lines(fit: "Fit") -> "Fit":
     return _settled(fit, analysis, analysis.problem, fit.parameters)
 
 
-def _settled(fit: "Fit", analysis: Analysis, problem: Problem, start: Mapping[str, float]) -> "Fit":
+def _settled(fit: AnyMinimum, analysis: Analysis, problem: Problem, start: Mapping[str, float]) -> AnyMinimum:
     x = np.array([[start.get(parameter.name, parameter.value) for parameter in problem.layout.free]])
     found = settle(problem, x, problem.observed)
     require_converged(problem, found.converged)

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.frequentist.checked_fit import AnyFit
 from specodds.inference.doubts import Doubt
 from specodds.inference.result import Result
-
-if TYPE_CHECKING:
-    from specodds.frequentist.fitting import Fit
 
 _FEWEST_INSIDE = 5  # nodes inside the innermost level, below which its outline is a guess
 
@@ -50,12 +48,12 @@ class Level(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Region(Result):
+class Region(Result, Generic[AnyFit]):
     """`delta[i]` or `delta[i, j]` is the statistic above that of `fit`, at the axes' i-th and j-th values."""
 
     view = "region"
 
-    fit: "Fit"
+    fit: AnyFit
     """The best fit; a new one, if the grid met a lower minimum."""
     axes: tuple[Axis, ...]
     delta: Floats

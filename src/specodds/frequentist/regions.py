@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints, read_only
-from specodds.engine.parallel import Progress, Runner, Workers, whole_number
+from specodds.engine.parallel import Runner, whole_number
 from specodds.engine.refit import Refitter
 from specodds.exceptions import InputError, UntrustworthyError
-from specodds.frequentist.fitting import Fit
+from specodds.frequentist.checked_fit import AnyFit
 from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.frequentist.region_ranges import enclosing_ranges
 from specodds.frequentist.region_result import Axis, Level, Region, Span
@@ -39,19 +39,18 @@ class _Request(NamedTuple):
 
 
 def region(
-    fit: Fit,
-    *parameters: str,
-    sigma: float | Sequence[float] | None = None,
-    level: float | Sequence[float] | None = None,
-    ranges: Mapping[str, tuple[float, float]] | None = None,
-    steps: int | Sequence[int] | None = None,
-    log: str | Sequence[str] = (),
-    hold: bool = False,
-    workers: Workers = None,
-    progress: Progress | None = None,
-) -> Region:
+    fit: AnyFit,
+    parameters: Sequence[str],
+    sigma: float | Sequence[float] | None,
+    level: float | Sequence[float] | None,
+    ranges: Mapping[str, tuple[float, float]] | None,
+    steps: int | Sequence[int] | None,
+    log: str | Sequence[str],
+    hold: bool,
+    runner: Runner,
+) -> Region[AnyFit]:
     """See `Fit.region`."""
-    layout, runner = fit.problem.layout, Runner.of(0, workers, progress)
+    layout = fit.problem.layout
     columns = _columns(layout, parameters)
     in_logs = [_axis_column(layout, columns, name) for name in ([log] if isinstance(log, str) else log)]
     request = _Request(
@@ -65,7 +64,7 @@ def region(
     return adopting_lower_minima(fit, lambda best, improvement: _map(best, request, runner, improvement))
 
 
-def _map(fit: Fit, request: _Request, runner: Runner, improvement: float) -> Region:
+def _map(fit: AnyFit, request: _Request, runner: Runner, improvement: float) -> Region[AnyFit]:
     columns = request.columns
     others = [] if request.hold else [column for column in range(len(fit.x)) if column not in columns]
     surface = Surface(Refitter.around(fit.problem, fit.x), fit.x, fit.deviance, columns, others, runner)

@@ -1,5 +1,6 @@
 """The summary of confidence intervals."""
 
+from specodds.frequentist.fitting import Fit
 from specodds.frequentist.intervals.result import Interval, Intervals
 from specodds.inference.confidence import delta_statistic
 from specodds.report.fit import statistic_text
@@ -12,11 +13,11 @@ from specodds.report.verdicts import delta_symbol
 _LONGEST_UNIT = 13
 
 
-def level_text(result: Intervals) -> str:
+def level_text(result: Intervals[Fit]) -> str:
     return f"{percent(result.level)} ({plain(result.sigma, 3)}σ)"
 
 
-def verdict(result: Intervals) -> str:
+def verdict(result: Intervals[Fit]) -> str:
     opening = f"These are {level_text(result)} confidence intervals."
     if doubtful := [name for name, interval in result.intervals.items() if not interval.reliable]:
         which = "They" if len(doubtful) == len(result.intervals) else f"For {listed(doubtful)} they"
@@ -31,7 +32,7 @@ def verdict(result: Intervals) -> str:
     return f"{opening} The surface is not a plain parabola, and the methods allow for that."
 
 
-def summarise(result: Intervals) -> list[Block]:
+def summarise(result: Intervals[Fit]) -> list[Block]:
     nominal = f"nominally {delta_symbol(result.fit)} = {plain(delta_statistic(result.level), 4)}"
     facts = [("Best fit", statistic_text(result.fit)), ("Level", f"{level_text(result)}, {nominal}")]
     if result.simulations:
@@ -48,7 +49,7 @@ def summarise(result: Intervals) -> list[Block]:
     ]
 
 
-def tabulate(result: Intervals) -> Records:
+def tabulate(result: Intervals[Fit]) -> Records:
     names = "value lower upper lower_kind upper_kind unit method reliable"
     rows = [
         {"parameter": name} | {key: getattr(found[name], key) for key in names.split()}
@@ -59,7 +60,7 @@ def tabulate(result: Intervals) -> Records:
     return Records(f"Best fit, with {percent(result.level)} confidence intervals.", rows)
 
 
-def _table(result: Intervals) -> Table:
+def _table(result: Intervals[Fit]) -> Table:
     rows = [
         (
             _label(name, interval),
@@ -73,7 +74,7 @@ def _table(result: Intervals) -> Table:
     return Table(("Parameter", "Value", "Lower", "Upper", "Method"), rows, _long_units(result))
 
 
-def _side_by_side(result: Intervals) -> Table:
+def _side_by_side(result: Intervals[Fit]) -> Table:
     rows = [
         (
             _label(name, interval),
@@ -102,7 +103,7 @@ def _is_long(unit: str) -> bool:
     return len(unit) > _LONGEST_UNIT
 
 
-def _long_units(result: Intervals) -> str:
+def _long_units(result: Intervals[Fit]) -> str:
     """Those that would make the table too wide."""
     names: dict[str, list[str]] = {}
     for name, interval in result.intervals.items():

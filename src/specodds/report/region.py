@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from specodds.frequentist.fitting import Fit
 from specodds.frequentist.region_result import Level, Region, Span
 from specodds.report.fit import parameter_table, statistic_text
 from specodds.report.numbers import percent, plain
@@ -12,7 +13,7 @@ from specodds.report.summary import Block, Table, Topic, opening
 from specodds.report.verdicts import delta_symbol
 
 
-def verdict(region: Region) -> str:
+def verdict(region: Region[Fit]) -> str:
     inner, first = region.levels[0], region.axes[0]
     if len(region.axes) > 1:
         return (
@@ -28,7 +29,7 @@ def verdict(region: Region) -> str:
     )
 
 
-def summarise(region: Region) -> list[Block]:
+def summarise(region: Region[Fit]) -> list[Block]:
     is_profile = len(region.axes) == 1
     facts = [("Best fit", statistic_text(region.fit))]
     for axis in region.axes:
@@ -63,7 +64,7 @@ def summarise(region: Region) -> list[Block]:
     ]
 
 
-def tabulate(region: Region) -> Records:
+def tabulate(region: Region[Fit]) -> Records:
     """A row for each level, or for each of its stretches in a profile."""
     rows: list[dict[str, Any]] = []
     for level in region.levels:

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from specodds.arrays import Ints, read_only
 from specodds.engine.parallel import MAX_SIMULATIONS, Progress, Runner, Workers, whole_number
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
+from specodds.frequentist.checked_fit import AnyFit, CheckedFit
 from specodds.frequentist.intervals.advice import doubts_about, remarks_on
 from specodds.frequentist.intervals.behaviour import Regime
 from specodds.frequentist.intervals.methods import Methods
@@ -22,9 +23,6 @@ from specodds.frequentist.lower_minimum import REAL_FALL, adopting_lower_minima
 from specodds.inference import derived
 from specodds.inference.confidence import confidence
 from specodds.inference.result import recorded
-
-if TYPE_CHECKING:
-    from specodds.frequentist.fitting import Fit
 
 SIDE_BY_SIDE = ("uncertainty", "projection", "covariance")
 METHODS = ("auto", *SIDE_BY_SIDE, "bootstrap", "neyman", "all")
@@ -45,7 +43,7 @@ class _Simulations(NamedTuple):
 
 @recorded
 def errors(
-    fit: "Fit",
+    fit: AnyFit,
     parameters: str | Sequence[str] = (),
     *,
     level: float | None = None,
@@ -58,7 +56,7 @@ def errors(
     seed: int | None = None,
     workers: Workers = None,
     progress: Progress | None = None,
-) -> Intervals:
+) -> Intervals[AnyFit]:
     """Confidence intervals of `parameters` (by default all) at a `level` or a number of σ (by default 1σ).
 
     The `method` is `uncertainty`, `projection`, `covariance`, `bootstrap`, `neyman`, or `all` for the first
@@ -66,7 +64,7 @@ def errors(
     `flux` is a band in keV and `equivalent_width` a line's name, or each a list of them; `quantities`
     takes any others.
     """
-    if not hasattr(fit, "deviance"):
+    if not isinstance(fit, CheckedFit):
         raise InputError("Intervals need a best fit. Write errors(fit(data, model)).")
     level, method, runner = confidence(level, sigma), method.lower(), Runner.of(seed, workers, progress)
     if method not in METHODS:
@@ -131,7 +129,7 @@ def _simulations(method: str, level: float, sims: int | None) -> _Simulations:
     )
 
 
-def _chosen(fit: "Fit", parameters: str | Sequence[str]) -> list[str]:
+def _chosen(fit: CheckedFit, parameters: str | Sequence[str]) -> list[str]:
     layout = fit.problem.layout
     names = [layout.find(name) for name in _names(parameters, "parameters")]
     varying = [name for name, link in layout.links.items() if link.index >= 0]
@@ -142,14 +140,14 @@ def _chosen(fit: "Fit", parameters: str | Sequence[str]) -> list[str]:
 
 
 def _intervals(
-    fit: "Fit",
+    fit: AnyFit,
     improvement: float,
     names: list[str],
     level: float,
     method: str,
     counts: _Simulations,
     runner: Runner,
-) -> Intervals:
+) -> Intervals[AnyFit]:
     layout, fit = fit.problem.layout, _within_reach(fit)
     surface = Surface(fit.problem, fit.x, fit.deviance, fit.quantities)
     methods = Methods(SecondaryMinima.of(surface), level)
@@ -189,7 +187,7 @@ def _intervals(
     )
 
 
-def _within_reach(fit: "Fit") -> "Fit":
+def _within_reach(fit: AnyFit) -> AnyFit:
     """A cut-off that ran off towards infinity is brought back by powers of ten, while it fits as well.
 
     From 1e10 keV, no search could resolve an end at a few hundred.

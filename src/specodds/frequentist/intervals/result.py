@@ -3,22 +3,20 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Generic, Literal
 
 import numpy as np
 
 from specodds.arrays import Floats
 from specodds.engine.parallel import single_threaded_blas
 from specodds.exceptions import InputError
+from specodds.frequentist.checked_fit import AnyFit
 from specodds.frequentist.goodness import Goodness
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.inference.confidence import delta_statistic, probability_to_sigma
 from specodds.inference.doubts import Doubt
 from specodds.inference.result import Result
 from specodds.models.layout import Link
-
-if TYPE_CHECKING:
-    from specodds.frequentist.fitting import Fit
 
 EndKind = Literal["closed", "limit", "infinite"]
 _ENDS = ("{}", "{}_kind", "{}_error", "{}_delta_statistic")
@@ -78,12 +76,12 @@ class Interval:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Intervals(Result):
+class Intervals(Result, Generic[AnyFit]):
     """Confidence intervals. `intervals["PhoIndex"]` is one `Interval`."""
 
     view = "intervals"
 
-    fit: "Fit"
+    fit: AnyFit
     """The best fit, which is a new one if the search met a lower minimum."""
     level: float
     method: str

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from specodds.frequentist.fitting import Fit
 from specodds.frequentist.intervals.result import Intervals
 from specodds.report.pages.contents import Contents, Panel
 from specodds.report.pages.fit import spectrum_panel
@@ -9,7 +10,7 @@ from specodds.report.plots.intervals import draw_profiles, drawn_names
 from specodds.report.summary import Topic
 
 
-def contents(result: Intervals) -> Contents:
+def contents(result: Intervals[Fit]) -> Contents:
     count = len(drawn_names(result))
     profiles = Panel(
         Topic.PROFILES,

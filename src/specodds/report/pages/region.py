@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from specodds.frequentist.fitting import Fit
 from specodds.frequentist.region_result import Region
 from specodds.report.pages.contents import Contents, Panel
 from specodds.report.pages.fit import spectrum_panel
@@ -9,7 +10,7 @@ from specodds.report.plots.region import draw
 from specodds.report.summary import Topic
 
 
-def contents(region: Region) -> Contents:
+def contents(region: Region[Fit]) -> Contents:
     title = "Profile" if len(region.axes) == 1 else "Confidence region"
     caption = "Each level is a rise of the statistic above the best fit, as the table gives it."
     if len(region.fit.free) > len(region.axes):

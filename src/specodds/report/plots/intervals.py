@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from specodds.frequentist.fitting import Fit
 from specodds.frequentist.intervals.result import Intervals
 from specodds.inference.confidence import delta_statistic
 from specodds.report.intervals import level_text
@@ -16,7 +17,7 @@ from specodds.report.verdicts import delta_symbol
 _MOST_PANELS = 16
 
 
-def plot_interval(ax: Axes, result: Intervals, name: str) -> None:
+def plot_interval(ax: Axes, result: Intervals[Fit], name: str) -> None:
     """The profile of a parameter or a derived quantity, with its interval."""
     interval, delta = result[name], delta_statistic(result.level)
     name = name if name in result.quantities else result.fit.problem.layout.find(name)
@@ -38,14 +39,14 @@ def plot_interval(ax: Axes, result: Intervals, name: str) -> None:
     parameter_axis(ax.xaxis, name, interval.unit, letters=24, ticks=4)
 
 
-def drawn_names(result: Intervals) -> list[str]:
+def drawn_names(result: Intervals[Fit]) -> list[str]:
     links, free = result.fit.problem.layout.links, result.fit.free
     # A tied parameter has the profile of its free one, so it is drawn only in place of that.
     names = [n for n in result.parameters if n in free or free[links[n].index] not in result.parameters]
     return [*names, *result.quantities][:_MOST_PANELS]
 
 
-def draw_profiles(result: Intervals, figure: Figure, columns: int) -> None:
+def draw_profiles(result: Intervals[Fit], figure: Figure, columns: int) -> None:
     names = drawn_names(result)
     for place, (ax, name) in enumerate(zip(grid(figure, len(names), columns), names, strict=True)):
         plot_interval(ax, result, name)
@@ -53,7 +54,7 @@ def draw_profiles(result: Intervals, figure: Figure, columns: int) -> None:
     shared_legend(figure)
 
 
-def draw(result: Intervals, figure: Figure) -> None:
+def draw(result: Intervals[Fit], figure: Figure) -> None:
     count = len(drawn_names(result))
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
     figure.set_size_inches(max(3.0 * columns, 7.5), 2.7 * math.ceil(count / columns) + 0.8)

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from specodds.exceptions import InputError
+from specodds.frequentist.fitting import Fit
 from specodds.frequentist.region_result import Level, Region
 from specodds.report.numbers import percent
 from specodds.report.plots import BLUE, COLOURS
@@ -14,7 +15,7 @@ from specodds.report.verdicts import delta_symbol
 _STYLES = ("-", "--", ":", "-.")
 
 
-def plot_profile(ax: Axes, region: Region) -> None:
+def plot_profile(ax: Axes, region: Region[Fit]) -> None:
     """The statistic against one parameter, with the levels."""
     if len(region.axes) != 1:
         raise InputError("This region has two parameters. Draw it with plot_contours.")
@@ -30,7 +31,7 @@ def plot_profile(ax: Axes, region: Region) -> None:
     _frame(ax, region)
 
 
-def plot_contours(ax: Axes, region: Region) -> None:
+def plot_contours(ax: Axes, region: Region[Fit]) -> None:
     """The joint region of two parameters, outlined at each level."""
     if len(region.axes) != 2:
         raise InputError("This is the profile of one parameter. Draw it with plot_profile.")
@@ -51,11 +52,11 @@ def plot_contours(ax: Axes, region: Region) -> None:
     _frame(ax, region)
 
 
-def draw(region: Region, figure: Figure) -> None:
+def draw(region: Region[Fit], figure: Figure) -> None:
     (plot_profile if len(region.axes) == 1 else plot_contours)(figure.subplots(), region)
 
 
-def _frame(ax: Axes, region: Region) -> None:
+def _frame(ax: Axes, region: Region[Fit]) -> None:
     across = region.axes[0]
     ax.set(xscale="log" if across.logarithmic else "linear", xlim=across.values[[0, -1]])
     parameter_axis(ax.xaxis, across.name, across.unit)

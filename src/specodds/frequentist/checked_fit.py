@@ -1,0 +1,151 @@
+"""A best fit with its goodness and its doubts, which every result that rests on it passes on."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import compress
+from typing import Any, TypeVar
+
+import numpy as np
+
+from specodds.engine.default_bins import ENOUGH, SPARSE, sparse_bins
+from specodds.engine.parallel import single_threaded_blas
+from specodds.exceptions import UntrustworthyError
+from specodds.frequentist.continuum_check import ContinuumCheck, check_continuum, misfit
+from specodds.frequentist.goodness import Goodness, goodness_of_fit
+from specodds.inference.degeneracy import interchangeable, without_effect
+from specodds.inference.doubts import Doubt
+from specodds.inference.minimum import Minimum
+from specodds.inference.result import Result
+from specodds.inference.undefined import undefined_nearby
+
+_FEW_BINS = 0.05  # of a spectrum, whose bias hardly moves a fit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CheckedFit(Minimum, Result):
+    view = "fit"
+
+    @property
+    def goodness(self) -> Goodness:
+        """Could this fit have produced the data? Worked out on first use."""
+        if isinstance(self.goodness_or_reason, str):
+            raise UntrustworthyError(self.goodness_or_reason)
+        return self.goodness_or_reason
+
+    @cached_property
+    def goodness_or_reason(self) -> Goodness | str:
+        """The goodness of fit, or why it is unknown; the fit itself is worth showing either way."""
+        try:
+            return goodness_of_fit(self, seed=self.seed, workers=self.workers, progress=self.progress)
+        except UntrustworthyError as error:
+            return str(error)
+
+    @cached_property
+    def check(self) -> ContinuumCheck:
+        """The p-values of the goodness of fit and of the test for broad residuals."""
+        return check_continuum(self, self.goodness_or_reason)
+
+    def misfit(self, subject: str = "The model") -> list[Doubt]:
+        """Whether the data contradict the model, for any analysis that takes it as true."""
+        return misfit(self.goodness_or_reason, self.check, subject)
+
+    def _doubts(self) -> list[Doubt]:
+        undefined = [
+            Doubt("undefined_quantity", f"The {quantity.name} is undefined at the best fit.")
+            for quantity in self.quantities
+            if np.isnan(self.value_of(quantity))
+        ]
+        return [*self.misfit(), *self.weaknesses, *undefined]
+
+    @cached_property
+    def weaknesses(self) -> tuple[Doubt, ...]:
+        """The doubts other than the misfit: of the statistic, and of parameters that the data leave open."""
+        return (*self.likelihood_doubts, *self._parameter_doubts())
+
+    @cached_property
+    def likelihood_doubts(self) -> tuple[Doubt, ...]:
+        """Those of the `weaknesses` that no prior cures: an unsuitable statistic, or an undefined model."""
+        with single_threaded_blas():
+            return (*self._statistic_doubts(), *undefined_nearby(self.problem, self.x))
+
+    @property
+    def notes(self) -> list[str]:
+        """The texts of the `weaknesses`."""
+        return [doubt.text for doubt in self.weaknesses]
+
+    def _statistic_doubts(self) -> Iterator[Doubt]:
+        for spectrum in self.analysis.spectra:
+            if sparse := sparse_bins(spectrum):
+                yield Doubt(
+                    "sparse_bins",
+                    f"{sparse} bins of {spectrum.name} have errors made from under {SPARSE} counts, "
+                    f"where χ² is biased and makes false dips. Use --group effective:{ENOUGH}.",
+                    disqualifies=sparse > _FEW_BINS * len(spectrum.binned.counts),
+                )
+        for segment in self.problem.segments:
+            statistic, counts = segment.statistic, segment.statistic.binned.counts
+            background = statistic.binned.background
+            if statistic.weightless:
+                yield Doubt(
+                    "weightless_bins",
+                    f"{statistic.weightless} bins of {segment.name} have an error of 0 "
+                    "and, as in XSPEC, no weight.",
+                )
+            if not statistic.kind.is_poisson and statistic.binned.poisson and np.median(counts) < SPARSE:
+                yield Doubt(
+                    "biased_statistic",
+                    f"Most bins of {segment.name} have under {SPARSE} counts, where χ² is biased. "
+                    "The default statistic is not.",
+                )
+            if (
+                statistic.kind.background == "poisson bins"
+                and background
+                and np.mean(background.counts == 0) > 0.1
+            ):
+                yield Doubt(
+                    "biased_statistic",
+                    f"The background of {segment.name} has many empty bins, which bias wstat. "
+                    "The default statistic is not biased by them.",
+                )
+
+    def _parameter_doubts(self) -> Iterator[Doubt]:
+        if self.statistic.dof < 1:
+            yield Doubt(
+                "too_few_bins",
+                "There are no more bins than free parameters, so the data do not determine the model.",
+                disqualifies=self.statistic.dof < 0,
+            )
+        if names := ", ".join(compress(self.free, without_effect(self.problem, self.x))):
+            yield Doubt(
+                "no_effect", f"These have no effect on the best fit, so their values mean nothing: {names}."
+            )
+        if names := ", ".join(compress(self.free, interchangeable(self.problem, self.x))):
+            yield Doubt("degenerate", f"The data determine only a combination of {names}. Fix one of them.")
+
+    def parameter_fields(self) -> dict[str, dict[str, Any]]:
+        fields: dict[str, dict[str, Any]] = {
+            name: {
+                "value": self.parameters[name],
+                "unit": p.spec.unit,
+                "free": p.free,
+                "on_bound": name in self.on_bound,
+            }
+            for name, p in self.problem.layout.parameters.items()
+        }
+        return fields
+
+    def _fields(self) -> dict[str, Any]:
+        goodness = self.goodness_or_reason
+        return {
+            "statistic": self.statistic._asdict(),
+            "goodness": None if isinstance(goodness, str) else asdict(goodness),
+            "parameters": self.parameter_fields(),
+            "quantities": {q.name: {"value": self.value_of(q), "unit": q.unit} for q in self.quantities},
+            "notes": [*self.notes, goodness] if isinstance(goodness, str) else self.notes,
+            "provenance": self.analysis.provenance(None if isinstance(goodness, str) else goodness.seed),
+        }
+
+
+AnyFit = TypeVar("AnyFit", bound=CheckedFit)
+"""Intervals and regions hand back the kind of fit that they were given."""
