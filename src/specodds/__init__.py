@@ -7,6 +7,8 @@ specodds.find_lines(data, "tbabs*powerlaw")
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from specodds import showing
+
 if TYPE_CHECKING:
     from specodds.bayes.evidence import evidence as evidence
     from specodds.bayes.posterior import posterior as posterior
@@ -56,6 +58,15 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = [*_HOMES]
+
+
+def _views() -> showing.Views:
+    from specodds.report import views
+
+    return views
+
+
+showing.views = _views
 
 
 def __getattr__(name: str) -> Any:

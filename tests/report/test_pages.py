@@ -6,19 +6,15 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
 import specodds as so
 from specodds.examples import DEMO
-from specodds.inference.result import Result
 from specodds.report.pages.command import command
 from specodds.report.pages.provenance import short_names
-from specodds.report.summary import Table
 
 PRIORS = "powerlaw(PhoIndex=uniform(0, 3), norm=loguniform(1e-6, 1))"
 LINE = "gaussian(LineE=fixed(6.4), Sigma=fixed(0), norm=1e-5)"
@@ -127,22 +123,6 @@ def test_the_script_marks_what_it_cannot_write_down(demo, tmp_path):
 def test_namesakes_keep_as_many_folders_as_tell_them_apart():
     files = {"/me/1/x/a.pi": "1", "/me/2/x/a.pi": "2", "/me/1/a.rmf": "3", "/me/2/a.rmf": "3"}
     assert list(short_names(files.items()).values()) == ["1/x/a.pi", "2/x/a.pi", "a.rmf", "a.rmf"]
-
-
-def test_a_view_needs_only_a_summary_and_a_figure(tmp_path, monkeypatch):
-    class Tally(Result):
-        view = "tally"
-
-        def _fields(self):
-            return {"provenance": {"version": so.__version__, "seed": 7}}
-
-    summary = SimpleNamespace(summarise=lambda _: ["Two are real.", Table(("Source", "p"), [("a", "0.1")])])
-    monkeypatch.setitem(sys.modules, "specodds.report.tally", summary)
-    drawing = SimpleNamespace(draw=lambda _, figure: figure.add_subplot())
-    monkeypatch.setitem(sys.modules, "specodds.report.plots.tally", drawing)
-    assert re.search(
-        "Two are real.*Figure 1.*Source.*Provenance", words_of(Tally().report(tmp_path / "r.html"))
-    )
 
 
 @pytest.mark.parametrize(

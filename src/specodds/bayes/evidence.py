@@ -27,6 +27,7 @@ from specodds.inference.best_fit import search_minimum
 from specodds.inference.derived import is_line
 from specodds.inference.doubts import Doubt
 from specodds.inference.result import Result, recorded
+from specodds.inference.row import Fields, Row, scalars
 from specodds.models import Model
 
 _CHOICES = ("auto", *METHODS, "all")
@@ -127,6 +128,14 @@ class Evidence(Result):
         if cut:
             text = f"The best fit lies at the end of the prior on {', '.join(cut)}: it may be too narrow."
             yield Doubt("prior_end", text)
+
+    @property
+    def finding(self) -> str:
+        """`reliable` or `unreliable`, by the method's own checks."""
+        return "reliable" if self.reliable else "unreliable"
+
+    def _row(self, fields: Fields) -> Row:
+        return scalars(fields) | self.fit._goodness_row()
 
     def _fields(self) -> dict[str, Any]:
         ratio = self.savage_dickey

@@ -31,6 +31,7 @@ from specodds.inference.confidence import confidence
 from specodds.inference.doubts import Doubt
 from specodds.inference.p_values import Estimate
 from specodds.inference.result import Result, recorded
+from specodds.inference.row import Fields, Row, estimates, scalars
 from specodds.models import Model
 
 _WANTED, _NEEDED, _MOST = 10_000, 2000, 1_000_000  # effective samples
@@ -245,7 +246,7 @@ class Posterior(Result):
 
     def _sample_doubts(self) -> Iterator[Doubt]:
         yield from doubts_on_ends(self.density, self.chains.t)
-        if split := [name for name, summary in self.summaries.items() if len(summary.highest_density) > 1]:
+        if split := self._with_several_peaks():
             yield Doubt(
                 "several_peaks",
                 f"The posterior of {', '.join(split)} has several peaks. The median may lie between them, "
@@ -298,6 +299,17 @@ class Posterior(Result):
                 f"effective_samples={needed} or with that level."
             )
         return chosen
+
+    @property
+    def finding(self) -> str:
+        """`one_peak`, or `several_peaks` in some marginal. Chains that do not converge give no result."""
+        return "several_peaks" if self._with_several_peaks() else "one_peak"
+
+    def _with_several_peaks(self) -> list[str]:
+        return [name for name, summary in self.summaries.items() if len(summary.highest_density) > 1]
+
+    def _row(self, fields: Fields) -> Row:
+        return scalars(fields) | estimates(fields) | self.fit._goodness_row()
 
     def _fields(self) -> dict[str, Any]:
         layout, priors = self.density.layout, self.priors

@@ -16,7 +16,11 @@ from specodds.engine.parallel import Progress, Runner, Workers
 from specodds.exceptions import InputError
 from specodds.inference.doubts import Doubt
 from specodds.inference.result import Result, recorded
+from specodds.inference.row import Fields, Row, scalars
+from specodds.inference.verdicts import SUPPORT
 from specodds.models import Model
+
+_LOGARITHMS = ("log_evidence", "log_evidence_error", "log_bayes_factor", "log_bayes_factor_error")
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,23 @@ class Ranking(Result):
         for doubt, numbers in owners.items():
             whose = f"Model{'s' * (len(numbers) > 1)} {', '.join(numbers)}: "
             yield replace(doubt, text=whose * (len(numbers) < len(self.models)) + doubt.text)
+
+    @property
+    def finding(self) -> str:
+        """The best model against the next: `supported`; `undecided`, below 10 to 1; or `tied`."""
+        second = self.models[1]
+        lead = -second.log_posterior_odds
+        if lead < 2 * second.log_bayes_factor_error:
+            return "tied"
+        return "supported" if lead >= SUPPORT else "undecided"
+
+    def _row(self, fields: Fields) -> Row:
+        of_models = {
+            f"model{model['number']}_{key}": model[key]
+            for model in sorted(fields["models"], key=lambda model: model["number"])
+            for key in (*_LOGARITHMS, "posterior_probability")
+        }
+        return scalars(fields) | Row({"best_model": self.models[0].number} | of_models)
 
     def _fields(self) -> dict[str, Any]:
         given = [entry.evidence for entry in sorted(self.models, key=lambda entry: entry.number)]

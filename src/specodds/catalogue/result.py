@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from types import FunctionType
 from typing import Any, NamedTuple
 
-import specodds
 from specodds.catalogue.discoveries import discoveries, tested_column
 from specodds.catalogue.journal import FORMAT_VERSION
 from specodds.catalogue.labels import share_columns
@@ -18,7 +16,7 @@ from specodds.catalogue.sources import Catalogue, Source
 from specodds.catalogue.task import Entry
 from specodds.data.input_file import InputFile
 from specodds.inference.doubts import Doubt
-from specodds.inference.result import Call, Result
+from specodds.inference.result import Call, Result, is_ours
 from specodds.provenance import own_version
 
 STATUSES = ("ok", "doubtful", "refused", "error")
@@ -141,6 +139,13 @@ class Batch(Result):
         return sorted(found, key=lambda row: (row[name], self.measurement(row, f"log_{name}") or 0))
 
     @property
+    def finding(self) -> str:
+        """`discoveries` or `no_discoveries`; `untested`, for an analysis that gives no p-value."""
+        if not self.tested:
+            return "untested"
+        return "discoveries" if self.discoveries else "no_discoveries"
+
+    @property
     def header(self) -> dict[str, Any]:
         """What the output file says of the run."""
         return {
@@ -198,8 +203,7 @@ class Batch(Result):
 def _portable(value: Any) -> Any:
     if type(value) in (list, tuple):
         return tuple(map(_portable, value))
-    is_ours = isinstance(value, FunctionType) and getattr(specodds, value.__name__, None) is value
-    return value if is_ours or isinstance(value, str | Real | Path | None) else ...
+    return value if is_ours(value) or isinstance(value, str | Real | Path | None) else ...
 
 
 def _own_columns(catalogue: Catalogue, taken: set[str]) -> dict[str, str]:

@@ -60,10 +60,10 @@ class Task:
             data = job.data or self.read(job.source)
             files += [file for spectrum in data for file in spectrum.provenance()["files"]]
             keywords = {key: job.source.filled(value) for key, value in self._keywords(job.seed).items()}
-            row = row_of(self.analysis(data if data[1:] else data[0], **keywords))
+            row, provenance = row_of(self.analysis(data if data[1:] else data[0], **keywords))
         except Exception as error:  # one source must not stop the rest
             return failure(error) | {"files": files}
-        files += ({"role": "model", **file} for file in files_in(row.provenance.get("model_files")))
+        files += ({"role": "model", **file} for file in files_in(provenance.get("model_files")))
         return {"cells": row.cells, "units": row.units, "files": files, "version": own_version()}
 
     def read(self, source: Source) -> list[Spectrum]:

@@ -63,9 +63,9 @@ class Output:
             announce(self.plot)
         if self.report:
             with progress_bar("writing the report"):
-                from specodds.report.pages import write_page
+                from specodds.report.views import page
 
-                write_page(result, self.report, self.overwrite, command_line.get())
+                page(result, self.report, self.overwrite, command_line.get())
             announce(self.report)
 
 

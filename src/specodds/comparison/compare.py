@@ -23,6 +23,8 @@ from specodds.inference.choices import chosen_answers
 from specodds.inference.doubts import Doubt
 from specodds.inference.p_values import MARGINAL, Estimate
 from specodds.inference.result import Result, recorded
+from specodds.inference.row import SAMPLING_KEYS, Fields, Row, estimates, scalars
+from specodds.inference.verdicts import significance_of, support_of
 from specodds.lines.calibration import Calibration
 from specodds.lines.search import Search
 from specodds.lines.significance import NullSample, PValue, check_simulations, simulate_ratio
@@ -122,11 +124,25 @@ class Comparison(Result):
             yield from failed_fit_doubts(sample, p.value, "the p-value is too high")
         yield from self.alt.weaknesses
 
+    @property
+    def finding(self) -> str:
+        """The significance of the evidence against the null, at 3 σ."""
+        return significance_of(self.significance)
+
+    @property
+    def support(self) -> str:
+        """What the Bayes factor supports: the `alternative`, the `null`, or `undecided`."""
+        return support_of(self.log_bayes_factor)
+
+    def _row(self, fields: Fields) -> Row:
+        test = scalars(fields, but=("support", *SAMPLING_KEYS))
+        return test | estimates(fields["alt"]) | self.alt._goodness_row()
+
     def _fields(self) -> dict[str, Any]:
         provenance, sample = self.alt.analysis.provenance(self.seed), self.sample or self.predictive
         names = (
             "delta_statistic test_statistic p_value p_value_error method ppp "
-            "log_bayes_factor log_bayes_factor_error prior_odds log_posterior_odds notes"
+            "log_bayes_factor log_bayes_factor_error support prior_odds log_posterior_odds notes"
         )
         return {
             **{name: getattr(self, name) for name in names.split()},

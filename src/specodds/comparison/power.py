@@ -32,6 +32,7 @@ from specodds.inference.converged import require_converged
 from specodds.inference.doubts import Doubt
 from specodds.inference.p_values import TIE, Estimate
 from specodds.inference.result import Result, recorded
+from specodds.inference.row import SAMPLING_KEYS, Fields, Row, scalars
 from specodds.lines.significance import NullSample, simulate_ratio
 from specodds.models import Model
 
@@ -113,6 +114,21 @@ class Power(Result):
             )
         yield from failed_fit_doubts(self.null_sample, self.alpha, "the power is too low")
         yield from self.null.weaknesses
+
+    @property
+    def finding(self) -> str:
+        """`sufficient` or `insufficient` for the target; or `borderline`, within the error."""
+        if abs(self.power - self.target) < 2 * self.power_error:
+            return "borderline"
+        return "sufficient" if self.power >= self.target else "insufficient"
+
+    def _row(self, fields: Fields) -> Row:
+        needed = {
+            f"{curve}_{key}": fields[f"by_{curve}"][key]
+            for curve in ("strength", "exposure")
+            for key in ("needed", "needed_error")
+        }
+        return scalars(fields, but=SAMPLING_KEYS) | Row(needed)
 
     def _fields(self) -> dict[str, Any]:
         def curve(points: Curve) -> dict[str, Any]:

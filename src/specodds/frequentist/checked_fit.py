@@ -16,7 +16,9 @@ from specodds.frequentist.goodness import Goodness, goodness_of_fit
 from specodds.inference.degeneracy import interchangeable, without_effect
 from specodds.inference.doubts import Doubt
 from specodds.inference.minimum import Minimum
+from specodds.inference.p_values import MARGINAL
 from specodds.inference.result import Result
+from specodds.inference.row import Fields, Row, estimates, scalars
 from specodds.inference.undefined import undefined_nearby
 
 _FEW_BINS = 0.05  # of a spectrum, whose bias hardly moves a fit
@@ -134,6 +136,23 @@ class CheckedFit(Minimum, Result):
             for name, p in self.problem.layout.parameters.items()
         }
         return fields
+
+    @property
+    def finding(self) -> str:
+        """`consistent`, `marginal` or `poor`, by the tests of the fit; `too_close`; or `untested`."""
+        if misfits := self.misfit():
+            return {"goodness_unknown": "untested", "errors_too_large": "too_close"}.get(
+                misfits[0].code, "poor"
+            )
+        return "marginal" if self.goodness.p_value < MARGINAL else "consistent"
+
+    def _row(self, fields: Fields) -> Row:
+        return scalars(fields) | estimates(fields) | self._goodness_row()
+
+    def _goodness_row(self) -> Row:
+        if isinstance(goodness := self.goodness_or_reason, str):
+            return Row()
+        return Row({"goodness_p_value": goodness.p_value, "goodness_p_value_error": goodness.p_value_error})
 
     def _fields(self) -> dict[str, Any]:
         goodness = self.goodness_or_reason

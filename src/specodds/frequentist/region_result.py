@@ -10,6 +10,7 @@ from specodds.arrays import Floats
 from specodds.frequentist.checked_fit import AnyFit
 from specodds.inference.doubts import Doubt
 from specodds.inference.result import Result
+from specodds.inference.row import Fields, Row, estimates, scalars
 
 _FEWEST_INSIDE = 5  # nodes inside the innermost level, below which its outline is a guess
 
@@ -123,6 +124,23 @@ class Region(Result, Generic[AnyFit]):
                     f"Other minima of {axis.name} may lie outside its range. To see them, give the band as "
                     "its range.",
                 )
+
+    @property
+    def finding(self) -> str:
+        """Of the innermost level: `closed`; `approximate`, if a bound cuts it; or `open`."""
+        inner = self.levels[0]
+        if not (inner.contained and self.shows_best_fit):
+            return "open"
+        return "approximate" if inner.cut_by else "closed"
+
+    def _row(self, fields: Fields) -> Row:
+        outer_ends = {
+            f"sigma{level['sigma']:.3g}_{end}": level["spans"][place][end] if level["spans"] else None
+            for level in fields["levels"]
+            for end, place in (("lower", 0), ("upper", -1))
+        }
+        profile = Row({"parameter": " ".join(axis.name for axis in self.axes)} | outer_ends)
+        return scalars(fields, but=("improvement",)) | estimates(fields) | self.fit._goodness_row() | profile
 
     def _fields(self) -> dict[str, Any]:
         return {

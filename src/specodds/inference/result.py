@@ -3,21 +3,22 @@
 import copyreg
 import json
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property, wraps
-from importlib import import_module
 from inspect import signature
 from pathlib import Path
-from types import MappingProxyType
+from types import FunctionType, MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
+from specodds import showing
 from specodds.files import StrPath
 from specodds.inference.doubts import Doubt
+from specodds.inference.row import Fields, Row, scalars
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -46,19 +47,26 @@ class Call(NamedTuple):
 
 class Result(ABC):
     view: ClassVar[str]
-    """The module in `report/` with this result's `summarise`, and in `report/plots/` with its `draw`.
-
-    The first may also have `tabulate`, for `to_table`; and `report/pages/` may have its `contents`."""
+    """The name under which `report/views.py` finds its summary, figure and page."""
     _call: Call | None = None
 
     @abstractmethod
     def _fields(self) -> dict[str, Any]:
         """The JSON object; it may hold NumPy values and infinities."""
 
-    @staticmethod
-    def _shown(module: str) -> Any:
-        """The one way up to the report layer, taken only when a result is shown."""
-        return import_module(f"specodds.report.{module}")
+    def _row(self, fields: Fields) -> Row:
+        """What a catalogue's table shows of its `fields`."""
+        return scalars(fields)
+
+    @property
+    @abstractmethod
+    def finding(self) -> str:
+        """A short code for the headline at face value, whatever the doubts."""
+
+    @property
+    def verdict(self) -> str:
+        """The `finding`, or `untrusted`."""
+        return self.finding if self.trusted else "untrusted"
 
     def _doubts(self) -> Iterable[Doubt]:
         """The gravest first."""
@@ -82,36 +90,34 @@ class Result(ABC):
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it. A number that is not finite becomes None."""
         doubts = [{"code": doubt.code, "text": doubt.text} for doubt in self.doubts]
-        return plain_data({"trusted": self.trusted, "doubts": doubts} | self._fields())
+        return plain_data(
+            {"verdict": self.verdict, "trusted": self.trusted, "doubts": doubts} | self._fields()
+        )
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def to_table(self) -> "Table":
         """The main numbers as an Astropy table, unrounded and with units."""
-        records = self._shown(self.view).tabulate(self)
-        if failures := [doubt.code.replace("_", " ") for doubt in self.doubts if doubt.disqualifies]:
-            caption = f"NOT TO BE QUOTED ({', '.join(dict.fromkeys(failures))}). {records.caption}"
-            records = replace(records, caption=caption)
-        return self._shown("table").as_table(records)
+        return showing.views().table(self)
 
     def to_latex(self, columns: Sequence[str] | None = None) -> str:
         """`to_table`, or these of its `columns`, as a LaTeX table that is rounded to its errors."""
-        return self._shown("latex").as_latex(self.to_table(), columns)
+        return showing.views().latex(self.to_table(), columns)
 
     def report(self, path: StrPath, *, overwrite: bool = False) -> Path:
         """Write one self-contained HTML page: the verdict, figures, tables, and how to repeat the run."""
-        return self._shown("pages").write_page(self, path, overwrite)
+        return showing.views().page(self, path, overwrite)
 
     def plot(self, path: StrPath | None = None, *, overwrite: bool = False) -> "Figure":
         """The result's figure, saved to `path` (.png, .pdf, .svg) if given."""
-        return self._shown("plots").figure_of(self, path, overwrite)
+        return showing.views().figure(self, path, overwrite)
 
     def __repr__(self) -> str:
-        return self._shown("summary").as_text(self._shown(self.view).summarise(self))
+        return showing.views().text(self)
 
     def _repr_html_(self) -> str:
-        return self._shown("summary").as_html(self._shown(self.view).summarise(self))
+        return showing.views().html(self)
 
 
 def recorded(analyse: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -127,6 +133,13 @@ def recorded(analyse: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
         return result
 
     return run
+
+
+def is_ours(value: object) -> bool:
+    """Whether it is a function of specodds. A user's wrapper of one may bear its name."""
+    if not isinstance(value, FunctionType) or not str(value.__module__).startswith("specodds."):
+        return False
+    return getattr(sys.modules[value.__module__], value.__name__, None) is value
 
 
 def _kept(value: Any) -> Any:

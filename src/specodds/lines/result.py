@@ -3,16 +3,20 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from specodds import showing
 from specodds.frequentist.continuum_check import ContinuumCheck
 from specodds.frequentist.fitting import Fit
 from specodds.inference.doubts import Doubt
 from specodds.inference.result import Result
+from specodds.inference.row import Fields, Row
+from specodds.inference.verdicts import significance_of, support_of
 from specodds.lines.alternatives import Alternative
 from specodds.lines.candidate import Candidate
 from specodds.lines.doubts import search_doubts
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.limits import BOUND_LEVEL, Limits
 from specodds.lines.odds import Odds
+from specodds.lines.row import search_row
 from specodds.lines.scan import Scan
 from specodds.lines.significance import NullSample, PValue
 
@@ -89,7 +93,20 @@ class LineSearch(Result):
     @property
     def paragraph(self) -> str:
         """Method and result, worded for a paper."""
-        return self._shown("paragraph").paragraph(self)
+        return showing.views().paragraph(self)
+
+    @property
+    def finding(self) -> str:
+        """The global significance of the strongest candidate, at `alpha`."""
+        return significance_of(self.candidates[0].significance, self.alpha)
+
+    @property
+    def support(self) -> str:
+        """What the Bayes factor supports: the `alternative`, which is a line; the `null`; or `undecided`."""
+        return support_of(self.log_bayes_factor)
+
+    def _row(self, fields: Fields) -> Row:
+        return search_row(fields)
 
     def _fields(self) -> dict[str, Any]:
         sample, odds = self.null or self.predictive, self.odds
@@ -102,6 +119,7 @@ class LineSearch(Result):
             **(self.predictive_p.fields("ppp") if self.predictive_p else {"ppp": None}),
             "log_bayes_factor": self.log_bayes_factor,
             "log_bayes_factor_error": self.log_bayes_factor_error,
+            "support": self.support,
             "prior_sensitivity": [
                 {"parameter": v.parameter, "prior": v.prior}
                 | dict(

@@ -8,7 +8,7 @@ from specodds.report.numbers import plain
 from specodds.report.records import Records
 from specodds.report.setting import setting
 from specodds.report.summary import Block, Table, Topic, opening
-from specodds.report.verdicts import delta_symbol, odds_clause, p_clause, significance
+from specodds.report.verdicts import SIGNIFICANCE, delta_symbol, odds_clause, p_clause
 
 
 def verdict(result: Comparison) -> str:
@@ -17,14 +17,14 @@ def verdict(result: Comparison) -> str:
         return f"The null's statistic less the alternative's is {change}. No p-value was computed."
     return (
         "The evidence against the null, in favour of the "
-        f"alternative, is {significance(p)}: {change}, {p_clause(p)}."
+        f"alternative, is {SIGNIFICANCE[result.finding]}: {change}, {p_clause(p)}."
     )
 
 
 def bayesian_table(result: Comparison) -> Table:
     rows = [("Posterior predictive", p_clause(result.predictive_p))] if result.predictive_p else []
     if result.odds:
-        rows.append(("Bayes factor", odds_clause(result.odds, "the alternative", "the null")))
+        rows.append(("Bayes factor", odds_clause(result.odds, result.support, "the alternative", "the null")))
         if result.prior_odds != 1:
             rows.append(
                 (

@@ -2,7 +2,6 @@
 
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.goodness import Goodness
-from specodds.inference.p_values import MARGINAL
 from specodds.report.numbers import plain
 from specodds.report.records import Records
 from specodds.report.setting import setting
@@ -35,9 +34,8 @@ def goodness_text(goodness: Goodness) -> str:
 def verdict(fit: Fit) -> str:
     if failures := [doubt for doubt in fit.doubts if doubt.disqualifies] or fit.misfit():
         return failures[0].text
-    goodness = fit.goodness
-    chance = f"(goodness of fit {goodness.p_text})"
-    if goodness.p_value < MARGINAL:
+    chance = f"(goodness of fit {fit.goodness.p_text})"
+    if fit.finding == "marginal":
         return f"The model fits only marginally {chance}: a true one seldom fits so badly."
     return f"The model is consistent with the data {chance}."
 

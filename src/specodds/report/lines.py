@@ -15,7 +15,7 @@ from specodds.report.numbers import plain, probability, with_error, with_interva
 from specodds.report.records import Records
 from specodds.report.setting import setting
 from specodds.report.summary import Block, Table, Topic, doubts_of, listed
-from specodds.report.verdicts import delta_symbol, odds_clause, p_clause, p_text, significance
+from specodds.report.verdicts import SIGNIFICANCE, delta_symbol, odds_clause, p_clause, p_text
 
 _LIMIT_ROWS = 6
 _WITH_LINES = ", with a line for each significant peak"
@@ -32,9 +32,7 @@ def verdict(result: LineSearch) -> str:
     text = f"{noun}, at {energy_text(best.energy)} keV, is {best.sigma_local:.1f} σ locally"
     if best.significance:
         counted = "once the search is counted (global " if searched else "by simulation ("
-        text += (
-            f" and {significance(best.significance, result.alpha)} {counted}{p_clause(best.significance)})"
-        )
+        text += f" and {SIGNIFICANCE[result.finding]} {counted}{p_clause(best.significance)})"
     if grave and grave.code != "rejected_fit":  # its significance would only mislead
         text = grave.text
     else:
@@ -183,7 +181,8 @@ def summarise(result: LineSearch) -> list[Block]:
     if result.predictive_p:
         answers.append(("Posterior predictive", p_clause(result.predictive_p)))
     if result.odds:
-        answers.append(("Bayes factor", odds_clause(result.odds.log_bayes_factor, "a line", "no line")))
+        odds = odds_clause(result.odds.log_bayes_factor, result.support, "a line", "no line")
+        answers.append(("Bayes factor", odds))
     facts = [
         ("Its fit", statistic_text(result.continuum)),
         ("Line", f"{result.line}, {kind_text(result)}, {searched_text(result)}"),

@@ -1,7 +1,7 @@
 """A line search's method and result, worded for a paper."""
 
-import specodds
 from specodds.lines.result import LineSearch
+from specodds.provenance import own_version
 from specodds.report.lines import kind_text, searched_text
 from specodds.report.numbers import plain, with_error
 from specodds.report.summary import listed
@@ -27,7 +27,7 @@ def paragraph(result: LineSearch) -> str:
         f"keV with {analysis.model}, using {analysis.statistic_name}{background}, "
         f"and tested for an {kind} line, {result.line}, "
         f"{'over ' * bool(hypothesis.position)}{searched_text(result)} "
-        f"(specodds {specodds.__version__}, seed {result.seed})."
+        f"(specodds {own_version()}, seed {result.seed})."
     ]
     if not result.trusted:
         reasons = [doubt.text.partition(". ")[0].rstrip(".") for doubt in result.doubts if doubt.disqualifies]

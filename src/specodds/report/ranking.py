@@ -6,7 +6,7 @@ from specodds.report.numbers import plain, probability
 from specodds.report.records import Records
 from specodds.report.setting import setting
 from specodds.report.summary import Block, Table, Topic, opening
-from specodds.report.verdicts import SUPPORT, odds_text
+from specodds.report.verdicts import odds_text
 
 
 def probability_text(entry: Ranked) -> str:
@@ -17,13 +17,12 @@ def probability_text(entry: Ranked) -> str:
 
 def headline(result: Ranking) -> str:
     first, second = result.models[:2]
-    lead, error = -second.log_posterior_odds, second.log_bayes_factor_error
-    if lead < 2 * error:
+    if result.finding == "tied":
         return f"Models {first.number} and {second.number} are equally probable, within the errors."
-    weight = "" if lead >= SUPPORT else ", short of the 10 to 1 that is commonly taken as support"
+    weight = ", short of the 10 to 1 that is commonly taken as support" * (result.finding == "undecided")
     return (
         f"Model {first.number} is the most probable. Its posterior odds against the next, "
-        f"model {second.number}, are {odds_text(lead)} to 1{weight}."
+        f"model {second.number}, are {odds_text(-second.log_posterior_odds)} to 1{weight}."
     )
 
 

@@ -1,15 +1,20 @@
-"""The words for a p-value and for a Bayes factor, the same wherever one is judged."""
+"""The words for a p-value and for a Bayes factor."""
 
 import math
 
 from specodds.engine.statistic_kinds import kinds_in
 from specodds.frequentist.fitting import Fit
-from specodds.inference.p_values import MARGINAL, SIGMA_LEVELS, Estimate
+from specodds.inference.p_values import MARGINAL, Estimate
 from specodds.lines.significance import PValue
 from specodds.report.numbers import plain, probability, with_error
 
-SUPPORT = math.log(10)
-"""The log odds that are commonly taken as support."""
+SIGNIFICANCE = {
+    "significant": "significant",
+    "perhaps_significant": "perhaps significant",
+    "marginal": "only marginal",
+    "not_significant": "not significant",
+}
+"""The words for a test's `finding`."""
 
 
 def delta_symbol(fit: Fit) -> str:
@@ -18,18 +23,6 @@ def delta_symbol(fit: Fit) -> str:
 
 def delta_symbol_of(stat: str) -> str:
     return f"Δ{kinds_in(stat)[0].symbol}" if stat else "ΔC"
-
-
-def significance(p: PValue, alpha: float = SIGMA_LEVELS[3]) -> str:
-    if p.value <= alpha:
-        return "significant"
-    return (
-        "perhaps significant"
-        if p.basis == "bound"
-        else "only marginal"
-        if p.value <= MARGINAL
-        else "not significant"
-    )
 
 
 def p_text(p: PValue) -> str:
@@ -54,11 +47,10 @@ def odds_text(log_odds: float) -> str:
     return f"1e{round(log_odds / math.log(10))}"
 
 
-def odds_clause(log_factor: Estimate, alternative: str, null: str) -> str:
+def odds_clause(log_factor: Estimate, support: str, alternative: str, null: str) -> str:
     """ln B = 3.1 ± 0.01: odds of 22 to 1 for a line."""
-    size = abs(log_factor.value)
     favoured = alternative if log_factor.value > 0 else null
     return (
-        f"ln B = {with_error(*log_factor)}: odds of {odds_text(size)} to 1 for "
-        f"{favoured}{'' if size >= SUPPORT else ', which decides nothing'}"
+        f"ln B = {with_error(*log_factor)}: odds of {odds_text(abs(log_factor.value))} to 1 for "
+        f"{favoured}{', which decides nothing' * (support == 'undecided')}"
     )

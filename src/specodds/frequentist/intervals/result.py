@@ -16,6 +16,7 @@ from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.inference.confidence import delta_statistic, probability_to_sigma
 from specodds.inference.doubts import Doubt
 from specodds.inference.result import Result
+from specodds.inference.row import Fields, Row, estimates, scalars
 from specodds.models.layout import Link
 
 EndKind = Literal["closed", "limit", "infinite"]
@@ -160,6 +161,17 @@ class Intervals(Result, Generic[AnyFit]):
             starts = self._minima.starts(np.tile(surface.x, (len(goals), 1)))
             held = surface.fit(surface.exact, np.full(len(goals), target), goals, starts)
         return factor * held.reached + offset, held.value - surface.minimum
+
+    @property
+    def finding(self) -> str:
+        """`well_behaved`; `irregular`, which the methods allow for; or `unreliable`, if any interval is."""
+        if not all(interval.reliable for interval in self.intervals.values()):
+            return "unreliable"
+        return "well_behaved" if self.well_behaved else "irregular"
+
+    def _row(self, fields: Fields) -> Row:
+        own = scalars(fields, but=("lower_minimum", "improvement"))
+        return own | estimates(fields) | self.fit._goodness_row()
 
     def _fields(self) -> dict[str, Any]:
         def entries(intervals: Mapping[str, Interval]) -> dict[str, Any]:

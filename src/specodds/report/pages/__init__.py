@@ -3,20 +3,14 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from functools import partial
-from importlib import import_module
 from importlib.resources import files
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from specodds.files import StrPath, atomic_write, spare_inputs
 from specodds.inference.result import Result
 from specodds.provenance import files_in
-from specodds.report.destinations import check_report, inputs_of
 from specodds.report.pages import provenance as inputs
 from specodds.report.pages.command import command
 from specodds.report.pages.contents import Contents, Panel
@@ -26,19 +20,8 @@ from specodds.report.pages.wrapping import cell, is_long, is_wide, prose
 from specodds.report.summary import Block, Doubt, Table, Topic, has_content, listed, printable
 
 
-def write_page(result: Result, path: StrPath, overwrite: bool, typed: Sequence[str] | None = None) -> Path:
-    """`typed` is the command line that made the result, if one did."""
-    spare_inputs(path, inputs_of(result))
-    check_report(path, overwrite)
-    page = render(result, typed)
-    with atomic_write(path, overwrite=overwrite) as scratch:
-        scratch.write_text(page, encoding="utf-8")
-    return Path(path)
-
-
-def render(result: Result, typed: Sequence[str] | None) -> str:
-    contents, provenance = _contents(result), result.to_dict()["provenance"]
-    blocks: list[Block] = import_module(f"specodds.report.{result.view}").summarise(result)
+def render(result: Result, summary: Sequence[Block], contents: Contents, typed: Sequence[str] | None) -> str:
+    blocks, provenance = list(summary), result.to_dict()["provenance"]
     spectra = contents.analysis.spectra if contents.analysis else ()
     headers = [inputs.header_of(spectrum) for spectrum in spectra]
     style = _packaged("page.css")
@@ -58,14 +41,6 @@ def render(result: Result, typed: Sequence[str] | None) -> str:
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
     )
-
-
-def _contents(result: Result) -> Contents:
-    """A view without a module here gets its one figure."""
-    if find_spec(own := f"{__name__}.{result.view}"):
-        return import_module(own).contents(result)
-    title, draw = result.view.capitalize(), import_module(f"specodds.report.plots.{result.view}").draw
-    return Contents(title, [Panel(Topic.RESULT, f"{title} at a glance", "", partial(draw, result), 4.0)])
 
 
 def _sections(blocks: Sequence[Block], panels: Sequence[Panel]) -> dict[str, list[Any]]:

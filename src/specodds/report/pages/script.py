@@ -8,11 +8,10 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-import specodds
 from specodds.data import Spectrum
 from specodds.data.file_names import split_row
 from specodds.frequentist.fitting import Fit
-from specodds.inference.result import Call, Result
+from specodds.inference.result import Call, Result, is_ours
 from specodds.models import Model
 from specodds.models.components import COMPONENTS
 from specodds.models.registry import Maker
@@ -47,7 +46,7 @@ class Script:
             case Model():
                 built_in = all(part.component_type.name in COMPONENTS for part in value.components)
                 return repr(repr(value)) if built_in else self._unknown()
-            case FunctionType(__name__=name) if getattr(specodds, name, None) is value:
+            case FunctionType(__name__=name) if is_ours(value):
                 return f"so.{name}"
             case PathLike():
                 return repr(Path(value).name)

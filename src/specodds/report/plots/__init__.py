@@ -2,7 +2,7 @@
 
 import io
 import threading
-from importlib import import_module
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib as mpl
@@ -49,10 +49,12 @@ def save(figure: Figure, path: StrPath, *, overwrite: bool = False) -> None:
         figure.savefig(scratch, dpi=200)
 
 
-def figure_of(result: Result, path: StrPath | None, overwrite: bool) -> Figure:
+def figure_of(
+    result: Result, draw: Callable[[Any, Figure], None], path: StrPath | None, overwrite: bool
+) -> Figure:
     with SETTINGS_LOCK, mpl.rc_context(_NO_TEX):
         figure = _Figure(figsize=(7.5, 5), layout="constrained")
-        import_module(f"{__name__}.{result.view}").draw(result, figure)
+        draw(result, figure)
     if path is not None:
         spare_inputs(path, inputs_of(result))
         save(figure, path, overwrite=overwrite)

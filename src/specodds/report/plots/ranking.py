@@ -4,10 +4,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from specodds.bayes.ranking import Ranking
+from specodds.inference.verdicts import SUPPORT
 from specodds.report.plots import SKY
 from specodds.report.plots.evidence import plot_estimates
 from specodds.report.ranking import probability_text
-from specodds.report.verdicts import SUPPORT
 
 
 def plot_ranking(ax: Axes, result: Ranking) -> None:

@@ -1,0 +1,22 @@
+"""A line search as a row of a catalogue's table."""
+
+from typing import Any
+
+from specodds.inference.row import SAMPLING_KEYS, Fields, Row, estimates, scalars
+from specodds.lines.measure import LINE_UNITS
+
+
+def search_row(fields: Fields) -> Row:
+    """The strongest candidate, how many lines were accepted, and the continuum's fit."""
+    best, cells = fields["candidates"][0], dict[str, Any]()
+    for column, interval in best["intervals"].items():
+        if interval and column in LINE_UNITS:
+            cells |= {column: interval["value"]}
+            cells |= {f"{column}_{end}": interval[end] for end in ("lower", "upper")}
+    cells |= scalars(best, but=("accepted", "on_wing_of")).cells
+    if alternatives := fields["alternatives"]:
+        cells["alternatives"] = "; ".join(other["description"] for other in alternatives)
+    accepted = [c["energy"] for c in fields["candidates"] if c["accepted"] and c["on_wing_of"] is None]
+    cells |= {"accepted_lines": len(accepted), "accepted_energies": " ".join(f"{e:.5g}" for e in accepted)}
+    of_search = scalars(fields, but=("paragraph", "support", *SAMPLING_KEYS))
+    return Row(cells, dict(LINE_UNITS)) | of_search | estimates(fields)
