@@ -12,11 +12,11 @@ from scipy.stats import norm
 
 from specodds import InputError, fit
 from specodds.engine.bounded_step import bounded_step, step_workspace
-from specodds.engine.matrix import SparseMatrix
 from specodds.engine.optimiser import PRECISE, minimise
 from specodds.engine.parallel import Runner
 from specodds.engine.refit import Refitter
 from specodds.inference.p_values import one_sided_sigma, simulated_p_value
+from specodds.instrument.matrix import SparseMatrix
 
 SEEDS = st.integers(0, 2**32)
 

@@ -4,35 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import diags_array
 
 from specodds.data import Spectrum
-from specodds.data.binned import Binned
 from specodds.engine.default_bins import for_fit
-from specodds.engine.matrix import SparseMatrix
 from specodds.engine.problem import Fold, Problem, Segment
 from specodds.engine.statistics import Statistic
 from specodds.exceptions import InputError
+from specodds.instrument.matrix import response_of
 from specodds.models import Model, as_model
-from specodds.models.evaluator import Evaluator
 from specodds.models.layout import Layout
 from specodds.models.model import Component
 from specodds.provenance import own_version
 
 Data = Spectrum | Sequence[Spectrum]
 MAX_FREE_PARAMETERS = 500
-
-_matrices: WeakKeyDictionary[Binned, SparseMatrix] = WeakKeyDictionary()
-
-
-def response_of(binned: Binned) -> SparseMatrix:
-    """The spectrum's response, prepared once for all analyses of it."""
-    if binned not in _matrices:
-        _matrices[binned] = SparseMatrix(binned.matrix)
-    return _matrices[binned]
 
 
 def as_spectra(data: Data) -> tuple[Spectrum, ...]:
@@ -97,7 +85,7 @@ class Analysis:
         sources, backgrounds = [], []
         for number, spectrum in enumerate(self.spectra):
             binned = spectrum.binned
-            folds: tuple[Fold, ...] = (self.fold(self.named_model, layout, number),)
+            folds: tuple[Fold, ...] = (Fold.of(self.named_model, layout, number, binned),)
             if self._named_background and binned.background:
                 on, off = self._background_segment(self._named_background, layout, number)
                 folds, binned = (*folds, on), replace(binned, background=None)
@@ -113,11 +101,6 @@ class Analysis:
                 f"The model has {len(layout.free)} free parameters; the limit is {MAX_FREE_PARAMETERS}."
             )
         return problem
-
-    def fold(self, model: Model, layout: Layout, number: int) -> Fold:
-        binned = self.spectra[number].binned
-        grid = binned.grid_lo, binned.grid_hi, binned.outer_edges
-        return Fold(Evaluator(model.terms(), layout, number, *grid), response_of(binned))
 
     @property
     def statistic_name(self) -> str:
@@ -151,7 +134,7 @@ class Analysis:
         spectrum = self.spectra[number]
         binned, background = spectrum.binned, spectrum.binned.background
         assert background is not None
-        on = self.fold(model, layout, number)
+        on = Fold.of(model, layout, number, binned)
         off = replace(
             binned,
             counts=background.counts,

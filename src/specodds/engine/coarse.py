@@ -8,11 +8,11 @@ from scipy.sparse import csr_array
 
 from specodds.arrays import Floats
 from specodds.data.binned import BinnedBackground
-from specodds.engine.matrix import SparseMatrix
 from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.engine.problem import Fold, Problem, Segment
 from specodds.engine.statistic_kinds import CHI2, CSTAT
 from specodds.engine.statistics import Statistic
+from specodds.instrument.matrix import SparseMatrix
 from specodds.models.evaluator import Evaluator
 
 _LARGE = 1_000_000  # matrix elements

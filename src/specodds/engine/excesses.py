@@ -13,7 +13,6 @@ _SIGNIFICANT, _ELEMENTS = 8.0, 60
 """A ΔC that noise often reaches in a CCD's resolution elements, so that a weaker line cannot look real."""
 _WINDOWS = (1.15, 2.3)  # in line widths: the first suits an unresolved line best
 _INNER, _OUTER = 3, 6  # windows to each side, at which the two rings of surroundings end
-_SAMPLED_ENERGIES = 64
 
 
 def narrow_excesses(binned: Binned, background: BinnedBackground, widths: Floats) -> list[tuple[int, float]]:
@@ -37,25 +36,6 @@ def narrow_excesses(binned: Binned, background: BinnedBackground, widths: Floats
             features.append((centre, window / _WINDOWS[0]))
             strength[max(centre - window, 0) : centre + window + 1] = 0.0
     return features
-
-
-def line_widths(binned: Binned) -> Floats:
-    """For each bin, the width in bins of an unresolved line there: its counts over its highest bin's."""
-    matrix = binned.matrix
-    filled = np.flatnonzero(np.diff(matrix.indptr))
-    peaks, widths = [], []
-    for row in filled[:: max(len(filled) // _SAMPLED_ENERGIES, 1)]:
-        span = slice(matrix.indptr[row], matrix.indptr[row + 1])
-        profile, bins = matrix.data[span], matrix.indices[span]
-        peak = bins[profile.argmax()]
-        if binned.bin_lo[peak] * 0.9 <= binned.grid_lo[row] <= binned.bin_hi[peak] * 1.1:  # not just its tail
-            core = profile > profile.max() / 20
-            peaks.append(peak)
-            widths.append(profile[core].sum() / profile.max())
-    if not peaks:
-        return np.ones(len(binned.counts))
-    order = np.argsort(peaks)
-    return np.interp(np.arange(len(binned.counts)), np.array(peaks)[order], np.array(widths)[order])
 
 
 def _excess(counts: Floats, shape: Floats, window: Ints) -> Floats:

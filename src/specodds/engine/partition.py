@@ -13,7 +13,8 @@ import numpy as np
 from specodds.arrays import Bools, Floats, Ints
 from specodds.compiled import kernel
 from specodds.data.binned import Binned, BinnedBackground
-from specodds.engine.excesses import line_widths, narrow_excesses
+from specodds.engine.excesses import narrow_excesses
+from specodds.instrument.resolution import line_widths
 
 SPLIT_COUNTS = 16.0
 """A block with this many counts is halved. Fewer would bring back the bias of one level a bin."""

@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Floats, Ints
+from specodds.data.binned import Binned
 from specodds.engine.accumulate import accumulate
-from specodds.engine.matrix import DenseMatrix, SparseMatrix
 from specodds.engine.statistics import Statistic
+from specodds.instrument.matrix import DenseMatrix, SparseMatrix, response_of
 from specodds.models.evaluator import Evaluator
 from specodds.models.layout import Layout
+from specodds.models.model import Model
 
 _PHOTON_ELEMENTS = 1 << 17  # evaluated at a time: enough to hide Python's overhead
 _COUNT_ELEMENTS = 1 << 17  # folded at a time: they stay in the cache until the statistic has read them
@@ -31,12 +33,23 @@ class Curvature(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Some terms of a model and the response through which they pass."""
+    """A model, or part of one, and the response through which its photons become counts."""
 
     evaluator: Evaluator
     matrix: DenseMatrix | SparseMatrix
     narrow: bool = False
     """Whether to evaluate the terms only where they reach, as for a line."""
+
+    @classmethod
+    def of(cls, model: Model, layout: Layout, spectrum: int, binned: Binned) -> "Fold":
+        grid = binned.grid_lo, binned.grid_hi, binned.outer_edges
+        return cls(Evaluator(model.terms(), layout, spectrum, *grid), response_of(binned))
+
+    def counts(self, x: Floats) -> Floats:
+        """(rows, bins): the source counts."""
+        out = np.empty((len(x), 1, self.matrix.shape[1]))
+        self.matrix.apply(*self.photons(x, [], None), out, False)
+        return out[:, 0]
 
     def photons(self, x: Floats, columns: list[int], totals: Floats | None) -> tuple[Floats, Ints | None]:
         starts = window = None

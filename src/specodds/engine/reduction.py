@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from specodds.arrays import Floats, spread_points
-from specodds.engine.matrix import DenseMatrix
 from specodds.engine.problem import Fold, Problem
+from specodds.instrument.matrix import DenseMatrix
 
 _RADIUS = 5.0  # σ around the best fit that the basis covers
 _TOLERANCE = 3e-4  # norm of an energy's residual over all samples, in σ of the data

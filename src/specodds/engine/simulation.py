@@ -10,10 +10,10 @@ from specodds.data import Spectrum
 from specodds.data.binned import Binned
 from specodds.engine.analysis import as_spectral_model
 from specodds.engine.parallel import Runner
+from specodds.engine.problem import Fold
 from specodds.engine.statistics import Statistic
 from specodds.exceptions import InputError
 from specodds.models import Model
-from specodds.models.evaluator import Evaluator
 from specodds.models.layout import Layout
 
 
@@ -70,10 +70,7 @@ def _expected_counts(binned: Binned, model: Model) -> Floats:
         raise InputError(
             f"A simulation needs true values, and {', '.join(unset)} has none. Give it a number in the model."
         )
-    photons = Evaluator(named.terms(), layout, 0, binned.grid_lo, binned.grid_hi, binned.outer_edges).photons(
-        layout.start[None]
-    )[0]
-    counts = photons @ binned.matrix
+    counts = Fold.of(named, layout, 0, binned).counts(layout.start[None])[0]
     if not np.isfinite(counts).all():
         raise InputError(f"{model} is not finite at all of the response's energies. Check its values.")
     return counts

@@ -10,9 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from specodds.arrays import Floats, Ints
 from specodds.engine.accumulate import fit_levels
-from specodds.engine.matrix import SparseMatrix
 from specodds.engine.per_bin import SIGNED_POISSON, slopes_and_weights
 from specodds.engine.problem import Problem
+from specodds.instrument.matrix import SparseMatrix
 
 _RESOLVED = 0.4  # of a line's effective width, 3.5 σ: a lattice this fine misses nothing
 _WIDER = 3  # factor between the widths that are tried

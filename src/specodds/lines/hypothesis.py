@@ -152,9 +152,7 @@ class Hypothesis:
         null = self.analysis.problem
         x, out = self.point(continuum, 1.0, coordinates), np.zeros((len(coordinates), null.bins))
         for fold, bins in zip(self.folds, null.slices if len(x) else [], strict=False):
-            counts = np.empty((len(x), 1, bins.stop - bins.start))
-            fold.matrix.apply(*fold.photons(x, [], None), counts, False)
-            out[:, bins] = counts[:, 0]
+            out[:, bins] = fold.counts(x)
         return out
 
     def yield_slopes(self, continuum: Floats, coordinates: Floats) -> Floats:

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.engine.excesses import line_widths
 from specodds.frequentist.fitting import Fit
+from specodds.instrument.resolution import line_widths
 from specodds.lines.joint import Line
 from specodds.models import edge, free, tbpcf
 from specodds.models.component_type import Bins, ComponentType, Evaluation, Spec

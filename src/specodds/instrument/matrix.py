@@ -1,6 +1,7 @@
 """Fold photons through a response: BLAS where it is dense, runs of non-zero elements where it is not."""
 
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,7 @@ from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints
 from specodds.compiled import kernel
+from specodds.data.binned import Binned
 
 _MAX_DENSE_ELEMENTS = 8_000_000
 _MIN_DENSITY = 0.15  # below this, skipping the zeros beats BLAS
@@ -81,6 +83,16 @@ class SparseMatrix:
         covariance with all profiles together."""
         shared = weights * (np.ones(self.shape[0]) @ self.sparse)
         return _match_runs(*self._runs, self._data, np.array([slopes, weights, skews, shared]))
+
+
+_matrices: WeakKeyDictionary[Binned, SparseMatrix] = WeakKeyDictionary()
+
+
+def response_of(binned: Binned) -> SparseMatrix:
+    """The spectrum's response, prepared once for all analyses of it."""
+    if binned not in _matrices:
+        _matrices[binned] = SparseMatrix(binned.matrix)
+    return _matrices[binned]
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""How photons become counts: the response as a matrix, and its resolution."""
