@@ -8,12 +8,12 @@ import specodds as so
 from specodds.data import calorimeter_response, grating_response
 from specodds.engine import coarse
 from specodds.engine.parallel import Runner
+from specodds.inference.null_sample import simulate_ratio
 from specodds.lines import local_fit, nearby
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.noiseless import inject
 from specodds.lines.norm_profile import upper_bounds
 from specodds.lines.search import Search
-from specodds.lines.significance import simulate_ratio
 
 MODEL = "tbabs*powerlaw"
 CONTINUUM = "powerlaw(PhoIndex=1.8, norm=0.01)"

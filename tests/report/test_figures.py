@@ -4,7 +4,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import specodds as so
-from specodds.lines.significance import NullSample
+from specodds.inference.null_sample import NullSample
 from specodds.report.plots import lines, save
 from specodds.report.plots.axes import thinned
 from specodds.report.plots.display import displays_of, source_counts

@@ -1,20 +1,10 @@
 """What spectra would a model give, with its parameters as uncertain as the data leave them?"""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from specodds.arrays import Floats
 from specodds.bayes.importance import Weighted
 from specodds.exceptions import UntrustworthyError
-
-
-class Truths(NamedTuple):
-    """Rows from which to draw spectra."""
-
-    source: Floats
-    background: Floats
-    x: Floats | None
+from specodds.inference.simulation import Truths
 
 
 def draw_truths(posterior: Weighted, rng: np.random.Generator, count: int) -> Truths:

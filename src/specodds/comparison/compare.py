@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 from specodds.bayes.density import Density
 from specodds.bayes.evidence_methods import default_evidence
 from specodds.bayes.importance import Weighted, sample_posterior
-from specodds.bayes.predictive import require_reliable
+from specodds.bayes.predictive import draw_truths, require_reliable
 from specodds.comparison.failures import failed_fit_doubts
 from specodds.comparison.formulas import FTest, f_test, likelihood_ratio_test
 from specodds.comparison.pair import Pair
@@ -21,13 +22,14 @@ from specodds.exceptions import InputError, SpecoddsError, UntrustworthyError, s
 from specodds.frequentist.fitting import Fit
 from specodds.inference.choices import chosen_answers
 from specodds.inference.doubts import Doubt
-from specodds.inference.p_values import MARGINAL, Estimate
+from specodds.inference.null_sample import NullSample, simulate_ratio
+from specodds.inference.p_values import MARGINAL, Estimate, PValue
 from specodds.inference.result import Result, recorded
 from specodds.inference.row import SAMPLING_KEYS, Fields, Row, estimates, scalars
+from specodds.inference.simulation import check_simulations
 from specodds.inference.verdicts import significance_of, support_of
 from specodds.lines.calibration import Calibration
 from specodds.lines.search import Search
-from specodds.lines.significance import NullSample, PValue, check_simulations, simulate_ratio
 from specodds.models import Model
 
 METHODS = ("auto", "simulation", "lrt", "ftest")
@@ -219,7 +221,8 @@ def compare(
                 calibration = Calibration(pair.ratio, runner, delta)
                 return calibration.predictive(posterior) if posterior else calibration.null
             purpose = "simulating from the posterior" if posterior else "simulating null spectra"
-            return simulate_ratio(pair.ratio, runner, purpose, sims, delta, posterior)
+            truth = partial(draw_truths, posterior) if posterior else None
+            return simulate_ratio(pair.ratio, runner, purpose, sims, delta, truth)
 
         def frequentist() -> dict[str, Any]:
             chosen = method if method != "auto" else "simulation" if obstacles else "lrt"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from specodds.inference.doubts import Doubt
-from specodds.lines.significance import NullSample
+from specodds.inference.null_sample import NullSample
 
 _NOTICED, _DECISIVE = 0.2, 0.5  # of a tail probability
 

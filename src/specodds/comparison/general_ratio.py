@@ -22,7 +22,7 @@ from specodds.engine.problem import Problem
 from specodds.engine.refit import Refits, Refitter
 from specodds.exceptions import InputError
 from specodds.frequentist.fitting import Fit
-from specodds.lines.search import Outcomes
+from specodds.inference.null_sample import Outcomes
 
 _LOCATION_NODES, _OTHER_NODES, _MAX_NODES = 160, 5, 1200
 _MAX_ELEMENTS = 100_000_000  # of the linearised alternatives

@@ -30,10 +30,10 @@ from specodds.frequentist.fitting import Fit
 from specodds.inference.best_fit import search_minimum
 from specodds.inference.converged import require_converged
 from specodds.inference.doubts import Doubt
+from specodds.inference.null_sample import NullSample, simulate_ratio
 from specodds.inference.p_values import TIE, Estimate
 from specodds.inference.result import Result, recorded
 from specodds.inference.row import SAMPLING_KEYS, Fields, Row, scalars
-from specodds.lines.significance import NullSample, simulate_ratio
 from specodds.models import Model
 
 MIN_ALPHA = 1e-4

@@ -1,6 +1,5 @@
 """The smallest statistic of spectra drawn from a fit, each refitted."""
 
-from contextlib import closing
 from itertools import chain
 
 import numpy as np
@@ -15,15 +14,14 @@ from specodds.engine.refit import Refitter
 from specodds.engine.settling import settle
 from specodds.engine.statistic_kinds import CSTAT
 from specodds.engine.statistics import Statistic
-from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.cstat_moments import mean_of_bins
 from specodds.inference.p_values import TIE
+from specodds.inference.simulation import collect, require_fitted
 
 _BLOCK = 100
 _ENOUGH_ABOVE = 20  # simulated statistics above the observed one, which give p to a fifth of itself
 _FEWEST, _MOST = 200, 1000
 _BIN_BUDGET = 2_000_000  # bins in all simulated spectra together, so that a long spectrum gets fewer
-_MAX_FAILED = 0.05
 
 
 def simulated_statistics(problem: Problem, x: Floats, deviance: float, runner: Runner) -> Floats:
@@ -46,25 +44,22 @@ def simulated_statistics(problem: Problem, x: Floats, deviance: float, runner: R
             sources = rng.normal(sources, scatter)
         observations = problem.draw(rng, sources, background)
         found = refitter(np.tile(x, (count, 1)), observations)
-        return found.value - _mean_statistic(refitter.reduced, found.x, observations) + baseline, found.failed
+        statistics = found.value - _mean_statistic(refitter.reduced, found.x, observations) + baseline
+        statistics[~np.isfinite(statistics)] = np.inf
+        # An unfinished fit has too high a statistic, which can hide a bad fit only above the data's.
+        return statistics, np.isinf(statistics) | (found.failed & (statistics >= deviance - TIE))
 
     size = min(_BLOCK, block_size(problem.bins))
     budget = int(np.clip(_BIN_BUDGET // problem.bins, _FEWEST, _MOST))
-    statistics, failed = np.zeros(0), 0
     # The first block mostly settles the matter, so no other is started beside it.
-    later = (outcome for outcome in runner.simulate("goodness of fit", block, _MOST - size, size))
-    with closing(later):
-        for values, failures in chain([block(runner.rng("first look"), size)], later):
-            statistics, failed = np.r_[statistics, values], failed + int(failures.sum())
-            if _is_settled(statistics, deviance, budget):
-                break
-    # An unfinished fit has too high a statistic, which is cautious; but many would hide a bad fit.
-    if failed > _MAX_FAILED * len(statistics) or not np.isfinite(statistics).any():
-        raise UntrustworthyError(
-            f"The goodness of fit is unknown: {failed} of {len(statistics)} simulated spectra could not be "
-            "fitted. Fix or bound the parameters that the data do not constrain."
-        )
-    return np.where(np.isfinite(statistics), statistics, np.inf)
+    first = block(runner.rng("first look"), size)
+    statistics, failed = collect(
+        chain([first], runner.simulate("goodness of fit", block, _MOST - size, size)),
+        _MOST,
+        lambda found: _is_settled(found[0], deviance, budget),
+    )
+    require_fitted(failed, "The goodness of fit")
+    return statistics
 
 
 def _is_settled(statistics: Floats, deviance: float, budget: int) -> bool:

@@ -1,4 +1,4 @@
-"""Tail probabilities: from simulations, and as numbers of σ."""
+"""Tail probabilities and quantiles: from simulations, and as numbers of σ."""
 
 import math
 from typing import NamedTuple
@@ -23,6 +23,43 @@ class Estimate(NamedTuple):
 
     value: float
     error: float
+
+
+class PValue(NamedTuple):
+    log_value: float
+    relative_error: float
+    basis: str = "simulation"
+    """`simulation`; `formula`; `extrapolation`, beyond what simulation reached; or `bound`, where none
+    reached the statistic and the p-value is at most about this."""
+
+    @property
+    def value(self) -> float:
+        """Never 0: a p-value too small for a float is given as 1e-300, and `log_value` holds it."""
+        return max(math.exp(self.log_value), 1e-300)
+
+    @property
+    def error(self) -> float:
+        return self.value * self.relative_error
+
+    @property
+    def sigma(self) -> float:
+        return one_sided_sigma(self.log_value)
+
+    def fields(self, name: str) -> dict[str, float | str]:
+        return {
+            name: self.value,
+            f"{name}_error": self.error,
+            f"log_{name}": self.log_value,
+            f"{name}_basis": self.basis,
+        }
+
+
+def quantile(samples: Floats, probability: float) -> Estimate:
+    """The error comes from the quantiles two binomial σ to either side."""
+    spread = 2 * math.sqrt(probability * (1 - probability) / len(samples))
+    places = np.clip([probability - spread, probability, probability + spread], 0, 1)
+    below, value, above = np.quantile(samples, places, method="weibull")
+    return Estimate(float(value), float(above - below) / 4)
 
 
 def simulated_p_value(simulated: Floats, observed: float) -> Estimate:

@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import ndtr
 
 from specodds.bayes.importance import Weighted
+from specodds.bayes.predictive import draw_truths
 from specodds.engine.parallel import Runner
 from specodds.exceptions import InputError, suggestion
+from specodds.inference.null_sample import NullSample, simulate_ratio
 from specodds.inference.p_values import SIGMA_LEVELS
 from specodds.lines.bank import SPACING
 from specodds.lines.search import Search
-from specodds.lines.significance import NullSample, simulate_ratio
 from specodds.lines.tilting import Tilts, can_tilt
 
 SAMPLINGS = ("auto", "plain", "importance")
@@ -95,9 +96,12 @@ class Calibration:
             strengths.append((max(min(self.observed, self._reach), 1.0), 5.0))
         return Tilts.build(self.search, strengths)
 
-    def _simulate(self, purpose: str, total: int | None, truth: Weighted | None, tilted: bool) -> NullSample:
+    def _simulate(
+        self, purpose: str, total: int | None, posterior: Weighted | None, tilted: bool
+    ) -> NullSample:
         tilts, hypothesis = self._tilts if tilted else None, self.search.hypothesis
         total = _THRESHOLD_SPECTRA if total is None and self.observed > REACH else total
+        truth = partial(draw_truths, posterior) if posterior else None
         sample = simulate_ratio(
             self.search, self.runner, purpose + self.label, total, self.observed, truth, tilts
         )

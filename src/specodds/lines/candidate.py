@@ -9,12 +9,11 @@ import numpy as np
 
 from specodds.engine.parallel import single_threaded_blas
 from specodds.frequentist.fitting import Fit
-from specodds.inference.p_values import one_sided_sigma
+from specodds.inference.p_values import PValue, one_sided_sigma
 from specodds.lines.alternatives import Contest
 from specodds.lines.joint import Line
 from specodds.lines.measure import Measures, measure_alone
 from specodds.lines.scan import Peak
-from specodds.lines.significance import PValue
 
 _AT_BOUND, _AT_END = 0.02, 0.5  # observed σ
 

@@ -16,8 +16,10 @@ from specodds.exceptions import InputError, SpecoddsError, UntrustworthyError
 from specodds.frequentist.fitting import Fit
 from specodds.inference.choices import chosen_answers
 from specodds.inference.doubts import Doubt
+from specodds.inference.null_sample import NullSample
 from specodds.inference.p_values import MARGINAL, SIGMA_LEVELS
 from specodds.inference.result import recorded
+from specodds.inference.simulation import check_simulations
 from specodds.lines.alternatives import MARGIN, contest
 from specodds.lines.calibration import REACH, Calibration, check_sampling
 from specodds.lines.candidate import Candidate
@@ -29,7 +31,6 @@ from specodds.lines.odds import Odds, line_odds
 from specodds.lines.result import LineSearch
 from specodds.lines.scan import Peak, Scan, scan_data, wing_of
 from specodds.lines.search import Search
-from specodds.lines.significance import NullSample, check_simulations
 from specodds.models import Model, as_model
 
 ANSWERS = ("p-value", "ppp", "bayes", "limits")

@@ -9,12 +9,13 @@ from scipy.special import ndtri
 from specodds.arrays import Floats, Ints, read_only
 from specodds.engine.parallel import Runner
 from specodds.exceptions import UntrustworthyError
+from specodds.inference.null_sample import simulate_ratio
 from specodds.inference.p_values import TIE, Estimate
+from specodds.inference.simulation import Truths
 from specodds.lines.flux import flux_per_norm
 from specodds.lines.noiseless import inject
 from specodds.lines.norm_profile import upper_bounds
 from specodds.lines.search import Search
-from specodds.lines.significance import simulate_ratio
 
 BOUND_LEVEL = 0.9
 _PILOT_SPECTRA, _SPECTRA = 300, 700  # to correct the limits, and to measure their power afterwards
@@ -105,10 +106,10 @@ def _injected_deltas(
 ) -> Floats:
     """The search's ΔC in `count` spectra, each with the line of a random node. A failed fit finds nothing."""
 
-    def with_lines(rng: np.random.Generator, size: int) -> Floats:
+    def with_lines(rng: np.random.Generator, size: int) -> Truths:
         chosen = rng.choice(len(nodes), size)
         profiles = search.hypothesis.profiles(search.continuum, search.bank.coordinates[nodes[chosen]])
-        return search.source + norms[chosen, None] * profiles
+        return Truths(search.source + norms[chosen, None] * profiles, search.background[None])
 
     return np.nan_to_num(simulate_ratio(search, runner, purpose, count, truth=with_lines).delta, posinf=0)
 

@@ -7,6 +7,8 @@ from specodds import showing
 from specodds.frequentist.continuum_check import ContinuumCheck
 from specodds.frequentist.fitting import Fit
 from specodds.inference.doubts import Doubt
+from specodds.inference.null_sample import NullSample
+from specodds.inference.p_values import PValue
 from specodds.inference.result import Result
 from specodds.inference.row import Fields, Row
 from specodds.inference.verdicts import significance_of, support_of
@@ -18,7 +20,6 @@ from specodds.lines.limits import BOUND_LEVEL, Limits
 from specodds.lines.odds import Odds
 from specodds.lines.row import search_row
 from specodds.lines.scan import Scan
-from specodds.lines.significance import NullSample, PValue
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +13,7 @@ from specodds.engine.per_bin import GAUSSIAN
 from specodds.engine.problem import Problem
 from specodds.engine.refit import Refits, Refitter
 from specodds.inference.derived import is_line
+from specodds.inference.null_sample import Outcomes
 from specodds.lines.bank import Bank, build_bank
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.line_fit import Fitted, LineFitter, Trials
@@ -27,15 +27,6 @@ _DEGENERATE = 20.0  # factor by which a refit raises the variance of a line
 _GUARD_NODES = 20
 _GUARD = 0.02  # of the variance; below it a background line of 3 σ lends the source under 0.5 σ
 _CURVE_REFITS = 20_000_000  # nodes × bins of the data's scan that are refitted rather than estimated
-
-
-class Outcomes(NamedTuple):
-    """For each observation of a batch."""
-
-    delta: Floats
-    """The largest ΔC."""
-    retried: Bools
-    failed: Bools
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from scipy.sparse import csr_array, vstack
 
 from specodds.arrays import Bools, Floats
 from specodds.bayes.mixture import log_sum_exp
-from specodds.bayes.predictive import Truths
 from specodds.engine.problem import Problem
+from specodds.inference.simulation import Truths
 from specodds.instrument.matrix import SparseMatrix
 from specodds.lines.noiseless import Injected, inject
 from specodds.lines.search import Search

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from specodds.catalogue.result import Batch
-from specodds.lines.significance import PValue
+from specodds.inference.p_values import PValue
 from specodds.report.numbers import plain, with_error, with_interval
 from specodds.report.records import Records
 from specodds.report.summary import Block, Table, Topic, doubts_of

@@ -4,8 +4,7 @@ import math
 
 from specodds.engine.statistic_kinds import kinds_in
 from specodds.frequentist.fitting import Fit
-from specodds.inference.p_values import MARGINAL, Estimate
-from specodds.lines.significance import PValue
+from specodds.inference.p_values import MARGINAL, Estimate, PValue
 from specodds.report.numbers import plain, probability, with_error
 
 SIGNIFICANCE = {

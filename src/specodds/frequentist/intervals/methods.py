@@ -15,9 +15,10 @@ from specodds.frequentist.intervals.counting import Count
 from specodds.frequentist.intervals.ends import Ends, both_sides, find_ends
 from specodds.frequentist.intervals.neyman import Threshold, simulated_threshold
 from specodds.frequentist.intervals.result import EndKind, Interval
-from specodds.frequentist.intervals.sampling import MAX_FAILED_SHARE, quantile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.inference.confidence import probability_to_sigma
+from specodds.inference.p_values import quantile
+from specodds.inference.simulation import too_many_failed
 
 _SMALLEST_RADIUS = 0.01  # fits are not exact enough for less
 
@@ -109,12 +110,12 @@ class Methods:
         if not len(targets):
             return {}
         thresholds = []
-        for target, rises, failed in zip(
-            targets, *bootstrap_rises(self.minima.surface, targets, sims, runner), strict=True
-        ):
-            radius, error = quantile(np.sqrt(rises), self.level)
+        rises, failed = bootstrap_rises(self.minima.surface, targets, sims, runner)
+        for k, target in enumerate(targets):
+            radius, error = quantile(np.sqrt(rises[:, k]), self.level)
+            settled = not too_many_failed(failed[:, k])
             thresholds += [
-                Threshold(max(radius, least), error * (radius + error > least), failed <= MAX_FAILED_SHARE)
+                Threshold(max(radius, least), error * (radius + error > least), settled)
                 for least in self._asymptotic_radii(target)
             ]
         return self._at_thresholds(targets, thresholds, sims)

@@ -10,6 +10,7 @@ tell. So spectra are simulated with it on the bound as well, and the larger shar
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -23,12 +24,12 @@ from specodds.engine.optimiser import row_bounds
 from specodds.engine.parallel import Runner, block_size
 from specodds.frequentist.intervals.ends import find_ends
 from specodds.frequentist.intervals.noise import expectations, flattened
-from specodds.frequentist.intervals.sampling import MAX_FAILED_SHARE, draw_at
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.intervals.surface import Held, Surface
 from specodds.inference.confidence import probability_to_sigma
 from specodds.inference.derived import Quantity
 from specodds.inference.p_values import TIE
+from specodds.inference.simulation import Truths, collect, too_many_failed
 
 _STEPS = np.linspace(0, 1, 129)  # along a stretch
 _INSIDE, _LENGTH = 0.45, 1.0  # σ: how far inside the nominal end the first stretch starts, and its length
@@ -54,7 +55,7 @@ class _Curve(NamedTuple):
     radii: Floats
     p_values: Floats
     """(1 + resamples, radii)"""
-    failed_share: float
+    failed: Bools
 
 
 def simulated_threshold(
@@ -97,7 +98,7 @@ def simulated_threshold(
     gaps = np.diff(radii, append=radii[-1])[outermost]
     ends = radii[outermost] + gaps / 2
     error = math.sqrt(np.mean((ends[1:] - ends[0]) ** 2) + gaps[0] ** 2 / 12)
-    converged = np.mean([each.failed_share for each in curves]) <= MAX_FAILED_SHARE
+    converged = not too_many_failed(np.concatenate([each.failed for each in curves]))
     if accepted[0, -1]:
         return Threshold(1.01 * outer_radius + 0.01, error, bool(converged and is_open))
     return Threshold(max(float(ends[0]), _SMALLEST_RADIUS / 2), error, bool(converged))
@@ -142,10 +143,12 @@ class _Stretch:
             rng = runner.rng(f"{purpose} {node}", top // size)
             return self._simulate(truths[k], paths[k], node, rng, min(size, each - top))
 
-        found = []
-        for done, outcome in enumerate(runner.map(run, blocks), start=1):
-            found.append(outcome)
-            runner.report(f"Neyman construction, {surface.names[self.target]}", done, len(blocks))
+        def outcomes() -> Iterator[tuple[Floats, Floats, Floats, Bools]]:
+            for done, outcome in enumerate(runner.map(run, blocks), start=1):
+                runner.report(f"Neyman construction, {surface.names[self.target]}", done, len(blocks))
+                yield outcome
+
+        *found, failed = collect(outcomes(), 2 * each * len(truths))
         at_nodes = np.hstack([self._held(node, self.nodes[None, [node]]).value for node in range(2)])
         real = flattened(surface.problem.observed)
         observed = [
@@ -155,8 +158,7 @@ class _Stretch:
         resampled = runner.rng(f"{purpose} resamples").exponential(size=(1 + _RESAMPLES, 2 * each))
         resampled[0], p_values = 1.0, []
         for k, path in enumerate(paths):
-            own = [outcome for block, outcome in zip(blocks, found, strict=True) if block[0] == k]
-            rises, weights, counts, _ = map(np.concatenate, zip(*own, strict=True))
+            rises, weights, counts = (array[2 * each * k : 2 * each * (k + 1)] for array in found)
             telling = self._telling(path)
             is_twin = telling.any() & (counts == real[0, telling].sum())
             lowest = (
@@ -165,15 +167,14 @@ class _Stretch:
             means = path[:, telling].sum(axis=1)
             p_values.append(_stratified_share(rises >= lowest - TIE, weights, counts, means, resampled))
         radii = np.sqrt(np.clip(observed[0], 0.0, max(observed[0][-1], 0.0)))
-        failed = np.concatenate([outcome[-1] for outcome in found])
-        return _Curve(np.maximum.accumulate(radii), np.max(p_values, axis=0), float(failed.mean()))
+        return _Curve(np.maximum.accumulate(radii), np.max(p_values, axis=0), failed)
 
     def _simulate(
         self, truths: Floats, path: Floats, node: int, rng: np.random.Generator, count: int
     ) -> tuple[Floats, Floats, Floats, Bools]:
         """For spectra drawn at one node: Δstatistic and weights along the path, counts, and failures."""
         surface = self.minima.surface
-        observations = draw_at(surface.problem, truths[node], rng, count)
+        observations = Truths.at(surface.problem, truths[node]).observations(surface.problem, rng, count)
         starts = self.minima.simulated_starts(truths[node], observations)
         here = self._held(node, starts, observations)
         starts[0] = here.x

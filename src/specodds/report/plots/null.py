@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from specodds.arrays import Floats
-from specodds.lines.significance import NullSample
+from specodds.inference.null_sample import NullSample
 from specodds.report.plots import BLUE, GREEN, VERMILION
 from specodds.report.plots.axes import legend_above
 

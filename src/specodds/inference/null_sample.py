@@ -7,22 +7,26 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from specodds.arrays import Floats, read_only
-from specodds.bayes.importance import Weighted
-from specodds.bayes.predictive import Truths, draw_truths
-from specodds.engine.parallel import MAX_SIMULATIONS, Runner, block_size, whole_number
+from specodds.arrays import Bools, Floats, read_only
+from specodds.engine.parallel import Runner, block_size
 from specodds.engine.problem import Problem
-from specodds.exceptions import UntrustworthyError
-from specodds.inference.p_values import TIE, one_sided_sigma, simulated_p_value
-from specodds.lines.search import Outcomes
-from specodds.lines.tilting import Tilts
+from specodds.inference.p_values import TIE, PValue, simulated_p_value
+from specodds.inference.simulation import Truths, collect, require_fitted
 
 RELATIVE_ERROR = 0.1
 """Of a p-value, at which simulation stops unless a number of spectra is given."""
 
-_MAX_FAILED = 0.02
 _FEWEST, _MOST = 1_000, 10_000
 _ANCHOR = 30  # simulations beyond the point from which a tail is extrapolated
+
+
+class Outcomes(NamedTuple):
+    """For each observation of a batch."""
+
+    delta: Floats
+    """The largest ΔC."""
+    retried: Bools
+    failed: Bools
 
 
 class Ratio(Protocol):
@@ -37,33 +41,12 @@ class Ratio(Protocol):
     def run(self, observations: Floats, starts: Floats | None = None) -> Outcomes: ...
 
 
-class PValue(NamedTuple):
-    log_value: float
-    relative_error: float
-    basis: str = "simulation"
-    """`simulation`; `formula`; `extrapolation`, beyond what simulation reached; or `bound`, where none
-    reached the statistic and the p-value is at most about this."""
+class Proposal(Protocol):
+    """For importance sampling: a mixture that draws observations with the logarithms of their weights."""
 
     @property
-    def value(self) -> float:
-        """Never 0: a p-value too small for a float is given as 1e-300, and `log_value` holds it."""
-        return max(math.exp(self.log_value), 1e-300)
-
-    @property
-    def error(self) -> float:
-        return self.value * self.relative_error
-
-    @property
-    def sigma(self) -> float:
-        return one_sided_sigma(self.log_value)
-
-    def fields(self, name: str) -> dict[str, float | str]:
-        return {
-            name: self.value,
-            f"{name}_error": self.error,
-            f"log_{name}": self.log_value,
-            f"{name}_basis": self.basis,
-        }
+    def shares(self) -> Floats: ...
+    def draw(self, rng: np.random.Generator, truths: Truths, count: int) -> tuple[Floats, Floats]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,59 +108,46 @@ class NullSample:
         return float(np.sort(self.delta)[-_ANCHOR]) if len(self.delta) > 2 * _ANCHOR else 0.0
 
 
-def check_simulations(sims: int | None) -> int | None:
-    return None if sims is None else whole_number("The number of simulations", sims, 1, MAX_SIMULATIONS)
-
-
 def simulate_ratio(
     ratio: Ratio,
     runner: Runner,
     purpose: str,
     total: int | None,
     observed: float = 0.0,
-    truth: Floats | Weighted | Callable[[np.random.Generator, int], Floats] | None = None,
-    tilts: Tilts | None = None,
+    truth: Floats | Callable[[np.random.Generator, int], Truths] | None = None,
+    proposal: Proposal | None = None,
 ) -> NullSample:
     """`total` spectra; by default, as many as the p-value of `observed` needs.
 
-    They are drawn from the null's best fit, or from `truth`: source counts, a function that draws them, or
-    the null's posterior.
+    They are drawn from the null's best fit, or from `truth`: source counts, or a function that draws them.
     """
 
-    def block(rng: np.random.Generator, count: int) -> tuple[Outcomes, Floats | float]:
-        if isinstance(truth, Weighted):
-            truths = draw_truths(truth, rng, count)
+    def block(rng: np.random.Generator, count: int) -> tuple[Floats, Floats, Bools, Bools]:
+        if callable(truth):
+            truths = truth(rng, count)
         else:
-            source = ratio.source if truth is None else truth(rng, count) if callable(truth) else truth
-            truths = Truths(np.atleast_2d(source), ratio.background[None], None)
-        if tilts:
-            observations, log_weights = tilts.draw(rng, truths, count)
-            return ratio.run(observations, truths.x), np.exp(log_weights)
-        source = np.broadcast_to(truths.source, (count, ratio.null.bins))
-        return ratio.run(ratio.null.draw(rng, source, truths.background), truths.x), 1.0
+            truths = Truths(np.atleast_2d(ratio.source if truth is None else truth), ratio.background[None])
+        if proposal:
+            observations, log_weights = proposal.draw(rng, truths, count)
+        else:  # no weights are kept, as there may be very many spectra
+            observations, log_weights = truths.observations(ratio.null, rng, count), np.empty((count, 0))
+        delta, retried, failed = ratio.run(observations, truths.x)
+        return np.where(failed, np.inf, delta), np.exp(log_weights), retried, failed
 
-    delta, done, retried, failed = np.empty(total or _MOST), 0, 0, 0
-    weights, size = (
-        np.empty(len(delta) if tilts else 0),
-        block_size(max(ratio.null.bins, len(tilts.shares) // 4 if tilts else 0)),
+    def is_precise(found: tuple[Floats, Floats, Bools, Bools]) -> bool:
+        sample = NullSample(found[0], weights=found[1] if proposal else None)
+        return len(sample.delta) >= _FEWEST and sample.p_value(observed).relative_error <= RELATIVE_ERROR
+
+    most, size = (
+        total or _MOST,
+        block_size(max(ratio.null.bins, len(proposal.shares) // 4 if proposal else 0)),
     )
-    for outcomes, more in runner.simulate(
-        purpose, block, len(delta), size if total else min(size, _FEWEST // 2)
-    ):
-        rows = slice(done, done + len(outcomes.delta))
-        delta[rows], weights[rows] = np.where(outcomes.failed, np.inf, outcomes.delta), more
-        done, retried, failed = (
-            rows.stop,
-            retried + int(outcomes.retried.sum()),
-            failed + int(outcomes.failed.sum()),
-        )
-        if not total and done >= _FEWEST:
-            p = NullSample(delta[:done], weights=weights[:done] if tilts else None).p_value(observed)
-            if p.relative_error <= RELATIVE_ERROR:
-                break
-    if failed > _MAX_FAILED * done + 1:
-        raise UntrustworthyError(
-            f"{failed} of {done} simulated spectra could not be fitted. The model has more freedom than "
-            "the data constrain: fix or bound some of its parameters."
-        )
-    return NullSample(read_only(delta[:done]), retried, failed, read_only(weights[:done]) if tilts else None)
+    delta, weights, retried, failed = collect(
+        runner.simulate(purpose, block, most, size if total else min(size, _FEWEST // 2)),
+        most,
+        None if total else is_precise,
+    )
+    require_fitted(failed, "The distribution of the likelihood ratio")
+    return NullSample(
+        read_only(delta), int(retried.sum()), int(failed.sum()), read_only(weights) if proposal else None
+    )
