@@ -6,7 +6,7 @@ from engine.spectra import power_law, table
 
 import specodds as so
 from specodds.engine.refit import Refitter
-from specodds.frequentist.intervals.brisk import BriskRefitter
+from specodds.inference.brisk import BriskRefitter
 
 RUN = {"seed": 1, "workers": 1}
 MEANS = power_law(1.6, 1.0)

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from specodds import InputError, Spectrum, fit, load
 from specodds.frequentist.intervals.errors import errors
 from specodds.frequentist.intervals.neyman import possible_truths
-from specodds.frequentist.intervals.surface import Surface
+from specodds.frequentist.intervals.profile import Profile
 from specodds.inference.derived import band_flux
 
 LINE = "powerlaw + gaussian(LineE=fixed(3.025), Sigma=fixed(0))"
@@ -98,7 +98,7 @@ def test_nuisance_is_simulated_on_its_bound_where_the_data_allow_that(slope, tru
     data = Spectrum.from_arrays(10 + slope * x, energy=x, errors=np.ones(4))
     best = fit(data, "polynomial(1, c1=free(1, 0, 100))")
     point = np.array([10.0, slope])
-    found = possible_truths(Surface(best.problem, best.x, best.deviance), 0, point[None])[:, 0]
+    found = possible_truths(Profile(best.problem, best.x, best.deviance), 0, point[None])[:, 0]
     assert found.tolist() == [[10, slope], [10, 0]][:truths]
 
 

@@ -3,32 +3,13 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-import numpy as np
-
-from specodds.arrays import Floats
 from specodds.engine.parallel import single_threaded_blas
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.refitting import allowing_background_lines
-from specodds.inference.minimum import AnyMinimum
+from specodds.inference.minimum import AnyMinimum, LowerMinimum
 
-REAL_FALL = 0.01
-"""Of the statistic; refits are exact to less than this."""
 _RESTARTS = 20
 _Result = TypeVar("_Result")
-
-
-class LowerMinimum(Exception):
-    """A point fits better than the supposed best fit."""
-
-    def __init__(self, x: Floats) -> None:
-        super().__init__()
-        self.x = x
-
-
-def raise_if_lower(x: Floats, rises: Floats) -> None:
-    """`rises` is the statistic at each row of x, less that of the best fit."""
-    if rises.min() < -REAL_FALL:
-        raise LowerMinimum(x[np.argmin(rises)])
 
 
 def adopting_lower_minima(fit: AnyMinimum, search: Callable[[AnyMinimum, float], _Result]) -> _Result:

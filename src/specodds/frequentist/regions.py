@@ -8,13 +8,13 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints, read_only
 from specodds.engine.parallel import Runner, whole_number
-from specodds.engine.refit import Refitter
 from specodds.exceptions import InputError, UntrustworthyError
 from specodds.frequentist.checked_fit import AnyFit
+from specodds.frequentist.intervals.profile import Nodes, Profile
 from specodds.frequentist.lower_minimum import adopting_lower_minima
+from specodds.frequentist.region_grid import Grid
 from specodds.frequentist.region_ranges import enclosing_ranges
 from specodds.frequentist.region_result import Axis, Level, Region, Span
-from specodds.frequentist.surface import Nodes, Surface
 from specodds.inference.confidence import confidence, delta_statistic, probability_to_sigma
 from specodds.inference.crossings import Heights, find_crossings
 from specodds.models.layout import Layout
@@ -67,25 +67,25 @@ def region(
 def _map(fit: AnyFit, request: _Request, runner: Runner, improvement: float) -> Region[AnyFit]:
     columns = request.columns
     others = [] if request.hold else [column for column in range(len(fit.x)) if column not in columns]
-    surface = Surface(Refitter.around(fit.problem, fit.x), fit.x, fit.deviance, columns, others, runner)
+    grid = Grid(Profile(fit.problem, fit.x, fit.deviance), columns, others, runner)
     deltas = [delta_statistic(probability, len(columns)) for probability in request.probabilities]
-    axes, nodes = _resolved_grid(surface, request, deltas[0], deltas[-1])
+    axes, nodes = _resolved_grid(grid, request, deltas[0], deltas[-1])
     near = nodes.delta < 2 * deltas[-1]
     if (failed := np.count_nonzero(nodes.failed & near)) > _MAX_FAILED * near.sum():
         raise UntrustworthyError(
             f"The refits at {failed} nodes in or near the region did not converge. Fix or bound the "
             "parameters that the data do not constrain, or hold the others."
         )
-    delta = read_only(np.maximum(nodes.delta, 0.0).reshape([len(axis.values) for axis in axes]))
+    delta = read_only(nodes.delta.reshape([len(axis.values) for axis in axes]))
     holds_best = all(axis.holds(fit[axis.name]) for axis in axes)
-    profiled = [_spans(surface, nodes, rise) if len(axes) == 1 else ((), 0) for rise in deltas]
+    profiled = [_spans(grid, nodes, rise) if len(axes) == 1 else ((), 0) for rise in deltas]
     levels = tuple(
         Level(
             probability,
             probability_to_sigma(probability),
             rise,
-            _bounds_met(surface, nodes.x[nodes.delta < rise]),
-            holds_best and not _open_ends(surface, axes, delta, rise).any(),
+            _bounds_met(grid, nodes.x[nodes.delta < rise]),
+            holds_best and not _open_ends(grid, axes, delta, rise).any(),
             spans,
         )
         for probability, rise, (spans, _) in zip(request.probabilities, deltas, profiled, strict=True)
@@ -95,12 +95,12 @@ def _map(fit: AnyFit, request: _Request, runner: Runner, improvement: float) -> 
 
 
 def _resolved_grid(
-    surface: Surface, request: _Request, inner: float, outer: float
+    grid: Grid, request: _Request, inner: float, outer: float
 ) -> tuple[tuple[Axis, ...], Nodes]:
     """Widen the automatic ranges until they hold the `outer` level; refine until the `inner` is resolved."""
-    layout, columns = surface.refitter.problem.layout, surface.columns
+    layout, columns = grid.profile.problem.layout, grid.columns
     for column in np.array(columns)[request.logarithmic]:
-        if not request.ranges.get(column, (surface.best[column],))[0] > 0:
+        if not request.ranges.get(column, (grid.profile.x[column],))[0] > 0:
             raise InputError(
                 f"A logarithmic axis needs positive values of {layout.names[column]}. Give it a range above "
                 "zero, or use a linear axis."
@@ -108,24 +108,24 @@ def _resolved_grid(
     automatic = np.array([column not in request.ranges for column in columns])
     ends = np.zeros((len(columns), 2))
     if automatic.any():
-        ends = enclosing_ranges(surface, outer, request.logarithmic & automatic)
+        ends = enclosing_ranges(grid, outer, request.logarithmic & automatic)
     for column, given in request.ranges.items():
         ends[columns.index(column)] = given
-    grids, widenings = list(request.steps), 0
+    sizes, widenings = list(request.steps), 0
     while True:
         axes = tuple(
             _axis(layout, *settings)
-            for settings in zip(columns, ends, grids[0], request.logarithmic, strict=True)
+            for settings in zip(columns, ends, sizes[0], request.logarithmic, strict=True)
         )
-        nodes = surface.grid([axis.values for axis in axes])
+        nodes = grid.nodes([axis.values for axis in axes])
         # The grid can follow a valley further than the search for the ranges, which starts at the best fit.
-        short = _open_ends(surface, axes, nodes.delta.reshape(grids[0]), outer) & automatic[:, None]
-        wider = np.where(short, [_widened(surface, *pair) for pair in zip(columns, axes, strict=True)], ends)
+        short = _open_ends(grid, axes, nodes.delta.reshape(sizes[0]), outer) & automatic[:, None]
+        wider = np.where(short, [_widened(grid, *pair) for pair in zip(columns, axes, strict=True)], ends)
         inside = np.count_nonzero(nodes.delta < inner)
         if widenings < _MAX_WIDENINGS and (wider != ends).any():
             ends, widenings = wider, widenings + 1
-        elif len(grids) > 1 and inside < _RESOLVED[len(axes)] and (inside or len(axes) == 1):
-            grids.pop(0)  # but a finer plane is costly, and would not resolve a level that this one misses
+        elif len(sizes) > 1 and inside < _RESOLVED[len(axes)] and (inside or len(axes) == 1):
+            sizes.pop(0)  # but a finer plane is costly, and would not resolve a level that this one misses
         else:
             return axes, nodes
 
@@ -136,46 +136,46 @@ def _axis(layout: Layout, column: int, ends: Floats, steps: int, logarithmic: bo
     return Axis(parameter.name, parameter.spec.unit, values, bool(logarithmic))
 
 
-def _widened(surface: Surface, column: int, axis: Axis) -> Floats:
-    ends, best = axis.values[[0, -1]], surface.best[column]
-    return np.clip(ends * ends / best if axis.logarithmic else 2 * ends - best, *surface.limits(column))
+def _widened(grid: Grid, column: int, axis: Axis) -> Floats:
+    ends, best = axis.values[[0, -1]], grid.profile.x[column]
+    return np.clip(ends * ends / best if axis.logarithmic else 2 * ends - best, *grid.limits(column))
 
 
-def _open_ends(surface: Surface, axes: Sequence[Axis], delta: Floats, rise: float) -> Bools:
+def _open_ends(grid: Grid, axes: Sequence[Axis], delta: Floats, rise: float) -> Bools:
     """(axes, 2): the sides of the grid that the level crosses, other than at a bound."""
-    bounds = surface.refitter.problem.layout.bounds[:, surface.columns].T
+    bounds = grid.profile.problem.layout.bounds[:, grid.columns].T
     lowest = [[delta.take(end, axis=number).min() for end in (0, -1)] for number in range(len(axes))]
     return (np.array(lowest) < rise) & (np.array([axis.values[[0, -1]] for axis in axes]) != bounds)
 
 
-def _bounds_met(surface: Surface, inside: Floats) -> tuple[str, ...]:
-    layout = surface.refitter.problem.layout
-    met = (np.vstack([surface.best, inside]) == layout.bounds[:, None]).any(axis=(0, 1))
-    return tuple(layout.names[column] for column in surface.columns + surface.refitted if met[column])
+def _bounds_met(grid: Grid, inside: Floats) -> tuple[str, ...]:
+    layout = grid.profile.problem.layout
+    met = (np.vstack([grid.profile.x, inside]) == layout.bounds[:, None]).any(axis=(0, 1))
+    return tuple(layout.names[column] for column in grid.columns + grid.refitted if met[column])
 
 
-def _spans(surface: Surface, nodes: Nodes, rise: float) -> tuple[tuple[Span, ...], int]:
+def _spans(grid: Grid, nodes: Nodes, rise: float) -> tuple[tuple[Span, ...], int]:
     """Where a profile lies below `rise`, and how many of those ends could not be found between their nodes.
 
     Such an end is left open at the last node that is inside, as one on the grid's edge is.
     """
-    (column,) = surface.columns
-    x, heights = nodes.x, np.sqrt(np.maximum(nodes.delta, 0.0) / rise)
-    if x[0, column] < surface.best[column] < x[-1, column]:
-        place = np.searchsorted(x[:, column], surface.best[column])
-        x, heights = np.insert(x, place, surface.best, axis=0), np.insert(heights, place, 0.0)
+    (column,) = grid.columns
+    x, heights = nodes.x, np.sqrt(nodes.delta / rise)
+    if x[0, column] < grid.profile.x[column] < x[-1, column]:
+        place = np.searchsorted(x[:, column], grid.profile.x[column])
+        x, heights = np.insert(x, place, grid.profile.x, axis=0), np.insert(heights, place, 0.0)
     changes: Ints = np.flatnonzero(np.diff(np.r_[False, heights < 1, False])).reshape(-1, 2)
     inside, outside = (changes - np.array([0, 1])).ravel(), (changes - np.array([1, 0])).ravel()
     ends, between = x[inside, column], np.flatnonzero((outside >= 0) & (outside < len(x)))
-    on_bound = np.isin(ends, surface.refitter.problem.layout.bounds[:, column])
+    on_bound = np.isin(ends, grid.profile.problem.layout.bounds[:, column])
     inside, outside = inside[between], outside[between]
     steps = x[outside, column] - x[inside, column]
 
     def heights_at(rows: Ints, shares: Floats) -> Heights:
         start = x[inside[rows]]
         start[:, column] += shares * steps[rows]
-        found = surface.descend(start)
-        return Heights(np.sqrt(np.maximum(found.delta, 0.0) / rise), found.failed)
+        found = grid.descend(start)
+        return Heights(np.sqrt(found.delta / rise), found.failed)
 
     # The root of the rise is nearly straight between nodes, unless the outer one is impossible.
     climbs = heights[outside] - heights[inside]

@@ -13,6 +13,17 @@ from specodds.engine.problem import Problem
 from specodds.inference import derived
 from specodds.inference.best_fit import best_fit
 
+REAL_FALL = 0.01
+"""Of the statistic; refits are exact to less than this."""
+
+
+class LowerMinimum(Exception):
+    """A point fits better than the supposed best fit."""
+
+    def __init__(self, x: Floats) -> None:
+        super().__init__()
+        self.x = x
+
 
 class FitStatistic(NamedTuple):
     name: str

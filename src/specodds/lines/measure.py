@@ -11,11 +11,12 @@ from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.intervals.ends import both_sides, find_ends
+from specodds.frequentist.intervals.profile import Profile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
-from specodds.frequentist.intervals.surface import Surface
-from specodds.frequentist.lower_minimum import LowerMinimum, adopting_lower_minima
+from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.frequentist.refitting import allowing_background_lines
 from specodds.inference.derived import is_line, width_against_continuum
+from specodds.inference.minimum import LowerMinimum
 from specodds.lines.flux import flux_per_norm
 from specodds.lines.hypothesis import velocity_of
 from specodds.lines.joint import Line, jointly
@@ -80,9 +81,9 @@ def measure_alone(fit: Fit, line: Line) -> Measures:
 def _measures(fit: Fit, lines: Sequence[Line]) -> list[Measures]:
     own = {line.name(part.name) for line in lines for part in line.hypothesis.line.components}
     targets = np.array([index for index, p in enumerate(fit.problem.layout.free) if p.component in own])
-    surface = Surface(with_narrow_lines(fit.problem, own), fit.x, fit.deviance)
+    profile = Profile(with_narrow_lines(fit.problem, own), fit.x, fit.deviance)
     ends = find_ends(
-        SecondaryMinima(surface, np.zeros((0, len(fit.x))), np.zeros(0), ()),
+        SecondaryMinima(profile, np.zeros((0, len(fit.x))), np.zeros(0), ()),
         *both_sides(targets),
         np.ones(2 * len(targets)),
     )

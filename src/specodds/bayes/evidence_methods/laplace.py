@@ -11,8 +11,10 @@ from specodds.bayes.importance import log_mean, weight_doubts
 from specodds.bayes.mixture import Mixture
 from specodds.bayes.proposals import find_peaks
 from specodds.engine.reduction import covariance_of
+from specodds.inference.hessian import inverse_hessian, stencil
 
 _CHECKS = 4000
+_FLAT = 1e12  # a variance, in squared steps, that is only rounding
 _CLEARANCE = 2.0  # σ between the mode and a prior's end
 
 
@@ -45,11 +47,8 @@ def laplace(integral: Integral) -> LogEvidence:
 def _observed_covariance(density: Density, mode: Floats, expected: Floats) -> Floats:
     """From differences of the gradient. The `expected` one stands in at a bound, a kink or a flat top."""
     steps = 0.05 / np.sqrt(np.diag(covariance_of(expected)))
-    t = mode + np.vstack([np.diag(steps), -np.diag(steps)])
+    t = stencil(mode, steps)
     if not np.isfinite(density.log_priors(t)).all():
         return expected
-    upward, downward = np.split(density.precision(density.to_x(t))[0], 2)
-    hessian = (upward - downward) / (2 * steps[:, None])
-    hessian = (hessian + hessian.T) / 2
-    peaked = np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian * np.outer(steps, steps))[0] > 1e-12
-    return covariance_of(hessian) if peaked else expected
+    observed = inverse_hessian(t, density.precision(density.to_x(t))[0])
+    return expected if observed is None or (np.diag(observed) > _FLAT * steps**2).any() else observed

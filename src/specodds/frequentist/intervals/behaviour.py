@@ -8,9 +8,9 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats
 from specodds.frequentist.intervals.ends import Ends, both_sides
-from specodds.frequentist.intervals.noise import expectations
+from specodds.frequentist.intervals.profile import Profile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
-from specodds.frequentist.intervals.surface import Surface, component_of
+from specodds.inference.noise import expectations
 from specodds.inference.p_values import TIE
 
 _DISAGREEMENT = 0.15  # between projection and covariance, for each σ of the level
@@ -51,27 +51,27 @@ class Behaviour(NamedTuple):
 
 def behaviours(minima: SecondaryMinima, ends: Ends, radius: float) -> list[Behaviour]:
     """Of each target, whose projection `ends` at this radius are given."""
-    surface, size = minima.surface, len(minima.surface.x)
-    widths = np.abs(ends.value.reshape(-1, 2) - surface.best[:, None])
+    profile, size = minima.profile, len(minima.profile.x)
+    widths = np.abs(ends.value.reshape(-1, 2) - profile.best[:, None])
     to_bounds = _radii_at_bounds(minima, ends, widths)
     # A bound changes the threshold at true values within n σ of it, and so an interval within 2n σ.
     near_bound = to_bounds.min(axis=1) < 2 * radius
-    best = expectations(surface.problem, surface.x[None])
-    at_ends = expectations(surface.problem, ends.x).reshape(len(widths), 2, -1)
-    steps = surface.noise.separation(best, at_ends)
+    best = expectations(profile.problem, profile.x[None])
+    at_ends = expectations(profile.problem, ends.x).reshape(len(widths), 2, -1)
+    steps = profile.noise.separation(best, at_ends)
     lengths = np.linalg.norm(steps, axis=2)
     moves = lengths**2 > TIE
-    few = (moves & (surface.noise.effective_counts(best, at_ends) < _FEW_COUNTS)).any(axis=1)
+    few = (moves & (profile.noise.effective_counts(best, at_ends) < _FEW_COUNTS)).any(axis=1)
     is_scale = np.array(
-        [p.spec.role == "norm" for p in surface.problem.layout.free] + [True] * len(surface.quantities)
+        [p.spec.role == "norm" for p in profile.problem.layout.free] + [True] * len(profile.quantities)
     )
-    parabolic = _agrees_with_covariance(surface, widths, radius)
+    parabolic = _agrees_with_covariance(profile, widths, radius)
     bent = ~parabolic & (_turning(steps, lengths) > _BENT)
 
-    owners = [component_of(surface.names[i]) if i >= 0 else "" for i in surface.vanishes_with]
-    owners[:size] = map(component_of, surface.names[:size])
-    faint = _faint_components(surface, near_bound)
-    shaping = surface.problem.layout.columns_with("location", "width")
+    owners = [parameter.component for parameter in profile.problem.layout.free]
+    owners += [owners[norm] if norm >= 0 else "" for norm in profile.vanishes_with[size:]]
+    faint = _faint_components(profile, near_bound)
+    shaping = profile.problem.layout.columns_with("location", "width")
     undefined = [index in shaping and owner in faint for index, owner in enumerate(owners)]
     adrift = faint & {owners[index] for index in shaping}
     rivalled = {
@@ -82,15 +82,15 @@ def behaviours(minima: SecondaryMinima, ends: Ends, radius: float) -> list[Behav
     causes = {
         "belongs to a feature that may be absent": undefined,
         "has another minimum nearly as low": [owner in rivalled for owner in owners],
-        "is on its bound": (surface.best == surface.bounds).any(axis=0),
+        "is on its bound": (profile.best == profile.bounds).any(axis=0),
         "is not constrained on both sides": np.isinf(widths).any(axis=1),
         "is near a bound": near_bound,
     }
     own = [next((text for text, holds in causes.items() if holds[i]), "") for i in range(len(widths))]
     # A nuisance that is merely skewed is harmless: the profile does not depend on how it is parametrised.
-    influence = surface.depends * [bool(cause) for cause in own[:size]]
+    influence = profile.depends * [bool(cause) for cause in own[:size]]
     influence[np.arange(size), np.arange(size)] = 0.0
-    influence[np.arange(size) == surface.vanishes_with[:, None]] = 0.0
+    influence[np.arange(size) == profile.vanishes_with[:, None]] = 0.0
 
     def objection(index: int) -> str:
         nuisance = int(np.argmax(influence[index]))
@@ -99,7 +99,7 @@ def behaviours(minima: SecondaryMinima, ends: Ends, radius: float) -> list[Behav
         if few[index] and is_scale[index]:
             return "rests on few counts"
         if influence[index, nuisance]:
-            return f"depends on {surface.names[nuisance]}, which {own[nuisance]}"
+            return f"depends on {profile.names[nuisance]}, which {own[nuisance]}"
         return "" if parabolic[index] else "has a profile that is far from a parabola"
 
     def regime(index: int) -> Regime:
@@ -130,13 +130,13 @@ def behaviours(minima: SecondaryMinima, ends: Ends, radius: float) -> list[Behav
     return [behaviour(index) for index in range(len(widths))]
 
 
-def _faint_components(surface: Surface, near_bound: Bools) -> set[str]:
+def _faint_components(profile: Profile, near_bound: Bools) -> set[str]:
     """Those whose strength is near the bound at which they vanish."""
-    layout = surface.problem.layout
-    nearer = np.where(np.less(*np.abs(layout.bounds - surface.x)), *layout.bounds)
+    layout = profile.problem.layout
+    nearer = np.where(np.less(*np.abs(layout.bounds - profile.x)), *layout.bounds)
     return {
-        component_of(name)
-        for index, (name, parameter) in enumerate(zip(layout.names, layout.free, strict=True))
+        parameter.component
+        for index, parameter in enumerate(layout.free)
         if near_bound[index]
         and parameter.spec.role != "width"
         and parameter.spec.vanishes_at == nearer[index]
@@ -145,16 +145,18 @@ def _faint_components(surface: Surface, near_bound: Bools) -> set[str]:
 
 def _radii_at_bounds(minima: SecondaryMinima, ends: Ends, widths: Floats) -> Floats:
     """(targets, 2): √Δstatistic at each bound; infinite for one that is far beyond the interval."""
-    surface = minima.surface
+    profile = minima.profile
     targets, _ = both_sides(np.arange(len(widths)))
-    bounds, radii = surface.bounds.T.ravel(), np.where(ends.is_open, ends.radius, np.inf)
-    rows = np.flatnonzero((np.abs(bounds - surface.best[targets]) < 3 * widths.ravel()) & ~ends.is_open)
+    bounds, radii = profile.bounds.T.ravel(), np.where(ends.is_open, ends.radius, np.inf)
+    rows = np.flatnonzero((np.abs(bounds - profile.best[targets]) < 3 * widths.ravel()) & ~ends.is_open)
     if len(rows):
-        radii[rows] = np.sqrt(surface.profile(targets[rows], bounds[rows], minima.starts(ends.x[rows])).value)
+        radii[rows] = np.sqrt(
+            profile.refitted(targets[rows], bounds[rows], minima.starts(ends.x[rows])).value
+        )
     radii = radii.reshape(-1, 2)
-    for target in np.flatnonzero(surface.vanishes_with >= 0):
-        norm = surface.vanishes_with[target]
-        side = int(surface.bounds[1, norm] == 0)
+    for target in np.flatnonzero(profile.vanishes_with >= 0):
+        norm = profile.vanishes_with[target]
+        side = int(profile.bounds[1, norm] == 0)
         radii[target, side] = radii[norm, side]
     return radii
 
@@ -171,12 +173,12 @@ def _turning(steps: Floats, lengths: Floats) -> Floats:
         )
 
 
-def _agrees_with_covariance(surface: Surface, widths: Floats, radius: float) -> Bools:
+def _agrees_with_covariance(profile: Profile, widths: Floats, radius: float) -> Bools:
     """On both sides, in the target itself or, for a positive scale such as a norm, in its logarithm."""
-    covariance = surface.expected_covariance if surface.covariance is None else surface.covariance
-    expected, best = radius * np.sqrt(np.abs(np.diag(covariance)))[:, None], surface.best[:, None]
-    scales = [p.spec.role == "norm" or p.spec.logarithmic for p in surface.problem.layout.free]
-    is_scale = np.array(scales + [True] * len(surface.quantities))
+    covariance = profile.expected_covariance if profile.covariance is None else profile.covariance
+    expected, best = radius * np.sqrt(np.abs(np.diag(covariance)))[:, None], profile.best[:, None]
+    scales = [p.spec.role == "norm" or p.spec.logarithmic for p in profile.problem.layout.free]
+    is_scale = np.array(scales + [True] * len(profile.quantities))
     with np.errstate(all="ignore"):
         logarithmic = np.abs(best * np.log1p(np.array([-1, 1]) * widths / best))
         linear_fits, logarithmic_fits = (

@@ -8,7 +8,7 @@ from scipy.special import pdtr, pdtrc, xlogy
 
 from specodds.arrays import Floats, Ints
 from specodds.engine.per_bin import POISSON
-from specodds.frequentist.intervals.surface import Surface
+from specodds.frequentist.intervals.profile import Profile
 
 _MOST = 10_000  # counts, beyond which a step of one is under 1% of an interval
 _REACH = 9.0  # σ that are searched, which is beyond the highest level
@@ -23,9 +23,9 @@ class Count(NamedTuple):
     background: float
 
     @classmethod
-    def of(cls, surface: Surface) -> "Count | None":
+    def of(cls, profile: Profile) -> "Count | None":
         """None unless only a norm is free, and the rest of the model has its shape wherever it reaches."""
-        problem, lowest = surface.problem, surface.problem.layout.bounds[0]
+        problem, lowest = profile.problem, profile.problem.layout.bounds[0]
         statistics = [segment.statistic for segment in problem.segments]
         if len(lowest) > 1 or not problem.layout.columns_with("norm") or np.isinf(lowest[0]):
             return None

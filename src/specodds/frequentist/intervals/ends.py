@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
+from specodds.frequentist.intervals.profile import Profile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
-from specodds.frequentist.intervals.surface import Surface
 from specodds.inference.crossings import Heights, Status, find_crossings
 
 _ACCURACY = 1e-3  # of √Δstatistic, relative
@@ -35,19 +35,19 @@ def find_ends(
     minima: SecondaryMinima, targets: Ints, sides: Floats, radii: Floats, refit: bool = True
 ) -> Ends:
     """Move each row's target to its side until √Δstatistic is its radius; refit the rest or hold it."""
-    surface = minima.surface
-    best, scale = surface.best[targets], surface.scale[targets]
+    profile = minima.profile
+    best, scale = profile.best[targets], profile.scale[targets]
     inner, inner_radius, inner_x = _farthest_inside(minima, targets, sides, radii * refit)
     guesses, value = inner + radii * scale, best + sides * inner
-    start = np.where(inner[:, None] > 0, inner_x, _along_valley(surface, targets, sides * guesses))
+    start = np.where(inner[:, None] > 0, inner_x, _along_valley(profile, targets, sides * guesses))
     stopped, outer = np.zeros(len(targets), bool), np.full(len(targets), np.nan)
 
     def radii_at(rows: Ints, distances: Floats) -> Heights:
         goals = best[rows] + sides[rows] * distances
         held = (
-            surface.profile(targets[rows], goals, minima.starts(start[rows]))
+            profile.refitted(targets[rows], goals, minima.starts(start[rows]))
             if refit
-            else surface.section(targets[rows], goals)
+            else profile.section(targets[rows], goals)
         )
         radius, stopped[rows] = np.sqrt(held.value), held.reached != goals
         inside = radius <= (1 + _ACCURACY) * radii[rows]
@@ -68,7 +68,7 @@ def find_ends(
         start=inner,
         start_height=inner_radius,
     ).status
-    bound = surface.bounds[(sides > 0).astype(int), targets]
+    bound = profile.bounds[(sides > 0).astype(int), targets]
     at_bound = (status == Status.JUMP) & (outer == bound)  # a formula can be undefined on the very bound
     endless = (status == Status.LIMIT) & ~stopped
     value = np.select(
@@ -81,23 +81,23 @@ def _farthest_inside(
     minima: SecondaryMinima, targets: Ints, sides: Floats, radii: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The distance, radius and x of the outermost known minimum that each row's interval must take in."""
-    surface = minima.surface
-    x, radius = np.vstack([surface.x, minima.x]), np.sqrt(np.r_[0.0, minima.rise])
+    profile = minima.profile
+    x, radius = np.vstack([profile.x, minima.x]), np.sqrt(np.r_[0.0, minima.rise])
     distances = (
-        sides * ((surface.targets_at(x) if len(minima.x) else surface.best[None]) - surface.best)[:, targets]
+        sides * ((profile.targets_at(x) if len(minima.x) else profile.best[None]) - profile.best)[:, targets]
     )
     distances[1:][radius[1:, None] >= radii] = -np.inf
     farthest = np.argmax(distances, axis=0)
     return distances.max(axis=0), radius[farthest], x[farthest]
 
 
-def _along_valley(surface: Surface, targets: Ints, offsets: Floats) -> Floats:
+def _along_valley(profile: Profile, targets: Ints, offsets: Floats) -> Floats:
     """Where the covariance expects the best fit to be, stopping short of the bounds."""
-    covariance, size = surface.expected_covariance, len(surface.x)
+    covariance, size = profile.expected_covariance, len(profile.x)
     with np.errstate(all="ignore"):
         slopes = np.nan_to_num(
             covariance[targets, :size] / covariance[targets, targets][:, None], posinf=0, neginf=0
         )
-    room = 0.7 * (surface.problem.layout.bounds - surface.x)
-    shifts = np.clip(slopes * offsets[:, None], -3 * surface.scale[:size], 3 * surface.scale[:size])
-    return surface.x + np.clip(shifts, *room)
+    room = 0.7 * (profile.problem.layout.bounds - profile.x)
+    shifts = np.clip(slopes * offsets[:, None], -3 * profile.scale[:size], 3 * profile.scale[:size])
+    return profile.x + np.clip(shifts, *room)

@@ -16,12 +16,13 @@ from specodds.frequentist.checked_fit import AnyFit, CheckedFit
 from specodds.frequentist.intervals.advice import doubts_about, remarks_on
 from specodds.frequentist.intervals.behaviour import Regime
 from specodds.frequentist.intervals.methods import Methods
+from specodds.frequentist.intervals.profile import Profile
 from specodds.frequentist.intervals.result import Interval, Intervals
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
-from specodds.frequentist.intervals.surface import Surface
-from specodds.frequentist.lower_minimum import REAL_FALL, adopting_lower_minima
+from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.inference import derived
 from specodds.inference.confidence import confidence
+from specodds.inference.minimum import REAL_FALL
 from specodds.inference.result import recorded
 
 SIDE_BY_SIDE = ("uncertainty", "projection", "covariance")
@@ -149,16 +150,16 @@ def _intervals(
     runner: Runner,
 ) -> Intervals[AnyFit]:
     layout, fit = fit.problem.layout, _within_reach(fit)
-    surface = Surface(fit.problem, fit.x, fit.deviance, fit.quantities)
-    methods = Methods(SecondaryMinima.of(surface), level)
-    of_quantities = range(len(fit.x), len(surface.names))
+    profile = Profile(fit.problem, fit.x, fit.deviance, fit.quantities)
+    methods = Methods(SecondaryMinima.of(profile), level)
+    of_quantities = range(len(fit.x), len(profile.names))
     targets = np.unique([*(layout.links[name].index for name in names), *of_quantities])
 
     def by_name(found: dict[int, Interval]) -> MappingProxyType[str, Interval]:
         links = {name: layout.links[name] for name in names if layout.links[name].index in found}
         return MappingProxyType(
             {n: found[link.index].through(link, layout.parameters[n].spec.unit) for n, link in links.items()}
-            | {surface.names[target]: found[target] for target in of_quantities if target in found}
+            | {profile.names[target]: found[target] for target in of_quantities if target in found}
         )
 
     # Projection comes first for every method: it finds lower minima, and judges the surface.
@@ -170,7 +171,7 @@ def _intervals(
     found = by_name(by_target)
     compared = {name: by_name(getattr(methods, name)(targets)) for name in SIDE_BY_SIDE if method == "all"}
     target_of = {name: layout.links[name].index for name in names} | {
-        surface.names[t]: t for t in of_quantities
+        profile.names[t]: t for t in of_quantities
     }
     regimes = {name: methods.behaviours[target].regime for name, target in target_of.items()}
     return Intervals(

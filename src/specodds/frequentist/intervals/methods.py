@@ -37,7 +37,7 @@ class Methods:
     @cached_property
     def count(self) -> Count | None:
         """The one Poisson count that says all about the model, if there is one."""
-        return Count.of(self.minima.surface)
+        return Count.of(self.minima.profile)
 
     def projection(self, targets: Ints) -> dict[int, Interval]:
         ends = self._projected
@@ -46,7 +46,7 @@ class Methods:
 
     def uncertainty(self, targets: Ints) -> dict[int, Interval]:
         """Of the parameters only: a quantity cannot move while all of them are held."""
-        targets = targets[targets < len(self.minima.surface.x)]
+        targets = targets[targets < len(self.minima.profile.x)]
         if not len(targets):
             return {}
         ends = find_ends(
@@ -56,12 +56,12 @@ class Methods:
 
     def covariance(self, targets: Ints) -> dict[int, Interval]:
         """Cut at the bounds that the fit obeys. Empty if there is no covariance."""
-        surface = self.minima.surface
-        if surface.covariance is None:
+        profile = self.minima.profile
+        if profile.covariance is None:
             return {}
         rows, sides = both_sides(targets)
-        ends = surface.best[rows] + sides * self._radius * np.sqrt(np.diag(surface.covariance))[rows]
-        inside = np.clip(ends, *surface.bounds[:, rows])
+        ends = profile.best[rows] + sides * self._radius * np.sqrt(np.diag(profile.covariance))[rows]
+        inside = np.clip(ends, *profile.bounds[:, rows])
         return self._intervals("covariance", targets, inside, inside != ends)
 
     def bootstrap(self, targets: Ints, sims: int, runner: Runner) -> dict[int, Interval]:
@@ -73,7 +73,7 @@ class Methods:
                 for row, side in zip(rows, sides, strict=True)
             ]
         ).T
-        at_limit = (ends == self.minima.surface.bounds[:, rows]).any(axis=0)
+        at_limit = (ends == self.minima.profile.bounds[:, rows]).any(axis=0)
         found = self._intervals("bootstrap", targets, ends, at_limit)
         return {
             target: replace(interval, lower_error=lower, upper_error=upper, simulations=sims)
@@ -92,7 +92,7 @@ class Methods:
         """For a model that has a `count`."""
         assert self.count
         radii = self.count.radii(self.level)
-        rising = self.minima.surface.expected_covariance[targets, 0] >= 0
+        rising = self.minima.profile.expected_covariance[targets, 0] >= 0
         return self._at_thresholds(
             targets, [Threshold(r) for up in rising for r in radii[:: 1 if up else -1]]
         )
@@ -110,7 +110,7 @@ class Methods:
         if not len(targets):
             return {}
         thresholds = []
-        rises, failed = bootstrap_rises(self.minima.surface, targets, sims, runner)
+        rises, failed = bootstrap_rises(self.minima.profile, targets, sims, runner)
         for k, target in enumerate(targets):
             radius, error = quantile(np.sqrt(rises[:, k]), self.level)
             settled = not too_many_failed(failed[:, k])
@@ -174,21 +174,21 @@ class Methods:
     @cached_property
     def _projected(self) -> Ends:
         """Of every target, as one that is not asked for can still spoil the others."""
-        targets, sides = both_sides(np.arange(len(self.minima.surface.names)))
+        targets, sides = both_sides(np.arange(len(self.minima.profile.names)))
         return find_ends(self.minima, targets, sides, np.full(len(targets), self._radius))
 
     def _intervals(
         self, method: str, targets: Ints, ends: Floats, is_open: Bools, failed: Bools | None = None
     ) -> dict[int, Interval]:
-        surface = self.minima.surface
-        units = [p.spec.unit for p in surface.problem.layout.free] + [q.unit for q in surface.quantities]
+        profile = self.minima.profile
+        units = [p.spec.unit for p in profile.problem.layout.free] + [q.unit for q in profile.quantities]
         kinds: list[EndKind] = [
             "infinite" if math.isinf(end) else "limit" if stopped else "closed"
             for end, stopped in zip(ends, is_open, strict=True)
         ]
         return {
             int(target): Interval(
-                float(surface.best[target]),
+                float(profile.best[target]),
                 float(ends[2 * k]),
                 float(ends[2 * k + 1]),
                 method,
@@ -196,7 +196,7 @@ class Methods:
                 kinds[2 * k],
                 kinds[2 * k + 1],
                 objection=self.behaviours[target].objection,
-                covers=_covers(method, self.behaviours[target], len(surface.x) == 1),
+                covers=_covers(method, self.behaviours[target], len(profile.x) == 1),
                 converged=failed is None or not failed[2 * k : 2 * k + 2].any(),
             )
             for k, target in enumerate(targets)

@@ -23,11 +23,11 @@ from specodds.arrays import Bools, Floats
 from specodds.engine.optimiser import row_bounds
 from specodds.engine.parallel import Runner, block_size
 from specodds.frequentist.intervals.ends import find_ends
-from specodds.frequentist.intervals.noise import expectations, flattened
+from specodds.frequentist.intervals.profile import Held, Profile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
-from specodds.frequentist.intervals.surface import Held, Surface
 from specodds.inference.confidence import probability_to_sigma
 from specodds.inference.derived import Quantity
+from specodds.inference.noise import expectations, flattened
 from specodds.inference.p_values import TIE
 from specodds.inference.simulation import Truths, collect, too_many_failed
 
@@ -69,7 +69,7 @@ def simulated_threshold(
         return end.x[0], float(end.radius[0]), bool(end.is_open[0])
 
     def curve(first: Floats, last: Floats) -> _Curve:
-        purpose = f"neyman {minima.surface.names[target]} {side} {len(curves)}"
+        purpose = f"neyman {minima.profile.names[target]} {side} {len(curves)}"
         return _Stretch(minima, target, np.array([first, last])).curve(sims, runner, purpose)
 
     outer, outer_radius, is_open = node(nominal - _INSIDE + _LENGTH)
@@ -104,19 +104,19 @@ def simulated_threshold(
     return Threshold(max(float(ends[0]), _SMALLEST_RADIUS / 2), error, bool(converged))
 
 
-def possible_truths(surface: Surface, target: int, x: Floats) -> Floats:
+def possible_truths(profile: Profile, target: int, x: Floats) -> Floats:
     """(truths, rows, free): the fits `x`, then the same with each nuisance on a bound that is allowed."""
-    layout, (count, size) = surface.problem.layout, x.shape
-    gaps = np.abs(layout.bounds[:, None] - x) / surface.scale[:size]
-    matters = (surface.depends[target] > 0) & (np.arange(size) != target)
-    truths, goals = [x], surface.targets_at(x)[:, target]
+    layout, (count, size) = profile.problem.layout, x.shape
+    gaps = np.abs(layout.bounds[:, None] - x) / profile.scale[:size]
+    matters = (profile.depends[target] > 0) & (np.arange(size) != target)
+    truths, goals = [x], profile.targets_at(x)[:, target]
     for side, column in np.argwhere(matters & (gaps.max(axis=1) > 0) & (gaps.min(axis=1) < _EXCLUDED)):
-        if target >= size and surface.vanishes_with[target] == column:
+        if target >= size and profile.vanishes_with[target] == column:
             continue
         bounds = row_bounds(layout, count)
         bounds[:, :, column] = layout.bounds[side, column]
-        held = surface.fit(surface.exact, np.full(count, target), goals, x[None], bounds=bounds)
-        rises = held.value - surface.problem.value(x)
+        held = profile.fit(profile.exact, np.full(count, target), goals, x[None], bounds=bounds)
+        rises = held.value - profile.problem.value(x)
         if rises.min() < _EXCLUDED**2 and np.isfinite(rises).all() and (held.reached == goals).all():
             truths.append(held.x)
     return np.array(truths)
@@ -131,11 +131,11 @@ class _Stretch:
     nodes: Floats
 
     def curve(self, sims: int, runner: Runner, purpose: str) -> _Curve:
-        surface = self.minima.surface
-        _ = surface.quick, surface.noise, self._goals, self._tangents  # made before the threads need them
-        truths = possible_truths(surface, self.target, self.nodes)
+        profile = self.minima.profile
+        _ = profile.quick, profile.noise, self._goals, self._tangents  # made before the threads need them
+        truths = possible_truths(profile, self.target, self.nodes)
         paths = [self._path(pair) for pair in truths]
-        each, size = -(-sims // 2), min(block_size(surface.problem.bins), _BLOCK)
+        each, size = -(-sims // 2), min(block_size(profile.problem.bins), _BLOCK)
         blocks = list(product(range(len(truths)), range(2), range(0, each, size)))
 
         def run(block: tuple[int, int, int]) -> tuple[Floats, Floats, Floats, Bools]:
@@ -145,14 +145,14 @@ class _Stretch:
 
         def outcomes() -> Iterator[tuple[Floats, Floats, Floats, Bools]]:
             for done, outcome in enumerate(runner.map(run, blocks), start=1):
-                runner.report(f"Neyman construction, {surface.names[self.target]}", done, len(blocks))
+                runner.report(f"Neyman construction, {profile.names[self.target]}", done, len(blocks))
                 yield outcome
 
         *found, failed = collect(outcomes(), 2 * each * len(truths))
         at_nodes = np.hstack([self._held(node, self.nodes[None, [node]]).value for node in range(2)])
-        real = flattened(surface.problem.observed)
+        real = flattened(profile.problem.observed)
         observed = [
-            _along(at_nodes[None] - surface.minimum, surface.noise.log_likelihoods(real, path))[0]
+            _along(at_nodes[None] - profile.minimum, profile.noise.log_likelihoods(real, path))[0]
             for path in paths
         ]
         resampled = runner.rng(f"{purpose} resamples").exponential(size=(1 + _RESAMPLES, 2 * each))
@@ -173,18 +173,18 @@ class _Stretch:
         self, truths: Floats, path: Floats, node: int, rng: np.random.Generator, count: int
     ) -> tuple[Floats, Floats, Floats, Bools]:
         """For spectra drawn at one node: Δstatistic and weights along the path, counts, and failures."""
-        surface = self.minima.surface
-        observations = Truths.at(surface.problem, truths[node]).observations(surface.problem, rng, count)
+        profile = self.minima.profile
+        observations = Truths.at(profile.problem, truths[node]).observations(profile.problem, rng, count)
         starts = self.minima.simulated_starts(truths[node], observations)
         here = self._held(node, starts, observations)
         starts[0] = here.x
-        free = surface.fit(surface.quick, np.full(count, -1), np.zeros(count), starts, observations)
-        starts[0] = np.clip(here.x + truths[1 - node] - truths[node], *surface.problem.layout.bounds)
+        free = profile.fit(profile.quick, np.full(count, -1), np.zeros(count), starts, observations)
+        starts[0] = np.clip(here.x + truths[1 - node] - truths[node], *profile.problem.layout.bounds)
         there = self._held(1 - node, starts, observations)
         held = np.column_stack([here.value, there.value])[:, [node, 1 - node]]
         lowest = np.minimum(free.value, held.min(axis=1))
         cells = flattened(observations)
-        likelihoods = surface.noise.log_likelihoods(cells, path)
+        likelihoods = profile.noise.log_likelihoods(cells, path)
         weights = np.exp(likelihoods - np.logaddexp(likelihoods[:, :1], likelihoods[:, -1:]))
         with np.errstate(invalid="ignore"):
             rises = _along(held - lowest[:, None], likelihoods)
@@ -192,18 +192,18 @@ class _Stretch:
         return rises, weights, cells[:, self._telling(path)].sum(axis=1), failed
 
     def _held(self, node: int, starts: Floats, observations: Floats | None = None) -> Held:
-        surface, count = self.minima.surface, starts.shape[1]
+        profile, count = self.minima.profile, starts.shape[1]
         targets, goals = np.full(count, self.target), np.full(count, self._goals[node])
-        return surface.fit(surface.quick, targets, goals, starts, observations, stand_in=self._tangents[node])
+        return profile.fit(profile.quick, targets, goals, starts, observations, stand_in=self._tangents[node])
 
     def _path(self, truths: Floats) -> Floats:
         """(steps, cells): the mean observations from one truth to the other."""
-        first, last = expectations(self.minima.surface.problem, truths)
+        first, last = expectations(self.minima.profile.problem, truths)
         return first + _STEPS[:, None] * (last - first)
 
     def _telling(self, path: Floats) -> Bools:
         """The cells whose total count says most about the target, such as those under a line."""
-        noise = self.minima.surface.noise
+        noise = self.minima.profile.noise
         information = noise.separation(path[0], path[-1]) ** 2 * noise.is_poisson
         growth = (path[-1] - path[0]) / (np.abs(path[-1] + path[0]) + 1e-100)
         typical = information @ growth / (information.sum() + 1e-100)
@@ -211,11 +211,11 @@ class _Stretch:
 
     @cached_property
     def _goals(self) -> Floats:
-        return self.minima.surface.targets_at(self.nodes)[:, self.target]
+        return self.minima.profile.targets_at(self.nodes)[:, self.target]
 
     @cached_property
     def _tangents(self) -> list[Quantity | None]:
-        return [self.minima.surface.tangent(self.target, node) for node in self.nodes]
+        return [self.minima.profile.tangent(self.target, node) for node in self.nodes]
 
 
 def _along(rises: Floats, log_likelihoods: Floats) -> Floats:

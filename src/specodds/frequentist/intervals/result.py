@@ -132,7 +132,7 @@ class Intervals(Result, Generic[AnyFit]):
     @property
     def covariance(self) -> Floats | None:
         """Of the free parameters, in the order of `fit.free`; None if the surface does not curve upward."""
-        covariance, size = self._minima.surface.covariance, len(self.fit.x)
+        covariance, size = self._minima.profile.covariance, len(self.fit.x)
         return None if covariance is None else covariance[:size, :size].copy()
 
     def __getitem__(self, name: str) -> Interval:
@@ -145,22 +145,22 @@ class Intervals(Result, Generic[AnyFit]):
 
     def curve(self, name: str, points: int = 61) -> tuple[Floats, Floats]:
         """Values of a parameter or a quantity across its interval, and the profile's Δstatistic there."""
-        surface, layout, interval = self._minima.surface, self.fit.problem.layout, self[name]
+        profile, layout, interval = self._minima.profile, self.fit.problem.layout, self[name]
         target, factor, offset = (
-            Link(surface.names.index(name), 1.0, 0.0)
+            Link(profile.names.index(name), 1.0, 0.0)
             if name in self.quantities
             else layout.links[layout.find(name)]
         )
-        best = surface.best[target]
+        best = profile.best[target]
         reaches = (np.array([interval.lower, interval.upper]) - interval.value) / factor
-        fallback = 4 * max([abs(r) for r in reaches if 0 < abs(r) < math.inf], default=surface.scale[target])
+        fallback = 4 * max([abs(r) for r in reaches if 0 < abs(r) < math.inf], default=profile.scale[target])
         reaches = np.where(np.isinf(reaches), np.sign(reaches) * fallback, 1.5 * reaches)
-        first, last = np.clip(best + reaches, *surface.bounds[:, target])
+        first, last = np.clip(best + reaches, *profile.bounds[:, target])
         goals = np.unique(np.r_[np.linspace(first, last, points), best])
         with single_threaded_blas():
-            starts = self._minima.starts(np.tile(surface.x, (len(goals), 1)))
-            held = surface.fit(surface.exact, np.full(len(goals), target), goals, starts)
-        return factor * held.reached + offset, held.value - surface.minimum
+            starts = self._minima.starts(np.tile(profile.x, (len(goals), 1)))
+            held = profile.fit(profile.exact, np.full(len(goals), target), goals, starts)
+        return factor * held.reached + offset, held.value - profile.minimum
 
     @property
     def finding(self) -> str:

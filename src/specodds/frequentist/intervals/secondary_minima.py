@@ -7,7 +7,7 @@ import numpy as np
 
 from specodds.arrays import Floats, spread_points
 from specodds.engine.optimiser import holding, minimise
-from specodds.frequentist.intervals.surface import Surface, component_of
+from specodds.frequentist.intervals.profile import Profile
 from specodds.inference.best_fit import without_feature
 from specodds.inference.sharp_features import sharp_features
 from specodds.models.component_type import Spec
@@ -23,7 +23,7 @@ _RIVAL_STARTS, _SCATTERED_STARTS, _SEARCHED_STARTS = 3, 3, 2
 
 @dataclass(frozen=True, eq=False)
 class SecondaryMinima:
-    surface: Surface
+    profile: Profile
     x: Floats
     """(rivals, free), the lowest first."""
     rise: Floats
@@ -31,53 +31,53 @@ class SecondaryMinima:
     """For each rival, the location that is elsewhere."""
 
     @classmethod
-    def of(cls, surface: Surface) -> "SecondaryMinima":
+    def of(cls, profile: Profile) -> "SecondaryMinima":
         """Scan each location, unless the user placed it and the fit has stayed near that place."""
-        layout, found = surface.problem.layout, []
+        layout, found = profile.problem.layout, []
         for index in layout.columns_with("location"):
             place = layout.start[index]
-            near = max(3 * surface.scale[index], _NEAR * abs(place))
-            if layout.free[index].chosen and abs(surface.x[index] - place) < near:
+            near = max(3 * profile.scale[index], _NEAR * abs(place))
+            if layout.free[index].chosen and abs(profile.x[index] - place) < near:
                 continue
-            places, stretch = _places(surface, index, _needed(surface, index)), layout.free[index].stretch
-            bare = without_feature(layout, surface.x, index)
-            sharp = sharp_features(surface.problem, bare, surface.problem.observed, places / stretch)
+            places, stretch = _places(profile, index, _needed(profile, index)), layout.free[index].stretch
+            bare = without_feature(layout, profile.x, index)
+            sharp = sharp_features(profile.problem, bare, profile.problem.observed, places / stretch)
             places = np.unique(np.r_[places, sharp.peaks(_SHARP_PLACES)[0] * stretch])
-            x, rise = _scan(surface, index, places)
+            x, rise = _scan(profile, index, places)
             padded = np.r_[np.inf, rise, np.inf]
             dips = (rise <= padded[:-2]) & (rise <= padded[2:]) & (rise < _HOPELESS)
-            dips &= np.abs(places - surface.x[index]) > 1.5 * np.gradient(places)
+            dips &= np.abs(places - profile.x[index]) > 1.5 * np.gradient(places)
             if dips.any():
-                polished = surface.profile(np.full(dips.sum(), index), places[dips], x[None, dips])
+                polished = profile.refitted(np.full(dips.sum(), index), places[dips], x[None, dips])
                 found += [(value, index, x) for value, x in zip(polished.value, polished.x, strict=True)]
         found = sorted((rival for rival in found if rival[0] < _HOPELESS), key=lambda rival: rival[0])
-        x = np.array([rival[2] for rival in found]).reshape(-1, len(surface.x))
-        return cls(surface, x, np.array([rival[0] for rival in found]), tuple(rival[1] for rival in found))
+        x = np.array([rival[2] for rival in found]).reshape(-1, len(profile.x))
+        return cls(profile, x, np.array([rival[0] for rival in found]), tuple(rival[1] for rival in found))
 
     def starts(self, first: Floats) -> Floats:
         """(tries, rows, free): `first`, and more starts for the real data where one is not enough."""
-        surface, size = self.surface, first.shape[1]
-        if not surface.is_rugged:
+        profile, size = self.profile, first.shape[1]
+        if not profile.is_rugged:
             return first[None]
-        shifts = (spread_points(1 + _SCATTERED_STARTS, size)[1:] - 0.5) * 3 * surface.scale[:size]
-        shifts[:, surface.problem.layout.columns_with("norm", "linear")] = 0.0
+        shifts = (spread_points(1 + _SCATTERED_STARTS, size)[1:] - 0.5) * 3 * profile.scale[:size]
+        shifts[:, profile.problem.layout.columns_with("norm", "linear")] = 0.0
         # A width of 0 has no slope, so a start is reflected at a bound and not left on it.
-        low, high = surface.problem.layout.bounds
+        low, high = profile.problem.layout.bounds
         scattered = first + shifts[:, None]
         scattered = np.where((scattered < low) | (scattered > high), first - shifts[:, None], scattered)
         # `first` may lie in a rival's valley, which the best fit's own undercuts further out.
-        minima = np.vstack([surface.x, self.x[:_RIVAL_STARTS]]) if len(self.x) else self.x
+        minima = np.vstack([profile.x, self.x[:_RIVAL_STARTS]]) if len(self.x) else self.x
         return np.concatenate([first[None], scattered, np.repeat(minima[:, None], len(first), axis=1)])
 
     def simulated_starts(self, truth: Floats, observations: Floats) -> Floats:
         """(tries, rows, free): the truth, and each rivalled or faint feature at a bump in the spectrum."""
         first = np.tile(truth, (len(observations), 1))
         starts = [first]
-        layout = self.surface.problem.layout
+        layout = self.profile.problem.layout
         for width in layout.columns_with("width"):
-            if not layout.free[width].spec.squared and truth[width] < 0.5 * self.surface.scale[width]:
+            if not layout.free[width].spec.squared and truth[width] < 0.5 * self.profile.scale[width]:
                 starts.append(first.copy())
-                starts[-1][:, width] = 0.5 * self.surface.scale[width]
+                starts[-1][:, width] = 0.5 * self.profile.scale[width]
         counts = observations[:, 0]
         variance = counts.var(axis=0)
         weights = 1 / (variance + 0.05 * variance.mean() + 1e-300)
@@ -93,46 +93,45 @@ class SecondaryMinima:
     @cached_property
     def _bumps(self) -> list[tuple[Floats, Floats]]:
         """For each feature that noise may move: starts wherever it could go, and the counts that it adds."""
-        surface, layout, bumps = self.surface, self.surface.problem.layout, []
+        profile, layout, bumps = self.profile, self.profile.problem.layout, []
         for index in layout.columns_with("location"):
-            point = surface.x.copy()
-            strengths = [i for i in _siblings(surface, index) if _is_strength(layout.free[i].spec)]
-            faint = [i for i in strengths if abs(point[i]) < _FAINT * surface.scale[i]]
+            point = profile.x.copy()
+            strengths = [
+                i
+                for i in layout.columns_of(layout.free[index].component)
+                if _is_strength(layout.free[i].spec)
+            ]
+            faint = [i for i in strengths if abs(point[i]) < _FAINT * profile.scale[i]]
             if index not in self.moved and not faint:
                 continue
             for i in faint:
                 is_negative = point[i] < 0 or layout.bounds[1, i] <= 0
-                point[i] = max(abs(point[i]), surface.scale[i]) * (-1 if is_negative else 1)
+                point[i] = max(abs(point[i]), profile.scale[i]) * (-1 if is_negative else 1)
             x = np.tile(np.clip(point, *layout.bounds), (_PLACES, 1))
             nearby = point[index] * (1 + np.linspace(-_NEAR, _NEAR, _PLACES))
-            x[:, index] = _places(surface, index) if index in self.moved else nearby
+            x[:, index] = _places(profile, index) if index in self.moved else nearby
             x = x[(x[:, index] >= layout.bounds[0, index]) & (x[:, index] <= layout.bounds[1, index])]
             counts = np.nan_to_num(
-                surface.problem.predict(np.vstack([x, without_feature(layout, point, index)]))[:, 0]
+                profile.problem.predict(np.vstack([x, without_feature(layout, point, index)]))[:, 0]
             )
             bumps.append((x, counts[:-1] - (counts[-1] if strengths else np.median(counts, axis=0))))
         return [bump for bump in bumps if len(bump[0])]
-
-
-def _siblings(surface: Surface, index: int) -> list[int]:
-    names = surface.problem.layout.names
-    return [i for i, name in enumerate(names) if component_of(name) == component_of(names[index])]
 
 
 def _is_strength(spec: Spec) -> bool:
     return spec.vanishes_at == 0 and spec.role != "width"
 
 
-def _scan(surface: Surface, index: int, places: Floats) -> tuple[Floats, Floats]:
+def _scan(profile: Profile, index: int, places: Floats) -> tuple[Floats, Floats]:
     """Rough fits with a location held at `places`, and their rises. Hopeless ones are given up early."""
-    x, rise = np.tile(surface.x, (len(places), 1)), np.full(len(places), np.inf)
+    x, rise = np.tile(profile.x, (len(places), 1)), np.full(len(places), np.inf)
     x[:, index], rows = places, np.arange(len(places))
-    bounds = holding(surface.problem.layout, x, [index])
+    bounds = holding(profile.problem.layout, x, [index])
     for left in reversed(range(_SCAN_ROUNDS)):
         found = minimise(
-            surface.problem, x[rows], bounds=bounds[:, rows], tolerance=_ROUGH, steps=_SCAN_STEPS
+            profile.problem, x[rows], bounds=bounds[:, rows], tolerance=_ROUGH, steps=_SCAN_STEPS
         )
-        before, x[rows], rise[rows] = rise[rows], found.x, found.value - surface.minimum
+        before, x[rows], rise[rows] = rise[rows], found.x, found.value - profile.minimum
         with np.errstate(invalid="ignore"):
             at_this_pace = rise[rows] - left * (before - rise[rows])
         if not len(rows := rows[~found.converged & (at_this_pace < _HOPELESS)]):
@@ -140,15 +139,19 @@ def _scan(surface: Surface, index: int, places: Floats) -> tuple[Floats, Floats]
     return x, rise
 
 
-def _needed(surface: Surface, index: int) -> int:
+def _needed(profile: Profile, index: int) -> int:
     """How many places resolve a feature of the best fit's width. Narrower bumps are looked for apart."""
-    layout = surface.problem.layout
-    widths = [surface.x[i] for i in _siblings(surface, index) if layout.free[i].spec.role == "width"]
+    layout = profile.problem.layout
+    widths = [
+        profile.x[i]
+        for i in layout.columns_of(layout.free[index].component)
+        if layout.free[i].spec.role == "width"
+    ]
     step = max(widths, default=0.0) / 3
     return int(np.clip(np.ptp(layout.typical[:, index]) / step, _FEWEST_PLACES, _PLACES)) if step else _PLACES
 
 
-def _places(surface: Surface, index: int, count: int = _PLACES) -> Floats:
+def _places(profile: Profile, index: int, count: int = _PLACES) -> Floats:
     """Evenly in √E, as a CCD's resolution goes."""
-    low, high = surface.problem.layout.typical[:, index]
+    low, high = profile.problem.layout.typical[:, index]
     return np.linspace(low, high, count) if low < 0 else np.linspace(low**0.5, high**0.5, count) ** 2

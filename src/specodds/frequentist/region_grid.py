@@ -1,34 +1,23 @@
-"""The rise of the statistic over one or two parameters, with the others refitted or held."""
+"""A profile on a grid over one or two parameters, whose nodes pass better valleys on to their neighbours."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.optimiser import holding
-from specodds.engine.parallel import Runner, block_size
+from specodds.engine.parallel import Runner
 from specodds.engine.reduction import covariance_of
-from specodds.engine.refit import Refitter
-from specodds.frequentist.lower_minimum import REAL_FALL, raise_if_lower
+from specodds.frequentist.intervals.profile import Nodes, Profile
+from specodds.inference.minimum import REAL_FALL
 
 _BEND = 0.25  # of a step between nodes; a path that bends more may have jumped to another valley
 _NOISE = 0.1  # σ by which refitted values scatter in one valley
 
 
-class Nodes(NamedTuple):
-    x: Floats
-    delta: Floats
-    """Infinite where the model is impossible."""
-    failed: Bools
-
-
 @dataclass(frozen=True, eq=False)
-class Surface:
-    refitter: Refitter
-    best: Floats
-    deviance: float
+class Grid:
+    profile: Profile
     columns: list[int]
     """The parameters on the axes."""
     refitted: list[int]
@@ -37,48 +26,29 @@ class Surface:
     def errors(self) -> Floats:
         """Each parameter's covariance error, with the held ones held; 0 if it has no effect."""
         moving = self.columns + self.refitted
-        fisher = self.refitter.reduced.curvature(self.best[None]).fisher[0]
-        errors = np.zeros(len(self.best))
-        errors[moving] = np.sqrt(np.diag(covariance_of(fisher[np.ix_(moving, moving)])))
+        errors = np.zeros(len(self.profile.x))
+        errors[moving] = np.sqrt(np.diag(covariance_of(self.profile.fisher[np.ix_(moving, moving)])))
         return errors
 
     def limits(self, column: int) -> Floats:
         """How far an automatic range may go: to the bounds, but for a location only across the band."""
-        layout = self.refitter.problem.layout
+        layout = self.profile.problem.layout
         low, high = layout.typical[:, column]
-        in_band = layout.free[column].spec.role == "location" and low < self.best[column] < high
+        in_band = layout.free[column].spec.role == "location" and low < self.profile.x[column] < high
         return (layout.typical if in_band else layout.bounds)[:, column]
 
     def descend(self, start: Floats, released: Ints | None = None) -> Nodes:
         """Refit each row of `start`; `released` names for each an axis that is refitted too."""
-        layout = self.refitter.problem.layout
-        held = [column for column in range(len(self.best)) if column not in self.refitted]
+        free = np.zeros(start.shape, bool)
+        free[:, self.refitted] = True
+        if released is not None:
+            free[np.arange(len(start)), released] = True
+        return self.profile.nodes(start, free, self.runner)
 
-        def run(rows: Ints) -> Nodes:
-            x = start[rows]
-            if released is None and not self.refitted:
-                return Nodes(x, self.refitter.value(x) - self.deviance, np.zeros(len(x), bool))
-            bounds = holding(layout, x, held)
-            if released is not None:
-                bounds[:, np.arange(len(x)), released[rows]] = layout.bounds[:, released[rows]]
-            found = self.refitter(x, bounds=bounds)
-            return Nodes(found.x, found.value - self.deviance, found.failed & np.isfinite(found.value))
-
-        blocks = np.array_split(
-            np.arange(len(start)), -(-len(start) // block_size(self.refitter.problem.bins))
-        )
-        parts: list[Nodes] = []
-        for part in self.runner.map(run, blocks) if len(blocks) > 1 else map(run, blocks):
-            self.runner.report("grid", len(parts), len(blocks))
-            parts.append(part)
-        nodes = Nodes(*map(np.concatenate, zip(*parts, strict=True)))
-        raise_if_lower(nodes.x, nodes.delta)
-        return nodes
-
-    def grid(self, axes: Sequence[Floats]) -> Nodes:
+    def nodes(self, axes: Sequence[Floats]) -> Nodes:
         """The nodes of a grid, in C order. None stays in a worse valley than a neighbour has found."""
         shape = tuple(map(len, axes))
-        start = np.tile(self.best, (int(np.prod(shape)), 1))
+        start = np.tile(self.profile.x, (int(np.prod(shape)), 1))
         start[:, self.columns] = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(len(start), -1)
         nodes = self.descend(start)
         if not self.refitted:
@@ -104,7 +74,7 @@ class Surface:
 
     def _doubtful(self, nodes: Nodes, shape: tuple[int, ...]) -> Bools:
         """Nodes where the refitted values do not run smoothly. Elsewhere a neighbour shares the valley."""
-        widths = np.ptp(self.refitter.problem.layout.typical, axis=0)
+        widths = np.ptp(self.profile.problem.layout.typical, axis=0)
         noise = _NOISE * np.minimum(self.errors(), 0.01 * widths)[self.refitted]
         values = nodes.x[:, self.refitted].reshape(*shape, -1)
         doubtful = (nodes.failed | ~np.isfinite(nodes.delta)).reshape(shape)

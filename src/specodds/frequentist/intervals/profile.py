@@ -1,4 +1,4 @@
-"""The statistic around a best fit, along each target: the free parameters, then derived quantities."""
+"""The profile likelihood around a best fit, along its targets: free parameters, then derived quantities."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,28 +9,25 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.optimiser import QUICK, row_bounds
+from specodds.engine.parallel import Runner, block_size
 from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
 from specodds.engine.refit import Refitter
-from specodds.frequentist.intervals.brisk import BriskRefitter
-from specodds.frequentist.intervals.covariance import observed_covariance
-from specodds.frequentist.intervals.noise import Noise
 from specodds.frequentist.intervals.pulled import (
     fit_holding,
     fit_substituting,
     tangent_quantity,
     value_and_gradient,
 )
-from specodds.frequentist.lower_minimum import REAL_FALL, raise_if_lower
+from specodds.inference.brisk import BriskRefitter
 from specodds.inference.derived import Quantity
+from specodds.inference.hessian import observed_covariance
+from specodds.inference.minimum import REAL_FALL, LowerMinimum
+from specodds.inference.noise import Noise
 
 _TOLERANCE = 1e-5  # on the statistic of the real data
 _CORRELATION = 0.3  # below which another parameter makes under 5% of an interval's width
 _STEP = 1e-3  # of a parameter's σ with the others held, for differences
-
-
-def component_of(parameter: str) -> str:
-    return parameter.rpartition(".")[0]
 
 
 class Held(NamedTuple):
@@ -41,8 +38,15 @@ class Held(NamedTuple):
     failed: Bools
 
 
+class Nodes(NamedTuple):
+    x: Floats
+    delta: Floats
+    """Infinite where the model is impossible."""
+    failed: Bools
+
+
 @dataclass(frozen=True, eq=False)
-class Surface:
+class Profile:
     problem: Problem
     x: Floats
     minimum: float
@@ -92,7 +96,7 @@ class Surface:
     @cached_property
     def expected_covariance(self) -> Floats:
         """Of the targets, from the Fisher matrix. Unlike the observed one it always exists."""
-        return self._jacobian @ covariance_of(self._fisher) @ self._jacobian.T
+        return self._jacobian @ covariance_of(self.fisher) @ self._jacobian.T
 
     @cached_property
     def depends(self) -> Floats:
@@ -123,7 +127,7 @@ class Surface:
     def is_rugged(self) -> bool:
         """Whether the model is of a kind that has local minima, so that one start is not enough."""
         layout = self.problem.layout
-        several = len({layout.names[i].partition("[")[0] for i in layout.columns_with("norm")}) > 1
+        several = len({(p.component, p.spec.name) for p in layout.free if p.spec.role == "norm"}) > 1
         return bool(layout.columns_with("location", "width") or (several and len(self.x) > 3))
 
     @cached_property
@@ -141,20 +145,39 @@ class Surface:
         """For simulated spectra, and to choose among starts."""
         return BriskRefitter(self.problem, self.patient.reduced, self.patient.box)
 
-    def profile(self, targets: Ints, goals: Floats, starts: Floats) -> Held:
+    def refitted(self, targets: Ints, goals: Floats, starts: Floats) -> Held:
         """`fit` for the real data, with the values above the minimum. Raises LowerMinimum if it meets one."""
         if len(starts) > 1:  # only the lowest is worth a patient descent
             starts = self.fit(self.quick, targets, goals, starts).x[None]
         held = self.fit(
             self.patient if self.is_rugged else self.exact, targets, goals, starts, tolerance=_TOLERANCE
         )
-        return self._above_minimum(held)
+        return held._replace(value=self._above_minimum(held.x, held.value))
 
     def section(self, targets: Ints, goals: Floats) -> Held:
-        """Like `profile`, for parameters, with the others held at the best fit."""
+        """Like `refitted`, for parameters, with the others held at the best fit."""
         x, reached = np.tile(self.x, (len(targets), 1)), np.clip(goals, *self.bounds[:, targets])
         x[np.arange(len(x)), targets] = reached
-        return self._above_minimum(Held(x, self.problem.value(x), reached, np.zeros(len(x), bool)))
+        return Held(x, self._above_minimum(x, self.problem.value(x)), reached, np.zeros(len(x), bool))
+
+    def nodes(self, start: Floats, free: Bools, runner: Runner) -> Nodes:
+        """Like `refitted`, for many rows that each refit the parameters marked `free` and hold the others."""
+        refitter = self.patient
+
+        def run(rows: Ints) -> tuple[Floats, Floats, Bools]:
+            x = start[rows]
+            if not free.any():
+                return x, refitter.value(x), np.zeros(len(x), bool)
+            found = refitter(x, bounds=np.where(free[rows], refitter.problem.layout.bounds[:, None], x))
+            return found.x, found.value, found.failed & np.isfinite(found.value)
+
+        blocks = np.array_split(np.arange(len(start)), -(-len(start) // block_size(self.problem.bins)))
+        parts: list[tuple[Floats, Floats, Bools]] = []
+        for part in runner.map(run, blocks) if len(blocks) > 1 else map(run, blocks):
+            runner.report("grid", len(parts), len(blocks))
+            parts.append(part)
+        x, value, failed = map(np.concatenate, zip(*parts, strict=True))
+        return Nodes(x, self._above_minimum(x, value), failed)
 
     def fit(
         self,
@@ -209,8 +232,8 @@ class Surface:
         That only trades their names, and would leave the strongest line without a flux or an energy.
         """
         layout, swapped = self.problem.layout, np.zeros(len(x), bool)
-        norms = {component_of(layout.names[i]): i for i in layout.columns_with("norm")}
-        places = {component_of(layout.names[i]): i for i in layout.columns_with("location")}
+        norms = {layout.free[i].component: i for i in layout.columns_with("norm")}
+        places = {layout.free[i].component: i for i in layout.columns_with("location")}
         for strong, weak in permutations(norms.keys() & places.keys(), 2):
             home, own = self.x[places[strong]], self.x[places[weak]]
             if abs(self.x[norms[weak]]) < abs(self.x[norms[strong]]):
@@ -218,13 +241,14 @@ class Surface:
                 swapped |= has_moved & (np.abs(x[:, norms[weak]]) > np.abs(x[:, norms[strong]]))
         return swapped
 
-    def _above_minimum(self, held: Held) -> Held:
-        rise = held.value - self.minimum
-        raise_if_lower(held.x, rise)
-        return held._replace(value=np.maximum(rise, 0.0))
+    def _above_minimum(self, x: Floats, value: Floats) -> Floats:
+        rise = value - self.minimum
+        if rise.min() < -REAL_FALL:
+            raise LowerMinimum(x[np.argmin(rise)])
+        return np.maximum(rise, 0.0)
 
     @cached_property
-    def _fisher(self) -> Floats:
+    def fisher(self) -> Floats:
         return self.problem.curvature(self.x[None]).fisher[0]
 
     @cached_property
@@ -232,7 +256,7 @@ class Surface:
         layout = self.problem.layout
         widest = np.ptp(layout.typical, axis=0)
         with np.errstate(all="ignore"):
-            sigma = np.where(np.diag(self._fisher) > 0, np.diag(self._fisher) ** -0.5, widest)
+            sigma = np.where(np.diag(self.fisher) > 0, np.diag(self.fisher) ** -0.5, widest)
         widest[layout.columns_with("norm", "linear")] = np.inf
         return _STEP * np.minimum(sigma, widest)
 
