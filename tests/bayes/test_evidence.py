@@ -12,9 +12,6 @@ from specodds.bayes import evidence_methods
 from specodds.bayes.evidence import evidence, proper_density
 from specodds.bayes.evidence_methods import METHODS, LogEvidence, nested_sampling, savage_dickey, trusted
 from specodds.bayes.ranking import rank
-from specodds.cli.evidence import evidence as command
-from specodds.cli.options import Running
-from specodds.cli.output import Output
 from specodds.engine.analysis import Analysis
 from specodds.engine.parallel import Runner
 
@@ -205,12 +202,11 @@ def test_bad_input(without_ultranest, call, message):
 
 
 @pytest.mark.parametrize("count", [1, 2])
-def test_command_prints_json(tmp_path, capsys, count):
+def test_command_prints_json(tmp_path, cli, count):
     path = tmp_path / "points.csv"
     np.savetxt(path, np.c_[X, Y, np.ones(12)], delimiter=",", header="x,y,error", comments="")
     model, exact = polynomial(2)
-    command([str(path)], model=[model] * count, running=Running(seed=5), output=Output(json=True))
-    printed = json.loads(capsys.readouterr().out)
+    printed = cli.json("evidence", path, *["--model", model] * count, "--seed", 5)
     assert printed["log_evidence"] == pytest.approx(exact, abs=4 * printed["log_evidence_error"])
     assert (printed["method"], printed["reliable"], printed["provenance"]["seed"]) == ("importance", True, 5)
     assert "normal(0, 2)" in str(printed["provenance"]["priors"])

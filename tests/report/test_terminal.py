@@ -6,11 +6,11 @@ import shlex
 import subprocess
 import sys
 from contextlib import suppress
-from importlib import import_module
 
 import pytest
 
 import specodds as so
+from specodds.cli import app
 from specodds.examples import DEMO
 
 QUICK = {
@@ -26,9 +26,7 @@ QUICK = {
     "name", ["lines", "errors", "compare", "power", "posterior", "evidence", "simulate", "models"]
 )
 def test_the_examples_in_the_help_run(cli, name):
-    examples = re.findall(
-        r"```(.*?)```", getattr(import_module(f"specodds.cli.{name}"), name).__doc__, re.DOTALL
-    )
+    examples = re.findall(r"```(.*?)```", app[name].help, re.DOTALL)
     assert examples
     for example in examples:
         line = re.sub(r"\\\n|--(plot|report) \S+", "", example)  # drawing has its own tests

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import inspect
 import io
 import os
 import signal
@@ -9,23 +10,17 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TextIO
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from specodds.cli.batch_help import batch_help
-from specodds.cli.compare import compare
-from specodds.cli.errors import errors
-from specodds.cli.evidence import evidence
-from specodds.cli.fit import fit
-from specodds.cli.lines import lines
+from specodds.cli.batch import batch
+from specodds.cli.command import on_spectra
 from specodds.cli.models import models
 from specodds.cli.options import connections
 from specodds.cli.output import command_line
-from specodds.cli.posterior import posterior
-from specodds.cli.power import power
-from specodds.cli.region import region
+from specodds.cli.registry import ANALYSES
 from specodds.cli.simulate import simulate
 from specodds.cli.usage import explain
 from specodds.exceptions import InputError, UntrustworthyError
@@ -47,26 +42,11 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-_COMMANDS: tuple[Callable[..., None], ...] = (
-    lines,
-    fit,
-    errors,
-    region,
-    compare,
-    power,
-    posterior,
-    evidence,
-    simulate,
-    models,
-)
-for order, command in enumerate(_COMMANDS):
-    app.command(command, sort_key=order)
-app.command(  # loaded on use, as it builds a command for each analysis
-    "specodds.cli.batch:batch",
-    name="batch",
-    help=batch_help("Run an analysis on every source of a catalogue, with false-discovery control.", "lines"),
-    sort_key=_COMMANDS.index(evidence) + 0.5,
-)
+for order, analysis in enumerate(ANALYSES):
+    app.command(on_spectra(analysis), name=analysis.name, help=inspect.getdoc(analysis), sort_key=order)
+app.command(batch)
+app.command(simulate, sort_key=len(ANALYSES) + 1)
+app.command(models, sort_key=len(ANALYSES) + 2)
 app.register_install_completion_command()
 
 

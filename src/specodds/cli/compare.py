@@ -1,28 +1,21 @@
 """`specodds compare`"""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 import specodds
-from specodds.cli.options import Expression, Inputs, Running, Simulations, Spectra
-from specodds.cli.output import Output
+from specodds.cli.command import ABSORBED, Command, Keywords
+from specodds.cli.options import Expression, Simulations
+
+if TYPE_CHECKING:
+    from specodds.data import Spectrum
+    from specodds.inference.result import Result
 
 
-def compare(
-    spectra: Spectra,
-    /,
-    *,
-    null: Expression,
-    alt: Expression,
-    method: Annotated[str, Parameter(metavar="NAME")] = "auto",
-    compute: Annotated[str | None, Parameter(metavar="LIST")] = None,
-    sims: Simulations = None,
-    prior_odds: Annotated[float, Parameter(metavar="ODDS")] = 1.0,
-    inputs: Inputs = Inputs(),
-    running: Running = Running(),
-    output: Output = Output(),
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Compare(Command):
     """Test one model against another: by formula where that is valid, and by simulation elsewhere.
 
     To ask whether the power law needs absorption:
@@ -47,17 +40,26 @@ def compare(
     prior_odds
         For the alternative, before the data.
     """
-    output.deliver(
-        lambda progress: specodds.compare(
-            inputs.spectra(spectra),
-            null,
-            alt,
-            method=method,
-            compute=compute,
-            prior_odds=prior_odds,
-            sims=sims,
-            **inputs.likelihood,
-            **vars(running),
-            progress=progress,
+
+    name = "compare"
+    batch_example = f'--null {ABSORBED} --alt "tbabs(nH=fixed({{nH}}))*logpar"'
+
+    null: Expression
+    alt: Expression
+    method: Annotated[str, Parameter(metavar="NAME")] = "auto"
+    compute: Annotated[str | None, Parameter(metavar="LIST")] = None
+    sims: Simulations = None
+    prior_odds: Annotated[float, Parameter(metavar="ODDS")] = 1.0
+
+    def analyse(self, data: list["Spectrum"], likelihood: Keywords, running: Keywords) -> "Result":
+        return specodds.compare(
+            data,
+            self.null,
+            self.alt,
+            method=self.method,
+            compute=self.compute,
+            prior_odds=self.prior_odds,
+            sims=self.sims,
+            **likelihood,
+            **running,
         )
-    )

@@ -1,33 +1,21 @@
 """`specodds errors`"""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 import specodds
-from specodds.cli.options import Derived, Inputs, ModelText, Running, Spectra
-from specodds.cli.output import Output
+from specodds.cli.command import Command, Keywords
+from specodds.cli.options import Derived, ModelText
 
 if TYPE_CHECKING:
-    from specodds.engine.parallel import Progress
+    from specodds.data import Spectrum
     from specodds.inference.result import Result
 
 
-def errors(
-    spectra: Spectra,
-    /,
-    *,
-    model: ModelText,
-    parameter: Annotated[tuple[str, ...], Parameter(metavar="NAME", show_default=False)] = (),
-    method: Annotated[str, Parameter(metavar="NAME", show_default=False)] = "auto",
-    level: Annotated[float | None, Parameter(metavar="P")] = None,
-    sigma: Annotated[float | None, Parameter(metavar="N")] = None,
-    sims: Annotated[int | None, Parameter(metavar="N")] = None,
-    inputs: Inputs = Inputs(),
-    derived: Derived = Derived(),
-    running: Running = Running(),
-    output: Output = Output(),
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Errors(Derived, Command):
     """Find confidence intervals of parameters, fluxes and equivalent widths.
 
     For 90% intervals, as XSPEC's `error` gives by default, and that of the 2-10 keV flux:
@@ -54,20 +42,24 @@ def errors(
         to the default method, it simulates wherever a formula would have stood in.
     """
 
-    def analyse(progress: "Progress | None") -> "Result":
-        from specodds.frequentist.intervals.errors import errors
+    name = "errors"
 
-        best = specodds.fit(inputs.spectra(spectra), model, **inputs.likelihood)
-        return errors(
+    model: ModelText
+    parameter: Annotated[tuple[str, ...], Parameter(metavar="NAME", show_default=False)] = ()
+    method: Annotated[str, Parameter(metavar="NAME", show_default=False)] = "auto"
+    level: Annotated[float | None, Parameter(metavar="P")] = None
+    sigma: Annotated[float | None, Parameter(metavar="N")] = None
+    sims: Annotated[int | None, Parameter(metavar="N")] = None
+
+    def analyse(self, data: list["Spectrum"], likelihood: Keywords, running: Keywords) -> "Result":
+        best = specodds.fit(data, self.model, **likelihood)
+        return specodds.errors(
             best,
-            parameter,
-            level=level,
-            sigma=sigma,
-            method=method,
-            quantities=derived.quantities(best.analysis),
-            sims=sims,
-            **vars(running),
-            progress=progress,
+            self.parameter,
+            level=self.level,
+            sigma=self.sigma,
+            method=self.method,
+            quantities=self.quantities(best.analysis),
+            sims=self.sims,
+            **running,
         )
-
-    output.deliver(analyse)

@@ -1,29 +1,21 @@
 """`specodds evidence`"""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from specodds.cli.options import Inputs, Running, Spectra
-from specodds.cli.output import Output
+import specodds
+from specodds.cli.command import Command, Keywords
 from specodds.exceptions import InputError
 
 if TYPE_CHECKING:
-    from specodds.engine.parallel import Progress
+    from specodds.data import Spectrum
     from specodds.inference.result import Result
 
 
-def evidence(
-    spectra: Spectra,
-    /,
-    *,
-    model: Annotated[list[str], Parameter(metavar="EXPR")],
-    method: Annotated[str, Parameter(metavar="NAME")] = "auto",
-    prior_odds: Annotated[str | None, Parameter(metavar="A:B")] = None,
-    inputs: Inputs = Inputs(),
-    running: Running = Running(),
-    output: Output = Output(),
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Evidence(Command):
     """The marginal likelihood of a model, or a ranking of several by their Bayes factors.
 
     To rank a power law and a black body, with a prior on every free parameter:
@@ -44,30 +36,27 @@ def evidence(
     prior_odds
         A weight for each model, as in `10:1:1`. By default they are equal.
     """
-    if prior_odds is not None and len(model) == 1:
-        raise InputError("--prior-odds weighs several models. Repeat --model, or leave it out.")
-    try:
-        odds = None if prior_odds is None else [float(part) for part in prior_odds.split(":")]
-    except ValueError:
-        raise InputError(
-            f"--prior-odds {prior_odds} is not odds. Write a number for each model, as in 10:1."
-        ) from None
 
-    def analyse(progress: "Progress | None") -> "Result":
-        from specodds.bayes.evidence import evidence
-        from specodds.bayes.ranking import rank
+    name = "evidence"
+    batch_example = '--model "powerlaw(PhoIndex=uniform(0, 3), norm=loguniform(1e-7, 1))"'
 
-        data = inputs.spectra(spectra)
-        options: dict[str, Any] = {
-            "method": method,
-            **inputs.likelihood,
-            **vars(running),
-            "progress": progress,
-        }
-        return (
-            evidence(data, model[0], **options)
-            if len(model) == 1
-            else rank(data, model, prior_odds=odds, **options)
-        )
+    model: Annotated[list[str], Parameter(metavar="EXPR")]
+    method: Annotated[str, Parameter(metavar="NAME")] = "auto"
+    prior_odds: Annotated[str | None, Parameter(metavar="A:B")] = None
 
-    output.deliver(analyse)
+    def analyse(self, data: list["Spectrum"], likelihood: Keywords, running: Keywords) -> "Result":
+        if len(self.model) > 1:
+            return specodds.rank(
+                data, self.model, prior_odds=self._odds(), method=self.method, **likelihood, **running
+            )
+        if self.prior_odds is not None:
+            raise InputError("--prior-odds weighs several models. Repeat --model, or leave it out.")
+        return specodds.evidence(data, self.model[0], method=self.method, **likelihood, **running)
+
+    def _odds(self) -> list[float] | None:
+        try:
+            return None if self.prior_odds is None else [float(part) for part in self.prior_odds.split(":")]
+        except ValueError:
+            raise InputError(
+                f"--prior-odds {self.prior_odds} is not odds. Write a number for each model, as in 10:1."
+            ) from None

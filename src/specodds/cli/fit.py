@@ -1,26 +1,19 @@
 """`specodds fit`"""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import specodds
-from specodds.cli.options import Derived, Inputs, ModelText, Running, Spectra
-from specodds.cli.output import Output
+from specodds.cli.command import Command, Keywords
+from specodds.cli.options import Derived, ModelText
 
 if TYPE_CHECKING:
-    from specodds.engine.parallel import Progress
+    from specodds.data import Spectrum
     from specodds.inference.result import Result
 
 
-def fit(
-    spectra: Spectra,
-    /,
-    *,
-    model: ModelText,
-    inputs: Inputs = Inputs(),
-    derived: Derived = Derived(),
-    running: Running = Running(),
-    output: Output = Output(),
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Fit(Derived, Command):
     """Find a model's best fit, and test its goodness. No starting values are needed.
 
     ```
@@ -28,10 +21,10 @@ def fit(
     ```
     """
 
-    def analyse(progress: "Progress | None") -> "Result":
-        best = specodds.fit(
-            inputs.spectra(spectra), model, **inputs.likelihood, **vars(running), progress=progress
-        )
-        return best.with_quantities(*derived.quantities(best.analysis))
+    name = "fit"
 
-    output.deliver(analyse)
+    model: ModelText
+
+    def analyse(self, data: list["Spectrum"], likelihood: Keywords, running: Keywords) -> "Result":
+        best = specodds.fit(data, self.model, **likelihood, **running)
+        return best.with_quantities(*self.quantities(best.analysis))

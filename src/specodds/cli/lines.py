@@ -1,35 +1,23 @@
 """`specodds lines`"""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 import specodds
-from specodds.cli.options import Expression, Inputs, ModelText, Running, Simulations, Spectra, closed_range
-from specodds.cli.output import Output
+from specodds.cli.command import Command, Keywords
+from specodds.cli.options import Expression, ModelText, Simulations, closed_range
+
+if TYPE_CHECKING:
+    from specodds.data import Spectrum
+    from specodds.inference.result import Result
 
 Name = Annotated[str, Parameter(metavar="NAME")]
 
 
-def lines(
-    spectra: Spectra,
-    /,
-    *,
-    model: ModelText,
-    line: Expression | None = None,
-    kind: Name = "emission",
-    width: Annotated[tuple[float, ...], Parameter(metavar="KEV", show_default=False)] = (),
-    velocity: Annotated[str | None, Parameter(metavar="LO:HI", allow_leading_hyphen=True)] = None,
-    compute: Annotated[str | None, Parameter(metavar="LIST")] = None,
-    sims: Simulations = None,
-    sampling: Name = "auto",
-    alpha: Annotated[float, Parameter(metavar="P")] = 0.00135,
-    power: Annotated[float, Parameter(metavar="P")] = 0.9,
-    max_lines: Annotated[int, Parameter(metavar="N")] = 5,
-    inputs: Inputs = Inputs(),
-    running: Running = Running(),
-    output: Output = Output(),
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Lines(Command):
     """Is there a line, where, and how sure is it once the search is counted?
 
     To search 0.5 to 7 keV for a narrow emission line, and write a page for a referee:
@@ -69,22 +57,35 @@ def lines(
     max_lines
         The most searches, each with the lines accepted so far.
     """
-    output.deliver(
-        lambda progress: specodds.find_lines(
-            inputs.spectra(spectra),
-            model,
-            line,
-            kind=kind,
-            widths=width,
-            velocity=None if velocity is None else closed_range(velocity, "--velocity"),
-            compute=compute,
-            sims=sims,
-            sampling=sampling,
-            alpha=alpha,
-            power=power,
-            max_lines=max_lines,
-            **inputs.likelihood,
-            **vars(running),
-            progress=progress,
+
+    name = "lines"
+
+    model: ModelText
+    line: Expression | None = None
+    kind: Name = "emission"
+    width: Annotated[tuple[float, ...], Parameter(metavar="KEV", show_default=False)] = ()
+    velocity: Annotated[str | None, Parameter(metavar="LO:HI", allow_leading_hyphen=True)] = None
+    compute: Annotated[str | None, Parameter(metavar="LIST")] = None
+    sims: Simulations = None
+    sampling: Name = "auto"
+    alpha: Annotated[float, Parameter(metavar="P")] = 0.00135
+    power: Annotated[float, Parameter(metavar="P")] = 0.9
+    max_lines: Annotated[int, Parameter(metavar="N")] = 5
+
+    def analyse(self, data: list["Spectrum"], likelihood: Keywords, running: Keywords) -> "Result":
+        return specodds.find_lines(
+            data,
+            self.model,
+            self.line,
+            kind=self.kind,
+            widths=self.width,
+            velocity=None if self.velocity is None else closed_range(self.velocity, "--velocity"),
+            compute=self.compute,
+            sims=self.sims,
+            sampling=self.sampling,
+            alpha=self.alpha,
+            power=self.power,
+            max_lines=self.max_lines,
+            **likelihood,
+            **running,
         )
-    )

@@ -109,16 +109,18 @@ class Inputs(Files):
         return {"stat": self.stat, "background_model": self.bkg_model}
 
 
-@Parameter(name="*", group=Group("Derived quantities", sort_key=2))
+_DERIVED = Parameter(group=Group("Derived quantities", sort_key=2))
+
+
 @dataclass(frozen=True)
 class Derived:
-    flux: _Ranges = ()
+    flux: Annotated[_Ranges, _DERIVED] = ()
     """Band of an energy flux, in keV; may repeat."""
-    photon_flux: _Ranges = ()
+    photon_flux: Annotated[_Ranges, _DERIVED] = ()
     """Band of a photon flux."""
-    unabsorbed_flux: _Ranges = ()
+    unabsorbed_flux: Annotated[_Ranges, _DERIVED] = ()
     """Band of an energy flux without photoelectric absorption."""
-    equivalent_width: Annotated[tuple[str, ...], Parameter(metavar="NAME", show_default=False)] = ()
+    equivalent_width: Annotated[tuple[str, ...], Parameter(metavar="NAME", show_default=False), _DERIVED] = ()
     """Name of a line component, such as `gaussian`."""
 
     def quantities(self, analysis: "Analysis") -> list["Quantity"]:

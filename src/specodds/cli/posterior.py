@@ -1,33 +1,42 @@
 """`specodds posterior`"""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from specodds.cli.options import Derived, Inputs, ModelText, Running, Spectra
+import specodds
+from specodds.cli.command import Command, Keywords
+from specodds.cli.options import Derived, ModelText
 from specodds.cli.output import Output, announce
 
 if TYPE_CHECKING:
-    from specodds.engine.parallel import Progress
+    from specodds.data import Spectrum
     from specodds.inference.result import Result
 
 
-def posterior(
-    spectra: Spectra,
-    /,
-    *,
-    model: ModelText,
-    level: Annotated[float | None, Parameter(metavar="P")] = None,
-    sigma: Annotated[float | None, Parameter(metavar="N")] = None,
-    effective_samples: Annotated[int | None, Parameter(metavar="N")] = None,
-    marginal: Annotated[tuple[str, ...], Parameter(metavar="METHOD", show_default=False)] = (),
-    samples: Annotated[Path | None, Parameter(metavar="FILE")] = None,
-    inputs: Inputs = Inputs(),
-    derived: Derived = Derived(),
-    running: Running = Running(),
-    output: Output = Output(),
-) -> None:
+@dataclass(frozen=True)
+class OutputWithSamples(Output):
+    samples: Annotated[Path | None, Parameter(metavar="FILE", group="Options")] = None
+    """Save the samples to this .ecsv file."""
+
+    def _check(self) -> None:
+        from specodds.bayes.posterior_export import check_samples_destination
+
+        super()._check()
+        if self.samples:
+            check_samples_destination(self.samples, self.overwrite)
+
+    def _save(self, result: Any) -> None:
+        if self.samples:
+            result.save_samples(self.samples, overwrite=self.overwrite)
+            announce(self.samples)
+        super()._save(result)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Posterior(Derived, Command):
     """Sample the posterior, and find credible intervals and regions.
 
     For 90% credible intervals and the 2-10 keV flux, with a flat prior on the column:
@@ -48,37 +57,32 @@ def posterior(
         How many independent samples the chains must be worth; by default 10,000, or 2,000 if they are slow.
     marginal
         Also find each marginal by `laplace` or by `integration`; may repeat.
-    samples
-        Save the samples to this .ecsv file.
     """
 
-    def analyse(progress: "Progress | None") -> "Result":
-        from specodds.bayes.posterior import check_marginal_method, posterior
-        from specodds.bayes.posterior_export import check_samples_destination
+    name = "posterior"
+    output_options = OutputWithSamples
+
+    model: ModelText
+    level: Annotated[float | None, Parameter(metavar="P")] = None
+    sigma: Annotated[float | None, Parameter(metavar="N")] = None
+    effective_samples: Annotated[int | None, Parameter(metavar="N")] = None
+    marginal: Annotated[tuple[str, ...], Parameter(metavar="METHOD", show_default=False)] = ()
+
+    def analyse(self, data: list["Spectrum"], likelihood: Keywords, running: Keywords) -> "Result":
+        from specodds.bayes.posterior import check_marginal_method
         from specodds.engine.analysis import Analysis
 
         # Everything is checked before the time for sampling is spent.
-        for method in marginal:
+        for method in self.marginal:
             check_marginal_method(method)
-        if samples:
-            check_samples_destination(samples, output.overwrite)
-        data = inputs.spectra(spectra)
-        quantities = derived.quantities(Analysis.of(data, model, **inputs.likelihood))
-        result = posterior(
+        quantities = self.quantities(Analysis.of(data, self.model, **likelihood))
+        result = specodds.posterior(
             data,
-            model,
-            level=level,
-            sigma=sigma,
-            effective_samples=effective_samples,
-            **inputs.likelihood,
-            **vars(running),
-            progress=progress,
+            self.model,
+            level=self.level,
+            sigma=self.sigma,
+            effective_samples=self.effective_samples,
+            **likelihood,
+            **running,
         )
-        result = result.with_marginals(*marginal).with_quantities(*quantities)
-        if samples:
-            result.save_samples(samples, overwrite=output.overwrite)
-        return result
-
-    output.deliver(analyse)
-    if samples:
-        announce(samples)
+        return result.with_marginals(*self.marginal).with_quantities(*quantities)

@@ -1,37 +1,25 @@
 """`specodds power`"""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 import specodds
-from specodds.cli.options import Expression, Inputs, Running, Spectra
-from specodds.cli.output import Output
+from specodds.cli.command import ABSORBED, Command, Keywords
+from specodds.cli.options import Expression
 from specodds.exceptions import InputError
 
 if TYPE_CHECKING:
-    from specodds.engine.parallel import Progress
+    from specodds.data import Spectrum
     from specodds.inference.result import Result
+
 
 Factors = Annotated[tuple[float, ...], Parameter(metavar="FACTOR", show_default=False)]
 
 
-def power(
-    spectra: Spectra,
-    /,
-    *,
-    null: Annotated[str, Parameter(alias="--model", metavar="EXPR")],
-    alt: Expression | None = None,
-    line: Expression | None = None,
-    alpha: Annotated[float, Parameter(metavar="P")] = 0.05,
-    target: Annotated[float, Parameter(metavar="P")] = 0.9,
-    strength: Factors = (),
-    exposure_factor: Factors = (),
-    sims: Annotated[int, Parameter(metavar="N")] = 1000,
-    inputs: Inputs = Inputs(),
-    running: Running = Running(),
-    output: Output = Output(),
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Power(Command):
     """How often would a test find a signal, and what strength or exposure would it take?
 
     For a line of 1e-6 photons/cm²/s that is known to lie at 6.4 keV:
@@ -61,23 +49,34 @@ def power(
         Simulated spectra for each value of the power.
     """
 
-    def analyse(progress: "Progress | None") -> "Result":
-        signal = alt or line
-        if signal is None or (alt and line):
+    name = "power"
+    batch_example = (
+        f'--model {ABSORBED} \\\n    --line "gaussian(LineE=fixed(6.4), Sigma=fixed(0), norm=1e-6)"'
+    )
+
+    null: Annotated[str, Parameter(alias="--model", metavar="EXPR")]
+    alt: Expression | None = None
+    line: Expression | None = None
+    alpha: Annotated[float, Parameter(metavar="P")] = 0.05
+    target: Annotated[float, Parameter(metavar="P")] = 0.9
+    strength: Factors = ()
+    exposure_factor: Factors = ()
+    sims: Annotated[int, Parameter(metavar="N")] = 1000
+
+    def analyse(self, data: list["Spectrum"], likelihood: Keywords, running: Keywords) -> "Result":
+        signal = self.alt or self.line
+        if signal is None or (self.alt and self.line):
             raise InputError("Give the signal as either --alt or --line.")
         parse = specodds.models.parse
         return specodds.power(
-            inputs.spectra(spectra),
-            null,
-            alt or parse(null).with_term(parse(signal)),
-            alpha=alpha,
-            target=target,
-            strengths=strength or None,
-            exposures=exposure_factor or None,
-            sims=sims,
-            **inputs.likelihood,
-            **vars(running),
-            progress=progress,
+            data,
+            self.null,
+            self.alt or parse(self.null).with_term(parse(signal)),
+            alpha=self.alpha,
+            target=self.target,
+            strengths=self.strength or None,
+            exposures=self.exposure_factor or None,
+            sims=self.sims,
+            **likelihood,
+            **running,
         )
-
-    output.deliver(analyse)

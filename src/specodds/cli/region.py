@@ -1,34 +1,22 @@
 """`specodds region`"""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 import specodds
-from specodds.cli.options import Flag, Inputs, ModelText, Running, Spectra, closed_range
-from specodds.cli.output import Output
+from specodds.cli.command import ABSORBED, Command, Keywords
+from specodds.cli.options import Flag, ModelText, closed_range
 from specodds.exceptions import InputError
 
 if TYPE_CHECKING:
-    from specodds.engine.parallel import Progress
+    from specodds.data import Spectrum
     from specodds.inference.result import Result
 
 
-def region(
-    spectra: Spectra,
-    /,
-    *,
-    model: ModelText,
-    parameter: Annotated[tuple[str, ...], Parameter(metavar="NAME[=LO:HI]", show_default=False)] = (),
-    sigma: Annotated[tuple[float, ...], Parameter(metavar="N", show_default=False)] = (),
-    level: Annotated[tuple[float, ...], Parameter(metavar="P", show_default=False)] = (),
-    steps: Annotated[tuple[int, ...], Parameter(metavar="N", show_default=False)] = (),
-    log: Annotated[tuple[str, ...], Parameter(metavar="NAME", show_default=False)] = (),
-    hold: Flag = False,
-    inputs: Inputs = Inputs(),
-    running: Running = Running(),
-    output: Output = Output(),
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Region(Command):
     """Map the profile of one parameter, or the joint confidence region of two.
 
     ```
@@ -50,24 +38,32 @@ def region(
     hold
         Hold the other parameters at the best fit, and do not refit them.
     """
-    axes = [text.partition("=") for text in parameter]
-    ranges = {name: _range(name, ends) for name, equals, ends in axes if equals}
 
-    def analyse(progress: "Progress | None") -> "Result":
-        best = specodds.fit(inputs.spectra(spectra), model, **inputs.likelihood, **vars(running))
-        return best.region(
+    name = "region"
+    batch_example = f"--model {ABSORBED} --parameter PhoIndex"
+
+    model: ModelText
+    parameter: Annotated[tuple[str, ...], Parameter(metavar="NAME[=LO:HI]", show_default=False)] = ()
+    sigma: Annotated[tuple[float, ...], Parameter(metavar="N", show_default=False)] = ()
+    level: Annotated[tuple[float, ...], Parameter(metavar="P", show_default=False)] = ()
+    steps: Annotated[tuple[int, ...], Parameter(metavar="N", show_default=False)] = ()
+    log: Annotated[tuple[str, ...], Parameter(metavar="NAME", show_default=False)] = ()
+    hold: Flag = False
+
+    def analyse(self, data: list["Spectrum"], likelihood: Keywords, running: Keywords) -> "Result":
+        axes = [text.partition("=") for text in self.parameter]
+        ranges = {name: _range(name, ends) for name, equals, ends in axes if equals}
+        return specodds.fit(data, self.model, **likelihood, **running).region(
             *(name for name, _, _ in axes),
-            sigma=sigma,
-            level=level,
+            sigma=self.sigma,
+            level=self.level,
             ranges=ranges,
-            steps=steps or None,
-            log=log,
-            hold=hold,
-            workers=running.workers,
-            progress=progress,
+            steps=self.steps or None,
+            log=self.log,
+            hold=self.hold,
+            workers=running["workers"],
+            progress=running["progress"],
         )
-
-    output.deliver(analyse)
 
 
 def _range(name: str, ends: str) -> tuple[float, float]:
