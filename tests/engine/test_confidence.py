@@ -3,7 +3,7 @@ import math
 import pytest
 
 from specodds import InputError
-from specodds.inference.confidence import (
+from specodds.engine.confidence import (
     confidence,
     delta_statistic,
     probability_of_delta,

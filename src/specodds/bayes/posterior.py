@@ -21,13 +21,13 @@ from specodds.bayes.prior_ends import doubts_on_conflict, doubts_on_ends, refuse
 from specodds.bayes.proposals import propose, unsearched_locations
 from specodds.bayes.scouting import can_fade
 from specodds.engine.analysis import Analysis, Data
+from specodds.engine.confidence import confidence
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas, whole_number
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
 from specodds.files import StrPath
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.refitting import allowing_background_lines
 from specodds.inference import derived
-from specodds.inference.confidence import confidence
 from specodds.inference.doubts import Doubt
 from specodds.inference.p_values import Estimate
 from specodds.inference.result import Result, recorded

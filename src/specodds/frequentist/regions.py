@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints, read_only
+from specodds.engine.confidence import confidence, delta_statistic, probability_to_sigma
 from specodds.engine.parallel import Runner, whole_number
 from specodds.exceptions import InputError, UntrustworthyError
 from specodds.frequentist.checked_fit import AnyFit
@@ -15,7 +16,6 @@ from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.frequentist.region_grid import Grid
 from specodds.frequentist.region_ranges import enclosing_ranges
 from specodds.frequentist.region_result import Axis, Level, Region, Span
-from specodds.inference.confidence import confidence, delta_statistic, probability_to_sigma
 from specodds.inference.crossings import Heights, find_crossings
 from specodds.models.layout import Layout
 

@@ -1,8 +1,8 @@
 """The summary of confidence intervals."""
 
+from specodds.engine.confidence import delta_statistic
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.intervals.result import Interval, Intervals
-from specodds.inference.confidence import delta_statistic
 from specodds.report.fit import statistic_text
 from specodds.report.numbers import end_text, limit_text, percent, plain, with_error, with_interval
 from specodds.report.records import Records

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from specodds.inference.confidence import probability_to_sigma
+from specodds.engine.confidence import probability_to_sigma
 
 _ANGLES = np.linspace(0, 2 * np.pi, 720, endpoint=False)
 _NEAREST = 1e-9  # σ; on the bound itself a ratio is 0/0

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Ints, read_only
+from specodds.engine.confidence import confidence
 from specodds.engine.parallel import MAX_SIMULATIONS, Progress, Runner, Workers, whole_number
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
 from specodds.frequentist.checked_fit import AnyFit, CheckedFit
@@ -21,7 +22,6 @@ from specodds.frequentist.intervals.result import Interval, Intervals
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.inference import derived
-from specodds.inference.confidence import confidence
 from specodds.inference.minimum import REAL_FALL
 from specodds.inference.result import recorded
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
+from specodds.engine.confidence import probability_to_sigma
 from specodds.engine.parallel import Runner
 from specodds.frequentist.intervals.asymptotic import radii_near_bound, radius_with_bounded_nuisance
 from specodds.frequentist.intervals.behaviour import Behaviour, Regime, behaviours
@@ -16,7 +17,6 @@ from specodds.frequentist.intervals.ends import Ends, both_sides, find_ends
 from specodds.frequentist.intervals.neyman import Threshold, simulated_threshold
 from specodds.frequentist.intervals.result import EndKind, Interval
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
-from specodds.inference.confidence import probability_to_sigma
 from specodds.inference.p_values import quantile
 from specodds.inference.simulation import too_many_failed
 

@@ -20,12 +20,12 @@ import numpy as np
 from scipy.special import pdtr
 
 from specodds.arrays import Bools, Floats
+from specodds.engine.confidence import probability_to_sigma
 from specodds.engine.optimiser import row_bounds
 from specodds.engine.parallel import Runner, block_size
 from specodds.frequentist.intervals.ends import find_ends
 from specodds.frequentist.intervals.profile import Held, Profile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
-from specodds.inference.confidence import probability_to_sigma
 from specodds.inference.derived import Quantity
 from specodds.inference.noise import expectations, flattened
 from specodds.inference.p_values import TIE

@@ -8,12 +8,12 @@ from typing import Any, Generic, Literal
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.engine.confidence import delta_statistic, probability_to_sigma
 from specodds.engine.parallel import single_threaded_blas
 from specodds.exceptions import InputError
 from specodds.frequentist.checked_fit import AnyFit
 from specodds.frequentist.goodness import Goodness
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
-from specodds.inference.confidence import delta_statistic, probability_to_sigma
 from specodds.inference.doubts import Doubt
 from specodds.inference.result import Result
 from specodds.inference.row import Fields, Row, estimates, scalars

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from specodds.engine.confidence import delta_statistic
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.intervals.result import Intervals
-from specodds.inference.confidence import delta_statistic
 from specodds.report.intervals import level_text
 from specodds.report.plots import BLUE, GREY, SKY, VERMILION
 from specodds.report.plots.axes import grid, parameter_axis, shared_legend
