@@ -7,6 +7,7 @@ from scipy.integrate import quad
 
 from specodds.models import as_model
 from specodds.models.evaluator import Evaluator
+from specodds.models.grids import Grid
 from specodds.models.layout import Layout
 
 
@@ -21,7 +22,7 @@ def evaluator(model, lo, hi, spectrum=0, spectra=1):
         model = model * as_model("polynomial(0, c0=fixed(1))")
     model = model.named()
     lo, hi = np.asarray(lo, float), np.asarray(hi, float)
-    return Evaluator(model.terms(), layout_of(model, spectra), spectrum, lo, hi)
+    return Evaluator(model, layout_of(model, spectra), spectrum, Grid(lo, hi))
 
 
 def photons(model, lo, hi=None):

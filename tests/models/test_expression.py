@@ -121,6 +121,8 @@ settings = singles | st.lists(singles, max_size=3).map(lambda given: each(*given
 def components(additive):
     def with_settings(maker):
         optional = {spec.name: settings for spec in maker.outline().parameters} | {"Redshift": settings}
+        if maker.name == "vashift":
+            del optional["Redshift"]
         return st.fixed_dictionaries({}, optional=optional).map(lambda given: maker(**given))
 
     makers = [m for name, m in COMPONENTS.items() if "table" not in name and m.outline().additive == additive]

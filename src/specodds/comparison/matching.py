@@ -7,7 +7,7 @@ from specodds.engine.analysis import Analysis
 from specodds.inference.derived import is_line
 from specodds.models import Model
 from specodds.models.layout import Layout
-from specodds.models.model import Component
+from specodds.models.model import Component, Product, Sum
 
 
 def shared_parameters(null: Analysis, alt: Analysis) -> dict[str, str]:
@@ -19,11 +19,11 @@ def shared_parameters(null: Analysis, alt: Analysis) -> dict[str, str]:
 
 
 def added_line(null: Analysis, alt: Analysis) -> Component | None:
-    """The line, if the alternative is the null with one line added under its outermost factors."""
-    if len(alt.components) != len(null.components) + 1:
+    """The line, if the alternative is the null with one line added as a search would add it."""
+    if len(alt.components) != len(null.components) + 1 or null.fitted_shifts:
         return None
     for line in reversed([part for part in alt.named_model.components if is_line(part)]):
-        rebuilt = null.named_model.with_term(replace(line, name="added_line"))
+        rebuilt = null.named_model.with_term(replace(line, name="added_line")).named()
         if any("tied(" in repr(setting) for setting in line.settings.values()):
             return None
         if _signature(rebuilt, null) == _signature(alt.named_model, null):
@@ -62,4 +62,16 @@ def _signature(model: Model, analysis: Analysis) -> Counter[object]:
         ]
         return repr((part.component_type.name, dict(part.component_type.options), freedoms))
 
-    return Counter(tuple(sorted(map(describe, term))) for term in model.terms())
+    def terms(node: Model, factors: tuple[Component, ...]) -> list[tuple[str, ...]]:
+        """Multiplied out. Factors commute with each other, but not with a convolution."""
+        if isinstance(node, Sum):
+            return [term for part in node.parts for term in terms(part, factors)]
+        if not isinstance(node, Product):
+            return [tuple(sorted(map(describe, (*factors, *node.components))))]
+        own, convolution, operand = node.split(lambda part: part.component_type.is_convolution)
+        if convolution is None:
+            return terms(operand, factors + own)
+        outer = (*sorted(map(describe, factors + own)), describe(convolution))
+        return [outer + term for term in terms(operand, ())]
+
+    return Counter(terms(model, ()))

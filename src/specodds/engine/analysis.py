@@ -103,6 +103,18 @@ class Analysis:
         return problem
 
     @property
+    def fitted_shifts(self) -> list[str]:
+        """The free parameters that would move a line that is added under the outermost convolutions."""
+        layout = self.problem.layout
+        shifts = [part for part in self.named_model.outermost if part.component_type.shift]
+        links = {
+            layout.link(part, part.component_type.parameters[0], number)
+            for part in shifts
+            for number in range(len(self.spectra))
+        }
+        return sorted(layout.names[link.index] for link in links if link.index >= 0)
+
+    @property
     def statistic_name(self) -> str:
         return "+".join(dict.fromkeys(segment.statistic.name for segment in self.problem.segments))
 

@@ -14,6 +14,7 @@ from specodds.engine.statistic_kinds import CHI2, CSTAT
 from specodds.engine.statistics import Statistic
 from specodds.instrument.matrix import SparseMatrix
 from specodds.models.evaluator import Evaluator
+from specodds.models.grids import Grid
 
 _LARGE = 1_000_000  # matrix elements
 _COARSE_BINS, _LEAST_MERGED = 1000, 4
@@ -42,7 +43,7 @@ def stand_ins(problem: Problem, observation: Floats) -> StandIns:
 
 
 def _has_width(fold: Fold) -> bool:
-    parts = (part for term in fold.evaluator.terms for part in term)
+    parts = fold.evaluator.model.components
     return any(spec.role == "width" for part in parts for spec in part.component_type.parameters)
 
 
@@ -60,7 +61,9 @@ def _merged(fold: Fold) -> Fold:
     assert isinstance(fold.matrix, SparseMatrix)
     lo, hi = old.lo[::size], np.maximum.reduceat(old.hi, np.arange(0, len(old.hi), size))
     shares = (old.hi - old.lo) / np.repeat(hi - lo, size)[: len(old.lo)]
-    return Fold(Evaluator(old.terms, old.layout, old.spectrum, lo, hi), fold.matrix.merged(shares, size))
+    return Fold(
+        Evaluator(old.model, old.layout, old.spectrum, Grid(lo, hi)), fold.matrix.merged(shares, size)
+    )
 
 
 def _pooled(segment: Segment, observation: Floats) -> Segment:

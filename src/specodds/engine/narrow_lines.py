@@ -13,12 +13,16 @@ def with_narrow_lines(problem: Problem, names: Container[str], keep_lines: bool 
         smooth, narrow = [], []
         for fold in segment.folds:
             whole = fold.evaluator
-            lines = [term for term in whole.terms if term[0].component_type.support and term[0].name in names]
-            rest = [term for term in whole.terms if term not in lines]
-            if not (lines and rest):
+            model, layout = whole.model, whole.layout
+            lines = [
+                part.name for part in model.sources if part.component_type.support and part.name in names
+            ]
+            if not 0 < len(lines) < len(model.sources):
                 smooth.append(fold)
                 continue
-            smooth.append(replace(fold, evaluator=whole.of(rest, whole.layout)))
-            narrow += [Fold(whole.of([term], whole.layout), fold.matrix, True) for term in lines * keep_lines]
+            smooth.append(replace(fold, evaluator=whole.of(model.without(lines), layout)))
+            narrow += [
+                Fold(whole.of(model.only([name]), layout), fold.matrix, True) for name in lines * keep_lines
+            ]
         segments.append(replace(segment, folds=(*smooth, *narrow)))
     return replace(problem, segments=tuple(segments))

@@ -14,6 +14,7 @@ from specodds.engine.accumulate import accumulate
 from specodds.engine.statistics import Statistic
 from specodds.instrument.matrix import DenseMatrix, SparseMatrix, response_of
 from specodds.models.evaluator import Evaluator
+from specodds.models.grids import Grid, narrow_windows
 from specodds.models.layout import Layout
 from specodds.models.model import Model
 
@@ -38,12 +39,12 @@ class Fold:
     evaluator: Evaluator
     matrix: DenseMatrix | SparseMatrix
     narrow: bool = False
-    """Whether to evaluate the terms only where they reach, as for a line."""
+    """Whether to evaluate the model only where it reaches, as for a line."""
 
     @classmethod
     def of(cls, model: Model, layout: Layout, spectrum: int, binned: Binned) -> "Fold":
-        grid = binned.grid_lo, binned.grid_hi, binned.outer_edges
-        return cls(Evaluator(model.terms(), layout, spectrum, *grid), response_of(binned))
+        grid = Grid(binned.grid_lo, binned.grid_hi, binned.outer_edges)
+        return cls(Evaluator(model, layout, spectrum, grid), response_of(binned))
 
     def counts(self, x: Floats) -> Floats:
         """(rows, bins): the source counts."""
@@ -51,17 +52,18 @@ class Fold:
         self.matrix.apply(*self.photons(x, [], None), out, False)
         return out[:, 0]
 
+    def total_counts(self, x: Floats) -> Floats:
+        """(rows, 1 + the evaluator's columns): the counts in all bins together, and their derivatives."""
+        photons, starts = self.photons(x, self.evaluator.columns, None)
+        bins = slice(None) if starts is None else starts[:, None, None] + np.arange(photons.shape[2])
+        return np.vecdot(photons, self.matrix.efficiency[bins])
+
     def photons(self, x: Floats, columns: list[int], totals: Floats | None) -> tuple[Floats, Ints | None]:
-        starts = window = None
-        if self.narrow:
-            first, end = self.evaluator.support(x)
-            width, size = max(int((end - first).max()), 1), self.matrix.shape[0]
-            if width < size // 4:
-                starts = np.minimum(first, size - width)
-                window = starts[:, None] + np.arange(width)
-        return self.evaluator.expand(
-            x, columns, window, None if totals is None else (self.matrix.efficiency, totals)
-        ), starts
+        window = narrow_windows(*self.evaluator.support(x), self.matrix.shape[0]) if self.narrow else None
+        tally = None if totals is None else (self.matrix.efficiency, totals)
+        return self.evaluator.expand(x, columns, window, tally), None if window is None else window[
+            :, 0
+        ].copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,10 +158,8 @@ class Problem:
             for fold in (fold for segment in self.segments for fold in segment.folds):
                 columns, step = fold.evaluator.columns, max(_PHOTON_ELEMENTS // fold.matrix.shape[0] // 4, 1)
                 for top in range(0, len(x), step):
-                    photons = fold.evaluator.expand(x[top : top + step], columns)
-                    out[top : top + step, [0, *(1 + column for column in columns)]] += (
-                        photons @ fold.matrix.efficiency
-                    )
+                    rows = slice(top, top + step)
+                    out[rows, [0, *(1 + column for column in columns)]] += fold.total_counts(x[rows])
         return out
 
     def background(self, x: Floats) -> Floats:

@@ -4,18 +4,20 @@ import re
 from collections.abc import Collection
 
 from specodds.exceptions import InputError, suggestion
-from specodds.models.model import Component, Term
+from specodds.models.model import Component, Model
 from specodds.models.users_code import is_users_code
 
 _COLUMN = re.compile(r"(log|lg)?(10)?_?(n_?h(?![a-z]{3})|col(umn|_?dens))", re.IGNORECASE)
 """How the name of a column density begins: nH, NH22, logN_H, nH_los, column."""
 
 
-def without_absorption(terms: list[Term], absorbers: bool | str | Collection[str]) -> list[Term]:
-    """The terms without the factors that are named; for True, without those that have a column density."""
-    parts = {part.name.lower(): part for term in terms for part in term}
+def without_absorption(model: Model, absorbers: bool | str | Collection[str]) -> Model:
+    """The model without the factors that are named; for True, without those that have a column density."""
+    parts = {part.name.lower(): part for part in model.components}
     if isinstance(absorbers, Collection):
-        factors = [part.name for part in parts.values() if not part.additive]
+        factors = [
+            part.name for part in parts.values() if not (part.additive or part.component_type.is_convolution)
+        ]
         removed = [absorbers] if isinstance(absorbers, str) else list(map(str, absorbers))
         for name in removed:
             if name.lower() not in map(str.lower, factors):
@@ -24,8 +26,7 @@ def without_absorption(terms: list[Term], absorbers: bool | str | Collection[str
         removed = [part.name for part in parts.values() if not part.additive and _column_of(part)]
         for part in parts.values():
             _refuse_hidden_absorption(part, removed)
-    left_out = {name.lower() for name in removed}
-    return [tuple(part for part in term if part.name.lower() not in left_out) for term in terms]
+    return model.without({parts[name.lower()].name for name in removed})
 
 
 def _column_of(part: Component) -> str | None:

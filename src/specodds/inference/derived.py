@@ -1,7 +1,7 @@
 """Quantities that follow from a model's parameters: band flux and equivalent width."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,11 +13,12 @@ from specodds.engine.parallel import whole_number
 from specodds.exceptions import InputError, suggestion
 from specodds.inference.absorbers import without_absorption
 from specodds.models.evaluator import Evaluator
-from specodds.models.layout import Layout
-from specodds.models.model import Component, Term
+from specodds.models.grids import Grid
+from specodds.models.model import Component
 
 ERG_PER_KEV = 1.602176634e-9
 _FLUX_BINS = 2000
+_CONVOLVED_BINS = 500  # for each factor e in energy: a convolution's work goes as their square
 _WIDTH_BINS = 8000
 _BEYOND_BAND = 10.0  # a line's photons count this factor beyond the fitted energies
 _CHUNK_ELEMENTS = 1 << 18
@@ -55,12 +56,16 @@ def band_flux(
     """The flux from `lo` to `hi` keV. `unabsorbed` leaves out absorbing factors."""
     if not 0 < lo < hi < math.inf:
         raise InputError(f"A flux needs a band of positive energies, the lower one first, not {lo:g}:{hi:g}.")
-    terms = analysis.named_model.terms() if component is None else _terms_of(analysis, component)
+    model = analysis.named_model
+    if component is not None:
+        model = model.only([_source(analysis, component)])
     if unabsorbed:
-        terms = without_absorption(terms, unabsorbed)
-    edges = np.geomspace(lo, hi, _FLUX_BINS + 1)
-    evaluator = Evaluator(terms, analysis.problem.layout, _index(analysis, spectrum), edges[:-1], edges[1:])
-    weights = np.ones(_FLUX_BINS) if photons else ERG_PER_KEV * np.sqrt(edges[1:] * edges[:-1])
+        model = without_absorption(model, unabsorbed)
+    bins = min(50 + int(_CONVOLVED_BINS * math.log(hi / lo)), _FLUX_BINS) if model.convolved else _FLUX_BINS
+    edges = np.geomspace(lo, hi, bins + 1)
+    grid = Grid(edges[:-1], edges[1:])
+    evaluator = Evaluator(model, analysis.problem.layout, _index(analysis, spectrum), grid)
+    weights = np.ones(bins) if photons else ERG_PER_KEV * np.sqrt(edges[1:] * edges[:-1])
     words = [
         "unabsorbed" * bool(unabsorbed),
         "photon" * photons,
@@ -72,7 +77,7 @@ def band_flux(
     return Quantity(
         " ".join(filter(None, words)),
         unit,
-        partial(_in_chunks, partial(_flux, evaluator, weights), _FLUX_BINS),
+        partial(_in_chunks, partial(_flux, evaluator, weights), bins),
     )
 
 
@@ -81,20 +86,19 @@ def equivalent_width(analysis: Analysis, component: str, *, spectrum: int = 1) -
 
     The integral of line / continuum would diverge in the wings of a Lorentzian over an absorbed continuum.
     """
-    line = _terms_of(analysis, component)
-    return width_against_continuum(analysis, line, analysis.problem.layout, _index(analysis, spectrum))
+    return width_against_continuum(analysis, [_source(analysis, component)], _index(analysis, spectrum))
 
 
-def width_against_continuum(analysis: Analysis, line: list[Term], layout: Layout, number: int) -> Quantity:
-    name = line[0][0].name
-    continuum = [
-        term for term in analysis.named_model.terms() if term[0].name != name and not is_line(term[0])
-    ]
+def width_against_continuum(analysis: Analysis, line: Sequence[str], number: int) -> Quantity:
+    """Of the sources with the names in `line`, together."""
+    model, layout, name = analysis.named_model, analysis.problem.layout, line[0]
+    continuum = [part.name for part in model.sources if part.name not in line and not is_line(part)]
     if not continuum:
         raise InputError(f"An equivalent width needs a continuum beside {name}. Add one to the model.")
     low, high = analysis.band
     edges = np.geomspace(max(low, 1e-5 * high) / _BEYOND_BAND, high * _BEYOND_BAND, _WIDTH_BINS + 1)
-    above, below = (Evaluator(terms, layout, number, edges[:-1], edges[1:]) for terms in (line, continuum))
+    grid = Grid(edges[:-1], edges[1:])
+    above, below = (Evaluator(model.only(names), layout, number, grid) for names in (line, continuum))
     widths = partial(_widths, above, below)
     return Quantity(f"equivalent width of {name}", "keV", partial(_in_chunks, widths, _WIDTH_BINS))
 
@@ -130,10 +134,10 @@ def _index(analysis: Analysis, spectrum: int) -> int:
     return whole_number("spectrum", spectrum, 1, len(analysis.spectra)) - 1
 
 
-def _terms_of(analysis: Analysis, component: str) -> list[Term]:
-    terms = analysis.named_model.terms()
-    chosen = [term for term in terms if term[0].name.lower() == component.lower()]
-    if not chosen:
-        names = [term[0].name for term in terms]
-        raise InputError(f"The model has no additive component {component}. {suggestion(component, names)}")
-    return chosen
+def _source(analysis: Analysis, component: str) -> str:
+    """The name of the additive component that a user means."""
+    names = {part.name.lower(): part.name for part in analysis.named_model.sources}
+    if component.lower() not in names:
+        hint = suggestion(component, names.values())
+        raise InputError(f"The model has no additive component {component}. {hint}")
+    return names[component.lower()]

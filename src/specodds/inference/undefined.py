@@ -25,12 +25,12 @@ def suspect_columns(problem: Problem) -> list[int]:
     layout = problem.layout
     folds = [fold for segment in problem.segments for fold in segment.folds]
     links = {
-        layout.link(part, spec, fold.evaluator.spectrum)
+        layout.link(owner, spec, fold.evaluator.spectrum)
         for fold in folds
-        for term in fold.evaluator.terms
-        for part in term
+        for part in fold.evaluator.model.components
         if is_users_code(part.component_type)
-        for spec in part.component_type.parameters
+        for owner in (part, *part.shifts)
+        for spec in owner.component_type.parameters
         if spec.role != "norm"
     }
     return sorted({link.index for link in links} & set(range(len(layout.free))))

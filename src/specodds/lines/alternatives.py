@@ -22,6 +22,7 @@ from specodds.lines.imperfections import Imperfection, imperfections
 from specodds.lines.joint import Line
 from specodds.models import Model
 from specodds.models.evaluator import Evaluator
+from specodds.models.grids import Grid
 from specodds.models.layout import Layout
 
 MARGIN = 4.0
@@ -167,7 +168,7 @@ class _Screen:
         for name, values in imperfection.trials.items():
             x[:, layout.names.index(f"{factor.name}.{name}")] = values
         x[:, amplitude] = _PROBE
-        evaluator = Evaluator([(factor,)], layout, 0, self._lo, self._hi)
+        evaluator = Evaluator(factor, layout, 0, Grid(self._lo, self._hi))
 
         def changes(rows: Floats) -> Floats:
             change = np.nan_to_num((evaluator.photons(rows) - 1) / _PROBE * self._source, posinf=0, neginf=0)

@@ -12,14 +12,13 @@ from specodds.engine.analysis import Analysis
 from specodds.engine.problem import Fold, Problem
 from specodds.exceptions import InputError, suggestion
 from specodds.models import Model, as_model, fixed, free, gaussian, tied, uniform
-from specodds.models.component_type import POSITIVE, ComponentType, Spec
+from specodds.models.component_type import LIGHT_SPEED, POSITIVE, ComponentType, Spec
 from specodds.models.layout import Layout, Parameter
 from specodds.models.model import Component
 from specodds.models.priors import Normal
 
 KINDS = {"emission": (1,), "absorption": (-1,), "both": (1, -1)}
 PREFIX = "line."
-LIGHT_SPEED = 299_792.458
 NORMAL_WINDOW = 4.0
 """A normal prior sets a search window of this many standard deviations each side."""
 
@@ -60,6 +59,11 @@ class Hypothesis:
         model = gaussian(Sigma=free() if widths else fixed(0)) if line is None else as_model(line)
         if not model.additive:
             raise InputError(f"{model} is a factor. Give an additive line, and --kind absorption for a dip.")
+        if analysis.fitted_shifts:
+            raise InputError(
+                f"A line is searched in the frame of the outermost shift, but {analysis.fitted_shifts[0]} is "
+                "free, so trial lines would not stay in place. Fit the model, and fix that at its best value."
+            )
         hypothesis = cls(
             analysis,
             _as_one_line(model.prefixed(PREFIX), analysis),
@@ -106,10 +110,21 @@ class Hypothesis:
         return coarse if 1 in self.signs else []
 
     @cached_property
+    def observed(self) -> Model:
+        """The line with the factors and convolutions that act on it."""
+        whole = self.analysis.named_model.with_term(self.line).named()
+        return whole.only({part.name for part in self.line.sources})
+
+    @cached_property
+    def framed(self) -> Model:
+        """The line alone, but in the frame that the continuum's shifts give it."""
+        return self.observed.without({part.name for part in self.analysis.components})
+
+    @cached_property
     def layout(self) -> Layout:
         # A prior on the norm serves the Bayes factor; the likelihood ratio is bounded by its sign alone.
         owner, key = self.norm.component, self.norm.spec.name
-        line = self.line.map(lambda part: part.set(**{key: free()}) if part.name == owner else part)
+        line = self.framed.map(lambda part: part.set(**{key: free()}) if part.name == owner else part)
         features = [Component(_BACKGROUND_LINE, name=f"background_line_{n + 1}") for n in self.featured]
         given = [p.name for p in (self.position, self.width) if p]
         components = (*self.analysis.components, *line.components, *features)
@@ -117,15 +132,14 @@ class Hypothesis:
 
     @cached_property
     def folds(self) -> list[Fold]:
-        """The line alone, with the factors that act on it, in each spectrum."""
-        model = self.analysis.named_model.with_term(self.line)
-        terms = [
-            term for term in model.terms() if term[0].name in {part.name for part in self.line.components}
-        ]
+        """The observed line in each spectrum."""
         wholes = [
             segment.folds[0] for segment in self.analysis.problem.segments[: len(self.analysis.spectra)]
         ]
-        return [Fold(whole.evaluator.of(terms, self.layout), whole.matrix, narrow=True) for whole in wholes]
+        return [
+            Fold(whole.evaluator.of(self.observed, self.layout), whole.matrix, narrow=True)
+            for whole in wholes
+        ]
 
     def added_to(self, null: Problem) -> Problem:
         """The alternative, from the null problem or a reduced one."""
@@ -157,20 +171,19 @@ class Hypothesis:
 
     def yield_slopes(self, continuum: Floats, coordinates: Floats) -> Floats:
         """(rows, continuum): how ln of a line's counts follows the factors that act on it, such as nH."""
-        x, totals = (
+        x, counts = (
             self.point(continuum, 1.0, coordinates),
-            np.zeros((len(coordinates), *2 * [len(self.layout.free)])),
+            np.zeros((len(coordinates), len(self.layout.free))),
         )
         for fold in self.folds:
-            fold.photons(x, fold.evaluator.columns, totals)
-        counts = totals[:, self.amplitude]
+            counts[:, fold.evaluator.columns] += fold.total_counts(x)[:, 1:]
         return counts[:, : self.amplitude] / np.maximum(counts[:, self.amplitude, None], 1e-300)
 
     def energies(self, coordinates: Floats) -> Floats:
         """The observed energy of the line, or of the first of a complex."""
         x, part = self.point(np.zeros(self.amplitude), 1.0, coordinates), self._leader
-        values = {spec.role: self.layout.link(part, spec, 0).at(x) for spec in part.component_type.parameters}
-        return values["location"] / (1 + values.get("redshift", 0.0))
+        location = next(spec for spec in part.component_type.parameters if spec.role == "location")
+        return self.layout.link(part, location, 0).at(x) / self.layout.frame(part, 0).stretch(x)
 
     def positions_at(self, energies: Floats) -> Floats:
         """The positions at which the line is observed at `energies`."""
@@ -180,8 +193,8 @@ class Hypothesis:
 
     @cached_property
     def on_tables(self) -> bool:
-        """Whether no spectrum has a response, so that a delta is the same anywhere within a bin."""
-        return all(fold.evaluator.outer is None for fold in self.folds)
+        """Whether no response or convolution spreads a delta, so that it is the same anywhere in a bin."""
+        return not self.observed.convolved and all(fold.evaluator.outer is None for fold in self.folds)
 
     @cached_property
     def is_delta(self) -> bool:
@@ -231,8 +244,8 @@ class Hypothesis:
 
     @cached_property
     def _leader(self) -> Component:
-        for part in self.line.components:
-            if part.additive and any(spec.role == "location" for spec in part.component_type.parameters):
+        for part in self.framed.sources:
+            if any(spec.role == "location" for spec in part.component_type.parameters):
                 return part
         raise InputError(f"{self.line} has no energy, so it is no line. To test a continuum, use compare.")
 

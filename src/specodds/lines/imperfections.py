@@ -14,6 +14,7 @@ from specodds.lines.joint import Line
 from specodds.models import edge, free, tbpcf
 from specodds.models.component_type import Bins, ComponentType, Evaluation, Spec
 from specodds.models.evaluator import Evaluator
+from specodds.models.grids import Grid
 from specodds.models.model import Component
 
 _HUMP_OVER_LINE = 2.0  # the narrowest hump over the widest line; any closer, and each passes for the other
@@ -124,7 +125,7 @@ def _gain_shift(fit: Fit, line: Line) -> list[Imperfection]:
     if fit.analysis.spectra[0].binned.outer_edges is None or any(len(o.energy_lo) != len(lo) for o in others):
         return []
     model = fit.problem.segments[0].folds[0].evaluator
-    photons = Evaluator(model.terms, model.layout, 0, lo, hi).photons(fit.x[None])[0]
+    photons = Evaluator(model.model, model.layout, 0, Grid(lo, hi)).photons(fit.x[None])[0]
     counts = np.nan_to_num(photons, posinf=0) * response.matrix.sum(axis=1)
     counts = np.maximum(counts * (1 if response.area is None else response.area), 0)
     running = np.r_[0.0, np.cumsum(counts + 1e-6 * counts.mean())]

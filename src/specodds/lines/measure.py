@@ -117,11 +117,11 @@ def _of_line(fit: Fit, line: Line, intervals: dict[str, Interval]) -> Measures:
 
 
 def _equivalent_width(fit: Fit, line: Line, norm: Interval) -> Interval | None:
-    binned, terms = fit.analysis.spectra[0].binned, fit.analysis.named_model.terms()
+    binned, sources = fit.analysis.spectra[0].binned, fit.analysis.named_model.sources
     at_points_from_zero = binned.bin_lo.min() <= 0 and np.array_equal(binned.bin_lo, binned.bin_hi)
-    if norm.value == 0 or at_points_from_zero or all(is_line(term[0]) for term in terms):
+    if norm.value == 0 or at_points_from_zero or all(map(is_line, sources)):
         return None
     own = {line.name(part.name) for part in line.hypothesis.line.components}
-    chosen = [term for term in terms if term[0].name in own]
-    width = fit.value_of(width_against_continuum(fit.analysis, chosen, fit.problem.layout, 0))
+    chosen = [part.name for part in sources if part.name in own]
+    width = fit.value_of(width_against_continuum(fit.analysis, chosen, 0))
     return norm.times(width / norm.value) if math.isfinite(width) else None

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from specodds.arrays import Floats
+import numpy as np
+
+from specodds.arrays import Floats, Ints
 
 Role = Literal["norm", "linear", "location", "width", "redshift", "shape"]
 Bins = tuple[Floats, ...]
@@ -42,6 +44,7 @@ class Spec:
 
 POSITIVE = (0.0, math.inf)
 LEAST_ROOT = 1e-12
+LIGHT_SPEED = 299_792.458  # km/s
 REDSHIFT = Spec(
     "Redshift", 0.0, (-0.999, 10.0), (0.0, 2.0), free=False, role="redshift", domain=(-0.9999, math.inf)
 )
@@ -60,6 +63,39 @@ def at_points(lo: Floats, hi: Floats) -> bool:
     return bool(lo.size and lo.flat[0] == hi.flat[0])
 
 
+class Shift(NamedTuple):
+    """A change of frame, by one parameter."""
+
+    stretch: Callable[[Floats], Floats]
+    """From the parameter's values, the emitted energy over the observed."""
+    dilates: bool
+    """Whether the photons arrive more slowly by that factor."""
+
+
+def _one_plus(redshift: Floats) -> Floats:
+    return 1 + redshift
+
+
+COSMOLOGICAL = Shift(_one_plus, dilates=True)
+
+
+class Regridding(NamedTuple):
+    """Where a convolution finds its photons and where it leaves them, on a contiguous, extended grid."""
+
+    edges: Floats
+    starts: Ints
+    """For each row, the bin of its first photons. Bins before these and after them are empty."""
+    first: Ints
+    end: Ints
+    """(rows or 1, bins): the edges between which each bin of the result lies."""
+    stretch: Floats
+    """(rows, 1): energies in the component's frame are `edges` times this."""
+
+
+def _unity(bins: Bins, *_values: Floats) -> Evaluation:
+    return np.ones_like(bins[0]), {}
+
+
 class SourceFile(NamedTuple):
     path: str
     sha256: str
@@ -72,17 +108,18 @@ class ComponentType:
     `prepare(lo, hi)` turns energy bins (keV; lo == hi for points) into arrays of the same shape that do
     not depend on the parameters. `formula(bins, *values)` gets those arrays and, as columns of shape
     (rows, 1), the parameters other than norm and redshift. It gives photons/cm²/s in each bin for a norm
-    of 1 (per keV at points), or the mean factor over each bin. The bins can be any subset of a grid, with
-    shape (bins,) or (rows, bins). Derivatives that it leaves out are taken numerically.
+    of 1 (per keV at points), or the mean factor over each bin. The bins have the shape (bins,) or
+    (rows, bins). Derivatives that it leaves out are taken numerically.
     """
 
     name: str
     additive: bool
     parameters: tuple[Spec, ...]
-    formula: Callable[..., Evaluation]
+    formula: Callable[..., Evaluation] = _unity
     prepare: Callable[[Floats, Floats], Bins] = edges
     support: Callable[..., tuple[Floats, Floats]] | None = None
-    """For a narrow component: from the formula's values, the energies outside which it is negligible."""
+    """For a narrow component: from the formula's values, the energies outside which it is negligible.
+    A convolution's first takes those of the spectrum on which it acts."""
     options: Mapping[str, object] = field(default_factory=dict)
     """Choices that are not parameters (abundances, a file), printed with the model."""
     description: str = ""
@@ -91,6 +128,20 @@ class ComponentType:
     shared_formula: Callable[..., Evaluation] | None = None
     """For a line: the formula through a response, which is smooth in the energy however narrow the line is.
     Its bins are four arrays: the edge before each bin, the bin's own two, and the edge after it."""
+    local: bool = True
+    """Whether a bin's value is independent of the other bins. If so, the formula may get any subset of a
+    grid; if not, it gets the whole."""
+    convolves: bool = False
+    """Whether it spreads the photons of what follows it. Its formula is then linear in them, and is
+    `formula(regridding, photons, *values)`, from (rows, planes, bins) to the same planes in the wanted bins.
+    Its derivatives are those of the first plane."""
+    shift: Shift | None = None
+    """Puts what follows it in another frame, which is exact and needs no formula."""
+
+    @property
+    def is_convolution(self) -> bool:
+        """In XSPEC's sense: it acts on all that follows it in its product."""
+        return self.convolves or self.shift is not None
 
     def redshifted(self, name: str | None = None) -> "ComponentType":
         """The same with a Redshift, before the norm as XSPEC has it."""

@@ -60,6 +60,7 @@ def _entry(maker: Maker) -> dict[str, Any]:
     return {
         "name": maker.name,
         "additive": outline.additive,
+        "convolution": outline.convolution,
         "description": outline.description,
         "options": [
             {

@@ -10,7 +10,7 @@ import numpy as np
 
 from specodds.arrays import Floats, read_only
 from specodds.exceptions import InputError, suggestion
-from specodds.models.component_type import REDSHIFT, Role, Spec
+from specodds.models.component_type import COSMOLOGICAL, Role, Shift, Spec
 from specodds.models.model import Component, meanings
 from specodds.models.priors import Normal, Prior
 from specodds.models.settings import Each, Single, Tie, Value
@@ -32,7 +32,7 @@ class Parameter:
     prior: Prior | None = None
     tie: Tie | None = None
     stretch: float = 1.0
-    """1 + the redshift that the user gave its component: the band is that much higher in its frame."""
+    """The band is this much higher in its component's frame, by the shifts that the user gave."""
 
     @property
     def name(self) -> str:
@@ -52,6 +52,28 @@ class Link(NamedTuple):
             if self.index < 0
             else self.factor * x[..., self.index] + self.offset
         )
+
+
+class Frame(NamedTuple):
+    """The shifts between a component and the observer, each with its parameter."""
+
+    shifts: tuple[tuple[Shift, Link], ...]
+
+    @property
+    def varying(self) -> set[int]:
+        return {link.index for _, link in self.shifts if link.index >= 0}
+
+    def stretch(self, x: Floats) -> Floats:
+        """The emitted energy over the observed."""
+        return math.prod(
+            (shift.stretch(link.at(x)) for shift, link in self.shifts), start=np.ones(x.shape[:-1])
+        )
+
+    def dimming(self, x: Floats, per_kev: bool) -> Floats | None:
+        """The emitted photons over the observed, if they differ. Time dilation slows them, and per keV the
+        narrower bins make up for that."""
+        acting = Frame(tuple(pair for pair in self.shifts if pair[0].dilates != per_kev))
+        return acting.stretch(x) ** (-1 if per_kev else 1) if acting.shifts else None
 
 
 class Layout:
@@ -96,6 +118,10 @@ class Layout:
     def link(self, component: Component, spec: Spec, spectrum: int) -> Link:
         name = f"{component.name}.{spec.name}"
         return self.links[name if name in self.links else f"{name}[{spectrum + 1}]"]
+
+    def frame(self, component: Component, spectrum: int) -> Frame:
+        links = ((shift, self.link(owner, spec, spectrum)) for shift, owner, spec in _shifts(component))
+        return Frame(tuple(links))
 
     def columns_with(self, *roles: Role) -> list[int]:
         """The free parameters that have one of these roles."""
@@ -152,11 +178,23 @@ class Layout:
         return link
 
 
+def _shifts(component: Component) -> list[tuple[Shift, Component, Spec]]:
+    """Its own redshift and the shifts that act on it, each with the component and parameter that set it."""
+    own = [spec for spec in component.component_type.parameters if spec.role == "redshift"]
+    return [(COSMOLOGICAL, component, spec) for spec in own] + [
+        (part.component_type.shift, part, part.component_type.parameters[0])
+        for part in component.shifts
+        if part.component_type.shift
+    ]
+
+
 def _declare(component: Component, spec: Spec, spectra: int, band: tuple[float, float]) -> list[Parameter]:
     name = f"{component.name}.{spec.name}"
     setting = component.settings.get(spec.name, Value())
-    redshift = component.settings.get(REDSHIFT.name)
-    stretch = 1 + (redshift.value or 0.0) if isinstance(redshift, Value) else 1.0
+    stretch = 1.0
+    for shift, owner, own in _shifts(component):
+        if isinstance(given := owner.settings.get(own.name), Value):
+            stretch *= float(shift.stretch(np.array(given.value or 0.0)))
     if not isinstance(setting, Each):
         return [_parameter(component.name, spec, None, setting, band, stretch)]
     if len(setting.settings) > max(spectra, 2):

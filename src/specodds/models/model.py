@@ -1,9 +1,11 @@
-"""Models: immutable sums and products of components."""
+"""Models: immutable trees of sums, products and convolutions of components."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from types import MappingProxyType
 from typing import Any
 
@@ -12,9 +14,6 @@ from specodds.models.component_type import ComponentType
 from specodds.models.settings import Each, Setting, Single, Tie, as_setting
 
 MAX_COMPONENTS = 200
-
-Term = tuple["Component", ...]
-"""One additive component, then the multiplicative ones that act on it."""
 
 
 def meanings(name: str, known: Collection[str]) -> list[str]:
@@ -38,8 +37,12 @@ class Model(ABC):
         """The components, from left to right."""
 
     @abstractmethod
-    def terms(self) -> list[Term]:
-        """The model multiplied out."""
+    def _pruned(self, names: Container[str]) -> "Model | None":
+        """Without these components; None if nothing is left."""
+
+    @abstractmethod
+    def _framed(self, shifts: tuple["Component", ...]) -> "Model":
+        """With each component's `shifts` set, under these."""
 
     @abstractmethod
     def map(self, change: Callable[["Component"], "Component"]) -> "Model":
@@ -51,9 +54,34 @@ class Model(ABC):
     def __mul__(self, other: "Model") -> "Model":
         return Product(_operands(Product, self, other)) if isinstance(other, Model) else NotImplemented
 
+    @property
+    def sources(self) -> tuple["Component", ...]:
+        """The additive components."""
+        return tuple(part for part in self.components if part.additive)
+
+    @property
+    def convolved(self) -> bool:
+        """Whether any component spreads the photons of others."""
+        return any(part.component_type.convolves for part in self.components)
+
+    @property
+    def outermost(self) -> tuple["Component", ...]:
+        """The factors and convolutions of the outermost product."""
+        return ()
+
     def with_term(self, term: "Model") -> "Model":
-        """Add `term` under the outermost multiplicative factors."""
+        """Add `term` under the outermost factors and convolutions."""
         return self + term
+
+    def without(self, names: Container[str]) -> "Model":
+        """The named model less these components, and less what acts on them alone. Some source must stay."""
+        pruned = self._pruned(names)
+        assert pruned is not None
+        return pruned
+
+    def only(self, names: Container[str]) -> "Model":
+        """These sources of the named model, with all that acts on them."""
+        return self.without({part.name for part in self.sources if part.name not in names})
 
     def named(self) -> "Model":
         """The same model with every component named: `powerlaw`, or `gaussian_1` and `gaussian_2`."""
@@ -71,7 +99,7 @@ class Model(ABC):
         name, uses = Counter(part.name.lower() for part in model.components).most_common(1)[0]
         if uses > 1:
             raise InputError(f"Two components are called {name}. Give one of them another name.")
-        return model
+        return model._framed(())
 
     def provenance(self) -> dict[str, Any]:
         """JSON-ready: the expression, each absorber's abundances, and each table's file and checksum."""
@@ -109,7 +137,7 @@ class Model(ABC):
             }
             return Component(part.component_type, settings, prefix + part.name)
 
-        return model.map(rename)
+        return model.map(rename).named()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,12 +145,14 @@ class Component(Model):
     component_type: ComponentType
     settings: Mapping[str, Setting] = field(default_factory=dict)
     name: str = ""
+    shifts: tuple["Component", ...] = ()
+    """In a named model, the shifts that act on it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "settings", MappingProxyType(dict(self.settings)))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Component, (self.component_type, dict(self.settings), self.name)
+        return Component, (self.component_type, dict(self.settings), self.name, self.shifts)
 
     def __repr__(self) -> str:
         arguments = [
@@ -143,16 +173,20 @@ class Component(Model):
     def components(self) -> tuple["Component", ...]:
         return (self,)
 
-    def terms(self) -> list[Term]:
-        return [(self,)]
+    def _pruned(self, names: Container[str]) -> Model | None:
+        return None if self.name in names else self
+
+    def _framed(self, shifts: tuple["Component", ...]) -> Model:
+        return replace(self, shifts=shifts)
 
     def map(self, change: Callable[["Component"], "Component"]) -> Model:
         return change(self)
 
     def set(self, /, **settings: object) -> "Component":
-        """A copy with these parameters set. Any component accepts `Redshift`."""
+        """A copy with these parameters set. Any component but a shift accepts `Redshift`."""
         own = self.component_type
-        if "redshift" in set(map(str.lower, settings)) - {spec.name.lower() for spec in own.parameters}:
+        unknown = set(map(str.lower, settings)) - {spec.name.lower() for spec in own.parameters}
+        if "redshift" in unknown and not own.shift:
             own = own.redshifted()
         known = {spec.name.lower(): spec.name for spec in own.parameters}
         changes: dict[str, Setting] = {}
@@ -162,7 +196,7 @@ class Component(Model):
             if known[key.lower()] in changes:
                 raise InputError(f"{own.name}.{key} is set twice. Remove one setting.")
             changes[known[key.lower()]] = as_setting(given)
-        return Component(own, {**self.settings, **changes}, self.name)
+        return replace(self, component_type=own, settings={**self.settings, **changes})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -191,8 +225,12 @@ class Sum(_Compound):
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.parts))
 
-    def terms(self) -> list[Term]:
-        return [term for part in self.parts for term in part.terms()]
+    def _pruned(self, names: Container[str]) -> Model | None:
+        kept = [pruned for part in self.parts if (pruned := part._pruned(names))]
+        return reduce(add, kept) if kept else None
+
+    def _framed(self, shifts: tuple[Component, ...]) -> Model:
+        return Sum(tuple(part._framed(shifts) for part in self.parts))
 
 
 class Product(_Compound):
@@ -200,14 +238,42 @@ class Product(_Compound):
         spectra = [part for part in parts if part.additive]
         if len(spectra) > 1:
             raise InputError(f"{spectra[0]} and {spectra[1]} are both additive. Join them with +, not *.")
+        for part in parts[parts.index(spectra[0]) + 1 :] if spectra else ():
+            if part.components[0].component_type.is_convolution:
+                raise InputError(f"{part} acts on what follows it. Write it before {spectra[0]}.")
         super().__init__(parts)
 
     def __repr__(self) -> str:
         return "*".join(f"({part})" if isinstance(part, Sum) else repr(part) for part in self.parts)
 
-    def terms(self) -> list[Term]:
-        factors = tuple(factor for part in self.parts if not part.additive for factor in part.components)
-        return [term + factors for part in self.parts if part.additive for term in part.terms()]
+    @property
+    def outermost(self) -> tuple[Component, ...]:
+        return tuple(factor for part in self.parts if not part.additive for factor in part.components)
+
+    def split(
+        self, acts: Callable[[Component], bool]
+    ) -> tuple[tuple[Component, ...], Component | None, Model]:
+        """The factors before the first convolution that `acts`, that convolution, and what follows it.
+        Without one: all factors, None and the spectrum."""
+        for place, part in enumerate(self.parts):
+            if isinstance(part, Component) and acts(part):
+                return self.outermost[:place], part, Product(self.parts[place + 1 :])
+        return self.outermost, None, next(part for part in self.parts if part.additive)
+
+    def _pruned(self, names: Container[str]) -> Model | None:
+        kept = tuple(pruned for part in self.parts if (pruned := part._pruned(names)))
+        if not any(part.additive for part in kept):
+            return None
+        # A product that is left of a sum stays apart, or its convolutions would act on later factors.
+        return Product(kept) if len(kept) > 1 else kept[0]
+
+    def _framed(self, shifts: tuple[Component, ...]) -> Model:
+        parts = []
+        for part in self.parts:
+            parts.append(part._framed(shifts))
+            if isinstance(part, Component) and part.component_type.shift:
+                shifts = (*shifts, part)
+        return Product(tuple(parts))
 
     def with_term(self, term: Model) -> Model:
         return Product(tuple(part + term if part.additive else part for part in self.parts))

@@ -18,6 +18,7 @@ class Outline(NamedTuple):
     description: str
     parameters: tuple[Spec, ...]
     options: Mapping[str, object]
+    convolution: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +39,9 @@ class Maker:
 
     def outline(self) -> Outline:
         built = self.build()
-        return Outline(built.additive, built.description, built.parameters, built.options)
+        return Outline(
+            built.additive, built.description, built.parameters, built.options, built.is_convolution
+        )
 
     def __call__(self, /, *options: object, **keywords: object) -> Component:
         reserved = (*self.options, "name")

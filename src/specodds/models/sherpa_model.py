@@ -25,6 +25,7 @@ from specodds.models.declaring import (
     sampled_shape,
     with_norm,
 )
+from specodds.models.grids import extended_edges
 from specodds.models.model import Component
 from specodds.models.rebinning import rebin
 from specodds.models.users_code import UsersCode
@@ -56,13 +57,13 @@ def from_sherpa(
     additive = integrated if additive is None else additive
     if additive:
         specs = with_norm(specs, lambda *values: calc(values, probe[:-1], probe[1:]))
+    local = edges is not None or _takes_points(partial(calc, defaults))
     if edges is None:
-        if not integrated and _takes_points(partial(calc, defaults)):
+        if local and not integrated:
             return Component(sampled_shape(name, partial(_at_points, calc), specs, additive, hints))
-        _require_local(name, partial(calc, defaults))
-    return Component(
-        ComponentType(name, additive, tuple(specs), _OnGrid(name, calc, specs, additive, integrated, edges))
-    )
+        _require_no_grid(name, partial(calc, defaults))
+    formula = _OnGrid(name, calc, specs, additive, integrated, edges, extends=not local)
+    return Component(ComponentType(name, additive, tuple(specs), formula, local=local))
 
 
 def _specs(model: str, parameters: Sequence[Any]) -> list[Spec]:
@@ -139,7 +140,7 @@ def _takes_points(calc: Any) -> bool:
         return False
 
 
-def _require_local(name: str, calc: Any) -> None:
+def _require_no_grid(name: str, calc: Any) -> None:
     middle = slice(len(PROBE) // 2, 2 * len(PROBE) // 3)
     lo, hi = PROBE[:-1], PROBE[1:]
     whole, part = calc(lo, hi)[middle], calc(lo[middle], hi[middle])
@@ -160,6 +161,8 @@ class _OnGrid(UsersCode):
     additive: bool
     integrated: bool
     edges: Floats | None
+    extends: bool
+    """Whether the model may be non-local, as a line is that is normalised over the bins that it gets."""
 
     def __call__(self, bins: Bins, *columns: Floats) -> Evaluation:
         rows = len(columns[0]) if columns else len(np.atleast_2d(bins[0]))
@@ -174,8 +177,11 @@ class _OnGrid(UsersCode):
         if points:
             half = _POINT_WIDTH * np.where(lo == 0, 1.0, np.abs(lo))
             lo, hi = lo - half, hi + half
-        edges = np.unique(np.r_[lo, hi]) if self.edges is None else self.edges
-        if lo.min() < edges[0] or hi.max() > edges[-1]:
+        edges = self.edges
+        if edges is None:
+            edges = np.unique(np.r_[lo, hi])
+            edges = extended_edges(edges[:-1], edges[1:]) if self.extends else edges
+        elif lo.min() < edges[0] or hi.max() > edges[-1]:
             raise InputError(
                 f"{self.name} is needed from {lo.min():g} to {hi.max():g} keV, but its grid runs from "
                 f"{edges[0]:g} to {edges[-1]:g}. Widen the grid."

@@ -26,8 +26,8 @@ _SPECTRA_AND_FACTORS = """
     zvvoigtabs zwabs zwndabs zxipab zxipcf
 """
 _CONVOLUTIONS = """
-    cflux cglumin clumin cpflux gsmooth ireflect kdblur kdblur2 kerrconv kyconv lsmooth partcov pileup
-    rdblur reflect relconv rfxconv rgsext rgsxsrc simpl thcomp vashift vmshift xilconv zashift zmshift
+    cflux cglumin clumin cpflux ireflect kdblur kdblur2 kerrconv kyconv lsmooth partcov pileup
+    rdblur reflect relconv rfxconv rgsext rgsxsrc simpl thcomp vmshift xilconv zmshift
 """
 XSPEC_MODELS = frozenset(_SPECTRA_AND_FACTORS.split())
 XSPEC_CONVOLUTIONS = frozenset(_CONVOLUTIONS.split())

@@ -2,15 +2,18 @@
 
 from specodds.models.library.absorption import phabs, tbabs, tbpcf, wabs, ztbabs
 from specodds.models.library.continua import bknpower, cutoffpl, logpar, powerlaw, zpowerlw
+from specodds.models.library.convolutions import gsmooth, vashift, zashift
 from specodds.models.library.factors import constant, edge, gabs
 from specodds.models.library.lines import gaussian, lorentz, zgauss
 from specodds.models.library.polynomials import polynomial
 from specodds.models.library.thermal import bbody, bbodyrad, diskbb
 
-MAKERS = (
-    *(powerlaw, zpowerlw, cutoffpl, bknpower, logpar, polynomial),
-    *(bbody, bbodyrad, diskbb),
-    *(gaussian, zgauss, lorentz),
-    *(tbabs, ztbabs, tbpcf, phabs, wabs),
-    *(gabs, edge, constant),
-)
+__all__ = [  # noqa: RUF022  # in the order in which users see them
+    "powerlaw", "zpowerlw", "cutoffpl", "bknpower", "logpar", "polynomial",
+    "bbody", "bbodyrad", "diskbb",
+    "gaussian", "zgauss", "lorentz",
+    "tbabs", "ztbabs", "tbpcf", "phabs", "wabs",
+    "gabs", "edge", "constant",
+    "gsmooth", "zashift", "vashift",
+]  # fmt: skip
+MAKERS = tuple(globals()[name] for name in __all__)

@@ -24,7 +24,7 @@ from specodds.models.registry import maker, redshifted
 LINE_FLUX = "photons/cm²/s"
 LINE_ENERGY = Spec("LineE", 6.5, POSITIVE, unit="keV", role="location", domain=POSITIVE)
 SIGMA = Spec("Sigma", 0.1, POSITIVE, unit="keV", role="width", domain=POSITIVE)
-_REACH = 6.0  # in σ; 1e-9 of the flux lies beyond
+REACH = 6.0  # in σ; 1e-9 of the flux lies beyond
 NO_WIDTH = 1e-100  # keV; the square of a smaller width would underflow
 
 
@@ -74,7 +74,7 @@ def _gaussian_integrals(offset: Floats, sigma: Floats) -> tuple[Integral, Integr
 
 
 def _gaussian_support(energy: Floats, sigma: Floats) -> tuple[Floats, Floats]:
-    return energy - _REACH * sigma, energy + _REACH * sigma
+    return energy - REACH * sigma, energy + REACH * sigma
 
 
 def _lorentzian(bins: Bins, energy: Floats, width: Floats) -> Evaluation:
@@ -119,7 +119,7 @@ gaussian = maker(
         additive=True,
         parameters=(LINE_ENERGY, replace(SIGMA, squared=True), norm(LINE_FLUX)),
         formula=_gaussian,
-        shared_formula=SharedLine(_gaussian, _gaussian_integrals, "Sigma", resolved=1.0, reach=_REACH + 2),
+        shared_formula=SharedLine(_gaussian, _gaussian_integrals, "Sigma", resolved=1.0, reach=REACH + 2),
         support=_gaussian_support,
         description="K × the normal density, renormalised over E > 0; Sigma = 0 is a delta",
     )

@@ -1,0 +1,80 @@
+"""The energy bins on which a model is wanted, and the wider grid that a non-local component needs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from specodds.arrays import Floats, Ints
+
+_GROWTH = 1.03  # of each added bin over the last; a kernel that reaches so far is far wider than the bin
+_LOWEST = 0.1  # keV, about where responses begin; a power law's photons diverge towards 0
+_ABOVE = 10.0  # times the highest energy
+_SLIVER = 0.02  # of the narrowest bin: edges so close are one edge, rounded twice
+_FINE, _MOST_PARTS = 2e-3, 16  # a table's bins are cut to this share of their energy, to place a line in them
+
+
+class Grid(NamedTuple):
+    lo: Floats
+    hi: Floats
+    outer: Floats | None = None
+    """A response's `Binned.outer_edges`. With them, a line narrower than the bins is shared among them.
+    Without, each bin gets its integral."""
+    chosen: Ints | slice = slice(None)
+    """The bins that are wanted. A non-local component sees them all, so that the choice changes no value."""
+
+    def wanted(self) -> "Grid":
+        outer = None if self.outer is None else self.outer[:, self.chosen]
+        return Grid(self.lo[self.chosen], self.hi[self.chosen], outer)
+
+
+def extended_edges(lo: Floats, hi: Floats, refine: bool = False) -> Floats:
+    """Rising edges that hold those of the bins, fill their gaps and go on far beyond both ends."""
+    edges = np.unique(np.r_[lo, hi])
+    edges = edges[np.r_[True, np.diff(edges) > _SLIVER * (hi - lo).min()]]
+    centres = (edges[1:] + edges[:-1]) / 2
+    covered = np.searchsorted(np.sort(lo), centres) > np.searchsorted(np.sort(hi), centres)
+    steps = np.diff(edges)
+    added = []
+    if refine:
+        parts = np.ceil(steps / np.maximum(_FINE * np.abs(centres), steps / _MOST_PARTS)).astype(int)
+        steps = steps / parts
+        added += [edges[i] + steps[i] * np.arange(1, parts[i]) for i in np.flatnonzero(covered & (parts > 1))]
+    for gap in np.flatnonzero(~covered):
+        below, above = edges[gap : gap + 2]
+        added += [
+            _outward(below, centres[gap], steps[gap - 1]),
+            _outward(above, centres[gap], steps[gap + 1]),
+        ]
+    if edges[0] > 0:
+        added.append(_outward(edges[0], min(_LOWEST, edges[0] / 2), steps[0]))
+    added.append(_outward(edges[-1], edges[-1] + (_ABOVE - 1) * np.abs(edges).max(), steps[-1]))
+    return np.unique(np.concatenate([edges, *added]))
+
+
+def _outward(start: float, end: float, step: float) -> Floats:
+    """Edges after `start` up to `end`, whose bins grow from about `step`."""
+    count = np.ceil(np.log1p(abs(end - start) / step * (_GROWTH - 1)) / np.log(_GROWTH))
+    reached = np.cumsum(_GROWTH ** np.arange(count))
+    return end + (start - end) * (1 - reached / reached[-1])
+
+
+def nearest_edges(edges: Floats, energies: Floats) -> Ints:
+    return np.searchsorted((edges[1:] + edges[:-1]) / 2, energies)
+
+
+def contiguous(edges: Floats) -> Grid:
+    """The bins between `edges`, among which narrow lines are shared."""
+    padded = np.pad(edges, 1, "reflect", reflect_type="odd")
+    return Grid(edges[:-1], edges[1:], np.array([padded[:-3], padded[3:]]))
+
+
+def reached_bins(grid: Grid, low: Floats, high: Floats) -> tuple[Ints, Ints]:
+    """The first bin that photons from `low` to `high` keV reach, and the one after the last."""
+    starts, ends = (grid.lo, grid.hi) if grid.outer is None else grid.outer
+    return np.searchsorted(ends, low), np.searchsorted(starts, high, "right")
+
+
+def narrow_windows(first: Ints, end: Ints, size: int) -> Ints | None:
+    """(rows, width): runs of one length that hold each row's bins. None if they are too wide to save work."""
+    width = int((end - first).max(initial=1))
+    return np.minimum(first, size - width)[:, None] + np.arange(width) if width < size // 4 else None
