@@ -154,7 +154,7 @@ def test_an_equivalent_width_is_the_line_over_the_continuum():
     assert result.equivalent_width("gaussian").median.value == pytest.approx(np.median(ratio), rel=1e-3)
 
 
-def test_the_plain_where_a_component_fades_away_gets_its_share():
+def test_the_plateau_where_a_component_fades_away_gets_its_share():
     def bin_integrals(index):
         return np.diff(EDGES ** (1 - index)) / (1 - index)
 

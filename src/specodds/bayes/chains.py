@@ -20,7 +20,7 @@ from specodds.bayes.importance import weight_doubts
 from specodds.bayes.learnt_proposal import LearntProposal, Unbounded
 from specodds.bayes.mixture import Proposal
 from specodds.bayes.proposals import Blend
-from specodds.bayes.scouting import differential_steps, scout
+from specodds.bayes.tempering import differential_steps, tempered_cloud
 from specodds.engine.parallel import Runner
 from specodds.exceptions import UntrustworthyError
 
@@ -146,7 +146,7 @@ class _Sampler:
 
     def search_prior(self) -> None:
         """Half the chains restart from what is found, so R-hat sees any difference from the proposal."""
-        cloud = scout(self.density, self.runner)
+        cloud = tempered_cloud(self.density, self.runner)
         found = LearntProposal.like(cloud, self.density.box, self.rng)
         self.base, self.has_searched = Blend((self.base, found), np.array([0.5, 0.5])), True
         self.proposal, self.learnt = self.base, []

@@ -13,7 +13,7 @@ from specodds.bayes.location import Feature
 from specodds.bayes.mixture import Proposal, effective_size, efficiency_of, log_sum_exp, normalised
 from specodds.bayes.proposals import Blend, FromPrior, propose, unsearched_locations
 from specodds.bayes.refinement import GOOD_EFFICIENCY, refine
-from specodds.bayes.scouting import can_fade, scout
+from specodds.bayes.tempering import can_fade, tempered_cloud
 from specodds.engine.parallel import Runner
 from specodds.inference.p_values import Estimate
 
@@ -55,7 +55,7 @@ class Weighted:
         ranges = np.ptp(self.density.from_unit(np.outer([0.01, 0.99], np.ones(self.density.size))), axis=0)
         unsummed, unexchanged = unsearched_locations(self.density, summed=self.feature is not None)
         loose = [i for i in unsummed if ranges[i] > _CONFINED * spread[i]]
-        owners = {layout.names[i].rpartition(".")[0] for i in layout.columns_with("location")}
+        owners = {layout.free[i].component for i in layout.columns_with("location")}
         if len(owners) > 1 and (names := [layout.names[i] for i in loose + unexchanged]):
             doubts.append(f"{' and '.join(names)} may have peaks that were not found")
         return tuple(doubts)
@@ -129,8 +129,8 @@ def sample_posterior(
     t, log_weights, poor = draw(purpose, patient=False)
     if can_fade(density, feature) and (poor or _has_faint_part(density, feature, t, log_weights)):
         # The mass may lie far from every peak, where no weight would give its absence away.
-        scouted = LearntProposal.like(scout(density, runner), density.box, rng)
-        proposal = Blend((*proposal.parts, scouted), np.r_[0.4 * proposal.shares, 0.6])
+        tempered = LearntProposal.like(tempered_cloud(density, runner), density.box, rng)
+        proposal = Blend((*proposal.parts, tempered), np.r_[0.4 * proposal.shares, 0.6])
         t, log_weights, poor = draw(f"{purpose} after scouting", patient=False)
     if poor:
         proposal = refine(density, proposal, t, log_weights, rng)

@@ -51,11 +51,9 @@ class Feature:
     def find_all(cls, density: Density) -> list["Feature"]:
         """The components that have a location and can vanish, the least known location first."""
         layout, found = density.layout, []
-        located = {
-            name.rpartition(".")[0] for name, p in layout.parameters.items() if p.spec.role == "location"
-        }
+        located = {p.component for p in layout.parameters.values() if p.spec.role == "location"}
         for owner in sorted(located):
-            own = [index for index, name in enumerate(layout.names) if name.rpartition(".")[0] == owner]
+            own = layout.columns_of(owner)
             switches = [index for index in own if layout.free[index].spec.vanishes_at == 0]
             places, widths = (
                 [i for i in layout.columns_with(*roles) if i in own][:1]
@@ -63,9 +61,8 @@ class Feature:
             )
             # The norm of a broken power law switches off a whole continuum, not a feature.
             is_feature = not any(
-                layout.parameters[n].spec.role == "shape" and layout.parameters[n].spec.vanishes_at is None
-                for n in layout.parameters
-                if n.rpartition(".")[0] == owner
+                p.component == owner and p.spec.role == "shape" and p.spec.vanishes_at is None
+                for p in layout.parameters.values()
             )
             if len(switches) == 1 and is_feature:
                 spread = np.ptp(density.priors[places[0]].quantile(np.array([0.05, 0.95]))) if places else 0.0

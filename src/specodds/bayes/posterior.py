@@ -19,7 +19,7 @@ from specodds.bayes.density import Density
 from specodds.bayes.marginals import Marginal
 from specodds.bayes.prior_ends import doubts_on_conflict, doubts_on_ends, refuse_default_ends
 from specodds.bayes.proposals import propose, unsearched_locations
-from specodds.bayes.scouting import can_fade
+from specodds.bayes.tempering import can_fade
 from specodds.engine.analysis import Analysis, Data
 from specodds.engine.confidence import confidence
 from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas, whole_number

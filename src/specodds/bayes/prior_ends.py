@@ -23,9 +23,9 @@ def refuse_default_ends(density: Density, t: Floats) -> None:
         parameter, end = layout.free[index], density.bounds[side, index]
         is_users = end == layout.bounds[side, index] != parameter.spec.limits[side]
         if parameter.name in density.defaulted and not is_users:
-            owner, _, key = parameter.name.rpartition(".")
+            component_type = parameter.component.split(".")[-1].split("_")[0]
             ends = "{:.3g}, {:.3g}".format(*layout.band) if parameter.spec.role == "location" else "a, b"
-            call = f"{owner.rpartition('.')[2].split('_')[0]}({key.split('[')[0]}=uniform({ends}))"
+            call = f"{component_type}({parameter.spec.name}=uniform({ends}))"
             raise UntrustworthyError(
                 f"The data do not confine {parameter.name}: its posterior reaches {end:g}, the arbitrary end "
                 "of its default prior, so the answer would depend on that end. Give it a prior, as in "

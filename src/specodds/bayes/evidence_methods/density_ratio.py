@@ -36,9 +36,8 @@ def vanishing_parameter(density: Density) -> int | None:
     for index, parameter in reversed(list(enumerate(density.layout.free))):
         if parameter.spec.vanishes_at is not None and parameter.spec.role != "norm":
             return index
-    norms = [name for name, parameter in density.layout.parameters.items() if parameter.spec.role == "norm"]
-    owners = {name.rpartition(".")[0] for name in norms}
-    free = [index for index, name in enumerate(density.layout.names) if name in norms]
+    owners = {p.component for p in density.layout.parameters.values() if p.spec.role == "norm"}
+    free = density.layout.columns_with("norm")
     return free[-1] if free and len(owners) > 1 else None
 
 

@@ -1,6 +1,6 @@
-"""A search for all of a posterior's mass, by annealing a cloud of points from the prior.
+"""A search for all of a posterior's mass, by tempering: sequential Monte Carlo from the prior.
 
-Fits find peaks. Where a component can fade away, most of the mass may instead lie on a low, wide plain,
+Fits find peaks. Where a component can fade away, most of the mass may instead lie on a low, wide plateau,
 on which that component's other parameters are free. Chains that never saw it would agree, and be wrong.
 """
 
@@ -23,7 +23,7 @@ _SURVIVING = 0.5  # of the effective size, in each round
 
 def can_fade(density: Density, feature: Feature | None) -> bool:
     """Whether the model has a component to spare, besides a line whose location is summed over."""
-    owners = [name.rpartition(".")[0] for name in density.layout.names]
+    owners = [parameter.component for parameter in density.layout.free]
     sizes, summed = Counter(owners), owners[feature.amplitude] if feature else None
     fading = {
         owner
@@ -42,7 +42,7 @@ def differential_steps(cloud: Floats, count: int, rng: np.random.Generator) -> F
     return scale * (ahead - behind) * rng.normal(1, 0.01, ahead.shape)
 
 
-def scout(density: Density, runner: Runner) -> Floats:
+def tempered_cloud(density: Density, runner: Runner) -> Floats:
     """Rows of t that roughly follow the posterior. They shape a proposal, and are never reported."""
     rng, prior, unbounded = runner.rng("scouting"), FromPrior(density), Unbounded(density.box)
 

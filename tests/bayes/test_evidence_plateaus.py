@@ -8,7 +8,7 @@ import specodds as so
 EDGES = np.geomspace(0.5, 7, 41)
 
 
-def test_a_faint_components_wide_plain_is_not_missed():
+def test_a_faint_components_wide_plateau_is_not_missed():
     """Most of this evidence lies at high kT, far from the peak at a soft excess."""
     centres, sizes = np.sqrt(EDGES[1:] * EDGES[:-1]), np.diff(EDGES)
     base = 2000 * (1 / EDGES[:-1] - 1 / EDGES[1:])
