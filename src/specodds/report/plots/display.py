@@ -36,7 +36,7 @@ class Display:
     source: Floats
     bkg: Floats
     """The data, the model's counts and the background's, in the spectrum's own bins."""
-    under_noise: csr_array
+    bkg_noise: csr_array
     """(bins, blocks): how far an error of 1 σ in each of the background's levels moves `bkg`."""
 
     @property
@@ -125,7 +125,7 @@ class Display:
         """Of `background`. Within a block the errors are one and the same, so they add before squaring."""
         shape = len(self.starts), len(self.bkg)
         joining = csr_array((np.ones(len(self.kept)), self.kept, np.r_[self.starts, len(self.kept)]), shape)
-        return (joining @ self.under_noise).power(2).sum(axis=1)
+        return (joining @ self.bkg_noise).power(2).sum(axis=1)
 
     @property
     def _spread(self) -> Floats:
@@ -182,9 +182,9 @@ def _can_be_summed(displays: list[Display]) -> bool:
 
 def _summed(displays: list[Display], most: int) -> Display:
     """A line that a joint search finds may be too faint to see in any one spectrum."""
-    names = ("exposure", "observed", "source", "under")
+    names = ("exposure", "observed", "source", "bkg")
     totals: dict[str, Any] = {name: sum(getattr(display, name) for display in displays) for name in names}
-    totals["under_noise"] = hstack([display.under_noise for display in displays], format="csr")
+    totals["bkg_noise"] = hstack([display.bkg_noise for display in displays], format="csr")
     offsets = tuple(display.offsets[0] for display in displays)
     return replace(displays[0], name=f"sum of {len(displays)}", offsets=offsets, most=most, **totals)
 
