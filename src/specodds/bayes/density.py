@@ -11,10 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from specodds.arrays import Bools, Floats, Ints, spread_points
+from specodds.arrays import Bools, Floats, spread_points
 from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.engine.optimiser import minimise
-from specodds.engine.problem import Curvature, Problem
+from specodds.engine.penalties import NormalConstraints
+from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
 from specodds.engine.refit import Refitter
 from specodds.exceptions import InputError, UntrustworthyError
@@ -115,8 +116,7 @@ class Density:
     def refitter(self) -> Refitter:
         """The likelihood made fast: lines folded only where they reach, the rest in a reduced basis."""
         moving = {
-            self.layout.names[index].rpartition(".")[0]
-            for index in self.layout.columns_with("location", "redshift")
+            self.layout.free[index].component for index in self.layout.columns_with("location", "redshift")
         }
         around = Refitter.around(with_narrow_lines(self.problem, moving, keep_lines=False), self.best.copy())
         narrow = with_narrow_lines(self.problem, moving)
@@ -130,20 +130,18 @@ class Density:
         around.box[:, unused] = [[-np.inf], [np.inf]]
         return Refitter(narrow, replace(narrow, segments=tuple(reduced)), around.box)
 
-    def curvature(self, x: Floats, observations: Floats | None = None, rows: Ints | None = None) -> Curvature:
-        """Of −2 ln(density in t), up to a constant, as a function of x; `minimise` finds modes with it."""
-        value, gradient, fisher, totals = self.refitter.reduced.curvature(x, observations, rows)
-        for index, prior in enumerate(self.priors):
-            if isinstance(prior, Normal):
-                pull = (x[:, index] - prior.mean) / prior.sd
-                value += pull**2
-                gradient[:, index] += pull / prior.sd
-                fisher[:, index, index] += prior.sd**-2
-        return Curvature(value, gradient, fisher, totals)
+    @cached_property
+    def penalised(self) -> Problem:
+        """Whose statistic is −2 ln(density in t), up to a constant, as a function of x."""
+        normal = {index: prior for index, prior in enumerate(self.priors) if isinstance(prior, Normal)}
+        if not normal:
+            return self.refitter.reduced
+        means, sigmas = np.array([(prior.mean, prior.sd) for prior in normal.values()], float).T
+        return self.refitter.reduced.penalised(NormalConstraints(np.array(list(normal)), means, sigmas))
 
     def modes(self, starts: Floats) -> Floats:
         """The x of the peak that each row of `starts` climbs to."""
-        return minimise(self, starts, bounds=self.bounds, tolerance=1e-4, steps=60).x
+        return minimise(self.penalised, starts, bounds=self.bounds, tolerance=1e-4, steps=60).x
 
     @cached_property
     def nearest_mode(self) -> Floats:
@@ -152,7 +150,7 @@ class Density:
         return self.modes(self.best[None])[0] if pulls else self.best
 
     def require_resolved(self) -> None:
-        if not self.curvature(self.nearest_mode[None].copy()).value[0] < _ROUNDED_AWAY:
+        if not self.penalised.curvature(self.nearest_mode[None].copy()).value[0] < _ROUNDED_AWAY:
             raise UntrustworthyError(
                 "Within its priors the model is so far from the data that its posterior is lost in rounding. "
                 "Check the priors and the fixed values, the norms first."
@@ -160,7 +158,7 @@ class Density:
 
     def precision(self, x: Floats) -> tuple[Floats, Floats]:
         """The gradient of −ln density in t, and an inverse covariance that feels the priors' ends."""
-        _, gradient, fisher, _ = self.curvature(x)
+        _, gradient, fisher, _ = self.penalised.curvature(x)
         stretch = np.where(self.logarithmic, x, 1.0)
         gradient, fisher = gradient * stretch, fisher * stretch[:, :, None] * stretch[:, None, :]
         at_end = (x <= self.bounds[0]) | (x >= self.bounds[1])
@@ -187,19 +185,19 @@ class Density:
         the model must be defined wherever they reach."""
         if self.defaulted:
             index = self.layout.names.index(self.defaulted[0])
-            owner, _, key = self.defaulted[0].rpartition(".")
+            parameter = self.layout.free[index]
             (low, high), value = self.layout.typical[:, index], abs(self.best[index])
-            scale = self.layout.free[index].spec.role == "norm" and value > 0
+            scale = parameter.spec.role == "norm" and value > 0
             example = (
                 f"loguniform({value / 100:.0e}, {value * 100:.0e})"
                 if scale
                 else f"uniform({low:.3g}, {high:.3g})"
             )
-            component = re.sub(r"^background\.|_\d+$", "", owner)
+            component = re.sub(r"^background\.|_\d+$", "", parameter.component)
             raise InputError(
                 "An evidence needs a proper prior on every free parameter, and there is none on "
                 f"{', '.join(self.defaulted)}. Give each one uniform(a, b), loguniform(a, b) or "
-                f"normal(mean, sd), as in {component}({key.split('[')[0]}={example}); or fix it."
+                f"normal(mean, sd), as in {component}({parameter.spec.name}={example}); or fix it."
             )
         if suspect_columns(self.problem):
             x = self.to_x(self.from_unit(spread_points(_PRIOR_PROBES, self.size)))

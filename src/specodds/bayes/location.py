@@ -103,7 +103,7 @@ class LocationProposal:
         rest, bare = [index for index in range(density.size) if index not in own], anchor[None].copy()
         bare[:, amplitude] = 0.0
         without = minimise(
-            density, bare, bounds=holding(density.layout, bare, own, density.bounds), tolerance=1e-4
+            density.penalised, bare, bounds=holding(density.layout, bare, own, density.bounds), tolerance=1e-4
         )
         if not np.isfinite(without.value[0]):
             return None
@@ -133,7 +133,7 @@ class LocationProposal:
         bounds = holding(density.layout, x, list(feature.coordinates), density.bounds)
         bounds[:, :, amplitude] = np.sort(np.r_[0.0, density.bounds[:, amplitude]])[[0, 2], None]
         likelihood = density.refitter.reduced
-        peaks = minimise(density, x, bounds=bounds, tolerance=0.02, steps=12).x
+        peaks = minimise(density.penalised, x, bounds=bounds, tolerance=0.02, steps=12).x
         gain = np.nan_to_num(likelihood.value(without.x) - likelihood.value(peaks), neginf=0.0) / 2
 
         obvious = bool(gain.max() > _OBVIOUS)

@@ -114,7 +114,7 @@ def _conditional_peaks(density: Density, samples: Floats, index: int, values: Fl
     )
     starts[:, index] = np.tile(values, 3)
     bounds = holding(density.layout, starts, [index], density.bounds)
-    found = minimise(density, starts, bounds=bounds, tolerance=1e-4, steps=60)
+    found = minimise(density.penalised, starts, bounds=bounds, tolerance=1e-4, steps=60)
     return found.x.reshape(3, len(values), -1)[found.value.reshape(3, -1).argmin(axis=0), range(len(values))]
 
 

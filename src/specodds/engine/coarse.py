@@ -39,7 +39,9 @@ def stand_ins(problem: Problem, observation: Floats) -> StandIns:
         replace(s, folds=tuple(fold if _has_width(fold) else _merged(fold) for fold in s.folds))
         for s in apart.segments
     ]
-    return StandIns(pooled, pooled.observed, replace(problem, segments=tuple(segments)))
+    pooled_observation = pooled.observed.copy()
+    pooled_observation[:, 0, pooled.bins :] = observation[:, 0, problem.bins :]  # the penalties' measurements
+    return StandIns(pooled, pooled_observation, replace(problem, segments=tuple(segments)))
 
 
 def _has_width(fold: Fold) -> bool:

@@ -1,7 +1,7 @@
 """A model, some spectra and a statistic, evaluated for a batch of parameter vectors."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate as running_sum
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from specodds.arrays import Floats, Ints
 from specodds.data.binned import Binned
 from specodds.engine.accumulate import accumulate
+from specodds.engine.penalties import Penalty
 from specodds.engine.statistics import Statistic
 from specodds.instrument.matrix import DenseMatrix, SparseMatrix, response_of
 from specodds.models.evaluator import Evaluator
@@ -113,6 +114,7 @@ class Segment:
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Observations are (n, planes, bins) arrays, the spectra's bins end to end; see `accumulate`.
+    After the bins, the first plane holds what the penalties have measured.
 
     Wherever a method takes `observations` and `rows`, x[b] is compared with observations[rows[b]]. They
     default to the real data, and to one row each or one for all.
@@ -120,6 +122,7 @@ class Problem:
 
     layout: Layout
     segments: tuple[Segment, ...]
+    penalties: tuple[Penalty, ...] = field(default=(), kw_only=True)
 
     @cached_property
     def slices(self) -> list[slice]:
@@ -132,10 +135,11 @@ class Problem:
 
     @cached_property
     def observed(self) -> Floats:
-        return np.concatenate([segment.statistic.observed for segment in self.segments], axis=1)[None]
+        spectra = np.concatenate([segment.statistic.observed for segment in self.segments], axis=1)[None]
+        return _with_measurements(spectra, [penalty.measured[None] for penalty in self.penalties])
 
     def value(self, x: Floats, observations: Floats | None = None, rows: Ints | None = None) -> Floats:
-        """The deviance or χ² of each row of x; infinite where the model is impossible."""
+        """The deviance or χ² of each row of x, with the penalties; infinite where the model is impossible."""
         return self._evaluate(x, observations, rows, derive=False).value
 
     def curvature(self, x: Floats, observations: Floats | None = None, rows: Ints | None = None) -> Curvature:
@@ -172,31 +176,44 @@ class Problem:
             ]
         )
 
-    def draw(self, rng: np.random.Generator, source: Floats, background: Floats) -> Floats:
-        """An observation for each row of `source` counts; both regions are drawn anew."""
+    def draw(
+        self, rng: np.random.Generator, source: Floats, background: Floats, truth: Floats | None = None
+    ) -> Floats:
+        """An observation for each row of `source` counts; both regions are drawn anew. So are the penalties'
+        measurements, which need the `truth`: the x behind each row, or one for all."""
         parts = [
             segment.statistic.draw(rng, source[:, bins], background[..., bins])
             for segment, bins in zip(self.segments, self.slices, strict=True)
         ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+        return self._measured(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2), rng, truth)
 
-    def noiseless(self, source: Floats, background: Floats) -> Floats:
+    def noiseless(self, source: Floats, background: Floats, truth: Floats | None = None) -> Floats:
         """For each row of `source` counts, the observation that equals its expectation."""
-        observations = np.repeat(self.observed, len(source), axis=0)
+        observations = np.repeat(self.observed[:, :, : self.bins], len(source), axis=0)
         observations[:, 0] = source
         for segment, bins in zip(self.segments, self.slices, strict=True):
             if len(scale := segment.statistic.levels.scale):
                 observations[:, 0, bins] += background[..., bins]
                 observations[:, 1, bins] = background[..., bins] / scale
-        return observations
+        return self._measured(observations, None, truth)
 
     def expected_at(self, x: Floats) -> Floats:
         """The noiseless observation of the model at one point."""
-        return self.noiseless(self.predict(x[None])[:, 0], self.background(x))
+        return self.noiseless(self.predict(x[None])[:, 0], self.background(x), x)
 
     def with_statistics(self, statistics: list[Statistic]) -> "Problem":
         pairs = zip(self.segments, statistics, strict=True)
         return replace(self, segments=tuple(replace(segment, statistic=new) for segment, new in pairs))
+
+    def penalised(self, penalty: Penalty) -> "Problem":
+        return replace(self, penalties=(*self.penalties, penalty))
+
+    def _measured(self, spectra: Floats, rng: np.random.Generator | None, truth: Floats | None) -> Floats:
+        if not self.penalties:
+            return spectra
+        assert truth is not None, "a penalty's measurements are drawn about the true parameters"
+        rows = np.broadcast_to(truth, (len(spectra), truth.shape[-1]))
+        return _with_measurements(spectra, [penalty.draw(rng, rows) for penalty in self.penalties])
 
     def _evaluate(self, x: Floats, observations: Floats | None, rows: Ints | None, derive: bool) -> Curvature:
         observations = self.observed if observations is None else observations
@@ -222,8 +239,24 @@ class Problem:
                         columns,
                         *sums,
                     )
+            first = self.bins
+            for penalty in self.penalties if len(x) else ():
+                end = first + len(penalty.measured)
+                measured, first = observations[rows, 0, first:end], end
+                if derive:
+                    residuals, slopes = penalty.linearised(x, measured, size)
+                    gradient += np.vecmat(residuals, slopes)
+                    fisher += slopes.mT @ slopes
+                else:
+                    residuals = penalty.residuals(x, measured)
+                value += np.vecdot(residuals, residuals)
         value[np.isnan(value)] = np.inf
         return Curvature(value, gradient, fisher, totals)
+
+
+def _with_measurements(spectra: Floats, measurements: list[Floats]) -> Floats:
+    tails = [np.pad(own[:, None], ((0, 0), (0, spectra.shape[1] - 1), (0, 0))) for own in measurements]
+    return np.concatenate([spectra, *tails], axis=2)
 
 
 def default_rows(points: int, observations: int) -> Ints:

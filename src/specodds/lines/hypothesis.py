@@ -149,7 +149,7 @@ class Hypothesis:
             segments[number] = replace(
                 segments[number], folds=(*segments[number].folds, fold), feature=feature
             )
-        return Problem(self.layout, tuple(segments))
+        return replace(null, layout=self.layout, segments=tuple(segments))
 
     def point(self, continuum: Floats, norm: Floats | float, coordinates: Floats) -> Floats:
         """Rows of the alternative's x, with no line in the backgrounds."""

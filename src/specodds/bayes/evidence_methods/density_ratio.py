@@ -88,8 +88,8 @@ def _log_ratios(density: Density, column: int, x: Floats) -> Floats:
     """For each row: the likelihood without the component, over its mean under the prior of `column`."""
     prior, others = density.priors[column], [index for index in range(density.size) if index != column]
     bounds = holding(density.layout, x, others, density.bounds)
-    peaks = minimise(density, x, bounds=bounds, tolerance=0.05, steps=8).x
-    _, gradient, fisher, _ = density.curvature(peaks)
+    peaks = minimise(density.penalised, x, bounds=bounds, tolerance=0.05, steps=8).x
+    _, gradient, fisher, _ = density.penalised.curvature(peaks)
     # Against a bound, the slope sets the scale on which the likelihood falls.
     sigma = 1 / np.sqrt(np.nan_to_num(fisher[:, column, column] + gradient[:, column] ** 2) + 1e-200)
     near = prior.cdf(np.clip(peaks[:, column, None] + sigma[:, None] * _DEVIATIONS, prior.lower, prior.upper))

@@ -13,7 +13,7 @@ from specodds.engine.parallel import Runner, block_size
 from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
 from specodds.engine.refit import Refitter
-from specodds.frequentist.intervals.pulled import (
+from specodds.frequentist.intervals.penalised import (
     fit_holding,
     fit_substituting,
     tangent_quantity,

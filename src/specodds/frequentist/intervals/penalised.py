@@ -1,4 +1,4 @@
-"""Fits in which a flux or an equivalent width is held: by a norm that follows from it, or by a spring."""
+"""Fits in which a flux or an equivalent width is held: by a norm that follows from it, or by a penalty."""
 
 from dataclasses import dataclass, replace
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from specodds.arrays import Floats, Ints
 from specodds.engine.optimiser import holding
+from specodds.engine.penalties import Penalty
 from specodds.engine.problem import Curvature, Problem
 from specodds.engine.refit import Refits, Refitter
 from specodds.inference.derived import Quantity
 from specodds.models.layout import Layout
 
-_SLACK = 0.05  # of the statistic, left in the spring; what is not corrected for goes as its square
+_SLACK = 0.05  # of the statistic, left in the penalty; what is not corrected for goes as its square
 _TIGHTENINGS = 4
 
 
@@ -45,31 +46,20 @@ def tangent_quantity(quantity: Quantity, point: Floats, steps: Floats, layout: L
 
 
 @dataclass(frozen=True, eq=False)
-class _Pulled(Problem):
-    """Adds ((quantity − goal) / width)² to the statistic. The goal and the width end each row of x."""
+class _Goal(Penalty):
+    """((quantity − goal) / width)². The goal and the width end each row of x."""
 
     quantity: Quantity
     steps: Floats
+    upper: Floats
 
-    def value(self, x: Floats, observations: Floats | None = None, rows: Ints | None = None) -> Floats:
-        value = super().value(x, observations, rows) + self.strain(x)
-        return np.where(np.isnan(value), np.inf, value)
-
-    def strain(self, x: Floats) -> Floats:
+    def residuals(self, x: Floats, measured: Floats | None = None) -> Floats:
         with np.errstate(all="ignore"):
-            return ((self.quantity.of(x[:, :-2]) - x[:, -2]) / x[:, -1]) ** 2 if len(x) else np.zeros(0)
+            return (self.quantity.of(x[:, :-2])[:, None] - x[:, -2:-1]) / x[:, -1:]
 
-    def curvature(self, x: Floats, observations: Floats | None = None, rows: Ints | None = None) -> Curvature:
-        value, gradient, fisher, totals = super().curvature(x, observations, rows)
-        reached, slope = value_and_gradient(self.quantity, x[:, :-2], self.steps, self.layout.bounds[1])
-        with np.errstate(all="ignore"):
-            stretch, slope = (reached - x[:, -2]) / x[:, -1], slope / x[:, -1:]
-            return Curvature(
-                value + stretch**2,
-                gradient + stretch[:, None] * slope,
-                fisher + slope[:, :, None] * slope[:, None],
-                totals,
-            )
+    def linearised(self, x: Floats, measured: Floats, free: int) -> tuple[Floats, Floats]:
+        reached, slopes = value_and_gradient(self.quantity, x[:, :-2], self.steps, self.upper)
+        return (reached[:, None] - x[:, -2:-1]) / x[:, -1:], (slopes / x[:, -1:])[:, None]
 
 
 def fit_holding(
@@ -85,24 +75,23 @@ def fit_holding(
     tolerance: float,
 ) -> tuple[Refits, Floats]:
     """The best fits with `quantity` at `goals`, and its values: the nearest that the bounds allow."""
-    full, reduced = (
-        _Pulled(problem.layout, problem.segments, quantity, steps)
-        for problem in (refitter.problem, refitter.reduced)
+    goal = _Goal(quantity, steps, refitter.problem.layout.bounds[1])
+    penalised = replace(
+        refitter, problem=refitter.problem.penalised(goal), reduced=refitter.reduced.penalised(goal)
     )
-    pulled = replace(refitter, problem=full, reduced=reduced)
     x = np.column_stack([start, goals, widths])
-    (value, strain), failed, slack = np.zeros((2, len(x))), np.zeros(len(x), bool), np.arange(len(x))
+    (value, penalty), failed, slack = np.zeros((2, len(x))), np.zeros(len(x), bool), np.arange(len(x))
     for _ in range(_TIGHTENINGS):
-        x[slack], value[slack], _, failed[slack] = pulled(
+        x[slack], value[slack], _, failed[slack] = penalised(
             x[slack], observations, rows[slack], bounds[:, slack], tolerance
         )
-        strain[slack] = np.nan_to_num(full.strain(x[slack]), posinf=0.0)
-        slack = slack[strain[slack] > _SLACK]
+        penalty[slack] = np.nan_to_num(goal.residuals(x[slack])[:, 0] ** 2, posinf=0.0)
+        slack = slack[penalty[slack] > _SLACK]
         if not len(slack):
             break
         x[slack, -1] /= 4
-    # The spring's force is the profile's slope, so going the rest of the way costs twice the spring's part.
-    value, reached = value + strain, goals.copy()
+    # The penalty's slope is the profile's, so going the rest of the way costs twice the penalty.
+    value, reached = value + penalty, goals.copy()
     if len(slack):
         value[slack] = refitter.problem.value(x[slack, :-2], observations, rows[slack])
         reached[slack] = quantity.of(x[slack, :-2])
@@ -161,7 +150,7 @@ def fit_substituting(
 ) -> tuple[Refits, Floats]:
     """Like `fit_holding`, but exact and far quicker, for a quantity in proportion to a norm of one sign."""
     full, reduced = (
-        _Substituted(problem.layout, problem.segments, quantity, steps, norm)
+        _Substituted(problem.layout, problem.segments, quantity, steps, norm, penalties=problem.penalties)
         for problem in (refitter.problem, refitter.reduced)
     )
     x, reached = start.copy(), np.clip(goals, *bounds[:, :, norm])
