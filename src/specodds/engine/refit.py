@@ -42,16 +42,21 @@ class Refitter:
         """The statistic, as `Problem.value` gives it, but from the reduced problem wherever that holds."""
         observations = self.problem.observed if observations is None else observations
         rows = default_rows(len(x), len(observations)) if rows is None else rows
-        return self._verified(x, self.reduced.value(x, observations, rows), observations, rows)
+        return self._verified(x, self.reduced.value(x, observations, rows), observations, rows, fitted=False)
 
-    def _verified(self, x: Floats, quick: Floats, observations: Floats, rows: Ints) -> Floats:
+    def _verified(
+        self, x: Floats, quick: Floats, observations: Floats, rows: Ints, fitted: bool = True
+    ) -> Floats:
         """`quick`, with the full statistic wherever the two disagree.
 
         Rows outside the box are compared, and a sample of those inside; if one of that sample fails, all are.
+        So are all of a few fits to one observation. An interval's end may rest on any of them, and a descent
+        seeks out the basis's errors, as where a line shrinks to fit between its energies.
         """
+        period = 1 if fitted and len(observations) == 1 and len(x) <= _SPOT_CHECK else _SPOT_CHECK
         shaped = x[:, : self.box.shape[1]]
         inside = ((shaped >= self.box[0]) & (shaped <= self.box[1])).all(axis=1)
-        value, unchecked = quick.copy(), inside & (np.arange(len(x)) % _SPOT_CHECK > 0)
+        value, unchecked = quick.copy(), inside & (np.arange(len(x)) % period > 0)
         for chosen in map(np.flatnonzero, (~unchecked, unchecked)):
             full = self.problem.value(x[chosen], observations, rows[chosen])
             wrong = ~np.isclose(full, quick[chosen], rtol=0, atol=_AGREEMENT)
