@@ -138,3 +138,42 @@ def test_a_flux_and_its_limits_do_not_depend_on_how_the_line_is_written(searched
     for name in ("upper_bound", "upper_limit"):
         ours, theirs = (np.nanmedian(getattr(found.limits[0], name)) for found in (one, other))
         assert theirs == pytest.approx(ours, rel=0.06)
+
+
+def test_close_lines_are_not_taken_for_a_hump():
+    mean = expected(POWER_LAW, 60_000) + sum(line(energy, 110) for energy in (6.4, 6.7, 6.97))
+    found = so.find_lines(spectrum(mean), "powerlaw", **QUICK)
+    assert found.trusted
+    assert sorted(c.energy for c in found.candidates if c.accepted) == pytest.approx(
+        [6.4, 6.7, 6.97], abs=0.03
+    )
+
+
+def test_a_line_that_the_background_model_lacks_is_not_the_sources(shared):
+    data = so.load(shared / "cases" / "small-background.pha").select(0.5, 7)
+    found = so.find_lines(data, "powerlaw", background_model="powerlaw", max_lines=1, **QUICK)
+    assert not found.trusted
+    assert "a line in the background" in found.doubts[0].text
+
+
+@pytest.mark.parametrize("seed", [2, 5])
+def test_lines_without_a_continuum_are_found(seed):
+    found = so.find_lines(spectrum(line(6.4, 150) + line(2, 100), seed), "powerlaw", max_lines=2, **QUICK)
+    assert sorted(round(c.energy, 1) for c in found.candidates if c.significant) == [2.0, 6.4]
+
+
+@pytest.mark.parametrize("searched", [None, "gaussian(LineE=fixed(6.24), Sigma=fixed(0))"])
+def test_a_clusters_resolved_iron_line_stands_in_one_search(shared, searched):
+    files = {part: shared / "asca-a2029" / f"sis0.{part}" for part in ("rmf", "arf")}
+    data = so.load(shared / "asca-a2029" / "sis0.pha", **files).select(3, 9)
+    found = so.find_lines(data, "powerlaw", searched, max_lines=1, **QUICK)
+    assert found.candidates[0].accepted
+    assert "width_on_bound" not in codes(found)
+
+
+def test_a_table_whose_line_lies_at_zero_is_searched():
+    x = np.linspace(-10, 10, 201)
+    y = np.random.default_rng(0).normal(20 + 8 * np.exp(-0.5 * (x / 0.3) ** 2), 1)
+    data = so.Spectrum.from_arrays(x=x, y=y, errors=np.ones(201))
+    found = so.find_lines(data, "polynom", "gaussian(Sigma=fixed(0.3))", max_lines=1, **QUICK)
+    assert found.candidates[0].significant and found.candidates[0].energy < 0.1

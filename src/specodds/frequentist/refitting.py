@@ -10,19 +10,18 @@ from specodds.engine.analysis import Analysis
 from specodds.engine.problem import Problem
 from specodds.engine.settling import settle
 from specodds.inference.converged import require_converged
-from specodds.inference.minimum import AnyMinimum, Minimum
+from specodds.inference.minimum import AnyMinimum
 from specodds.models import Model
 
 
-def with_model(fit: Minimum, model: Model) -> tuple[Analysis, Problem]:
-    """Another model on the fit's data, judged by the very same statistics."""
+def refitted(
+    fit: AnyMinimum, model: Model, start: Mapping[str, float], *, interim: bool = False
+) -> AnyMinimum:
+    """The nearest minimum of `model`, by the very statistics of `fit`. Parameters that are not in `start`
+    begin where the model has them. An `interim` fit, whose values nobody is shown, need not converge."""
     analysis = replace(fit.analysis, model=model)
-    return analysis, analysis.problem.with_statistics([segment.statistic for segment in fit.problem.segments])
-
-
-def refitted(fit: AnyMinimum, model: Model, start: Mapping[str, float]) -> AnyMinimum:
-    """The nearest minimum of `model`. Parameters that are not in `start` begin where the model has them."""
-    return _settled(fit, *with_model(fit, model), start)
+    problem = analysis.problem.with_statistics([segment.statistic for segment in fit.problem.segments])
+    return _settled(fit, analysis, problem, start, interim)
 
 
 def allowing_background_lines(fit: AnyMinimum) -> AnyMinimum:
@@ -45,10 +44,12 @@ def allowing_background_lines(fit: AnyMinimum) -> AnyMinimum:
     return _settled(fit, analysis, analysis.problem, fit.parameters)
 
 
-def _settled(fit: AnyMinimum, analysis: Analysis, problem: Problem, start: Mapping[str, float]) -> AnyMinimum:
+def _settled(
+    fit: AnyMinimum, analysis: Analysis, problem: Problem, start: Mapping[str, float], interim: bool = False
+) -> AnyMinimum:
     x = np.array([[start.get(parameter.name, parameter.value) for parameter in problem.layout.free]])
     found = settle(problem, x, problem.observed)
-    require_converged(problem, found.converged)
+    require_converged(problem, np.isfinite(found.value) if interim else found.converged)
     return replace(
         fit, analysis=analysis, problem=problem, x=read_only(found.x[0]), deviance=float(found.value[0])
     )

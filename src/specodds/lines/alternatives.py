@@ -8,22 +8,23 @@ survive because no single imperfection has quite the right shape.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from specodds.arrays import Floats, read_only
 from specodds.engine.accumulate import fit_levels
+from specodds.engine.analysis import Analysis
 from specodds.engine.optimiser import minimise
 from specodds.engine.per_bin import slopes_and_weights
 from specodds.frequentist.fitting import Fit
-from specodds.frequentist.refitting import with_model
-from specodds.lines.imperfections import Imperfection, imperfections
+from specodds.lines.imperfections import Imperfection, background_line, imperfections
 from specodds.lines.joint import Line
-from specodds.models import Model
 from specodds.models.evaluator import Evaluator
 from specodds.models.grids import Grid
 from specodds.models.layout import Layout
+from specodds.models.model import Component
 
 MARGIN = 4.0
 """Of the statistic, by which a line must fit better than another explanation."""
@@ -69,27 +70,27 @@ class _Mended(NamedTuple):
     description: str
     amplitude: str
     """The parameter that switches the imperfection off."""
+    extend: Callable[[Analysis], Analysis]
+    """Adds the imperfection to any model."""
 
 
 def contest(null: Fit, line: Line, is_significant: Callable[[float], bool]) -> Contest:
     """Set the line against the imperfections. `is_significant` judges a fall in the statistic."""
-    settings = line.loosened(line.widest) if line.spread else {}
-    with_line, competitors = line.added_to(null, settings), _mend(null, line)
-    listed = tuple(Alternative(r.description, max(null.deviance - r.fit.deviance, 0.0)) for r in competitors)
+    with_line, competitors = line.added_to(null, line.loosened(line.widest)), _mend(null, line)
+    listed = tuple(Alternative(c.description, max(null.deviance - c.fit.deviance, 0.0)) for c in competitors)
     outcome, adopted = Contest(listed, null.deviance - with_line.deviance), list[str]()
     for round_ in range(_ROUNDS):
         competitors = _mend(null, line) if round_ else competitors
         if competitors and competitors[0].fit.deviance < with_line.deviance + MARGIN:
-            null, description, _ = competitors[0]
-            with_line = _best_with_line(competitors[0], line, with_line)
+            best = competitors[0]
+            null, with_line = best.fit, _best_with_line(best, line, with_line)
         else:
             beside = _mend(with_line, line, _NEEDED / 3)
             if not beside or beside[0].fit.deviance > with_line.deviance - _NEEDED:
                 break
-            with_line, description, _ = beside[0]
-            factor = with_line.analysis.named_model.components[0]
-            null = _descend(null, factor * null.analysis.named_model, [with_line.parameters])
-        adopted.append(description)
+            best = beside[0]
+            null, with_line = _descend(null, best.extend(null.analysis), [best.fit.parameters]), best.fit
+        adopted.append(best.description)
         remainder = max(null.deviance - with_line.deviance, 0.0)
         if not is_significant(remainder) or remainder < min(_KEPT * outcome.delta_statistic, _BEYOND_DOUBT):
             return replace(outcome, explanation=tuple(dict.fromkeys(adopted)), remainder=remainder)
@@ -98,34 +99,47 @@ def contest(null: Fit, line: Line, is_significant: Callable[[float], bool]) -> C
 
 def _best_with_line(mended: _Mended, line: Line, before: Fit) -> Fit:
     """Both the imperfection and the line, starting from the fit of each."""
-    factor = mended.fit.analysis.named_model.components[0]
     faint = {line.name(line.hypothesis.norm.name): 0.1 * line.peak.norm}
     starts = [
         {**before.parameters, **mended.fit.parameters, **faint},
         {**mended.fit.parameters, **before.parameters, mended.amplitude: 0.0},
     ]
-    return _descend(before, factor * before.analysis.named_model, starts)
+    return _descend(before, mended.extend(before.analysis), starts)
 
 
 def _mend(fit: Fit, line: Line, least: float = 0.0) -> list[_Mended]:
     """The fit with each imperfection that promises to gain `least`, the best first."""
     screen, found = _Screen(fit), []
-    name = f"imperfection{sum(part.name.startswith('imperfection') for part in fit.analysis.components) + 1}"
+    name = f"imperfection{sum('imperfection' in part.name for part in fit.analysis.components) + 1}"
     for imperfection in imperfections(fit, line):
         factor = replace(imperfection.factor, name=name)
         starts, promise = screen.starts(replace(imperfection, factor=factor))
         if promise >= least:
-            mended = _descend(
-                fit, factor * fit.analysis.named_model, [{**fit.parameters, **s} for s in starts]
-            )
+            extend = partial(_multiplied, factor)
+            mended = _descend(fit, extend(fit.analysis), [{**fit.parameters, **start} for start in starts])
             values = (mended.parameters[f"{name}.{spec.name}"] for spec in factor.component_type.parameters)
-            found.append(_Mended(mended, imperfection.describe(*values), f"{name}.{imperfection.amplitude}"))
+            found.append(
+                _Mended(mended, imperfection.describe(*values), f"{name}.{imperfection.amplitude}", extend)
+            )
+    if fit.analysis.background_model:  # the default background may hold any line already
+        extend = partial(_in_background, background_line(line, name))
+        mended = _descend(fit, extend(fit.analysis), [fit.parameters])
+        found.append(_Mended(mended, "a line in the background", f"background.{name}.norm", extend))
     return sorted(found, key=lambda mended: mended.fit.deviance)
 
 
-def _descend(fit: Fit, model: Model, starts: Sequence[Mapping[str, float]]) -> Fit:
+def _multiplied(factor: Component, analysis: Analysis) -> Analysis:
+    return replace(analysis, model=factor * analysis.named_model)
+
+
+def _in_background(line: Component, analysis: Analysis) -> Analysis:
+    assert analysis.background_model is not None
+    return replace(analysis, background_model=analysis.background_model.named() + line)
+
+
+def _descend(fit: Fit, analysis: Analysis, starts: Sequence[Mapping[str, float]]) -> Fit:
     """Briefly, as no descent converges at the kink of an edge or a break."""
-    analysis, problem = with_model(fit, model)
+    problem = analysis.problem.with_statistics([segment.statistic for segment in fit.problem.segments])
     x = np.array([[start.get(p.name, p.value) for p in problem.layout.free] for start in starts])
     found = minimise(problem, x, tolerance=_TOLERANCE, steps=_STEPS)
     best = int(found.value.argmin())

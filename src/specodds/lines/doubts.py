@@ -52,28 +52,32 @@ def _of_continuum(check: ContinuumCheck, claims: bool, with_lines: bool) -> Iter
 
 def _of_candidate(candidate: Candidate, scan: Scan, final: Fit, headline: bool) -> Iterator[Doubt]:
     feature, contest = f"The feature at {scan.energy_text(candidate.energy)} keV", candidate.contest
+    neighbour = (
+        None if candidate.on_wing_of is None else f"the line at {scan.energy_text(candidate.on_wing_of)} keV"
+    )
     if contest and contest.explanation:
         verdict = "is not established as a line" + ", and its significance cannot be trusted" * headline
         text = f"{feature} {verdict}: {contest.causes} fits about as well or better."
         if headline:
-            text += (
-                f" On a continuum mended so, a line lowers the statistic by {contest.remainder:.1f}, not "
-                f"{contest.delta_statistic:.1f}. Improve the model, and search again."
-            )
+            text += f" On a continuum mended so, a line lowers the statistic by only {contest.remainder:.1f}."
+            text += " Improve the model, and search again."
+        elif neighbour:
+            text += f" It is fitted as a line, so the flux of {neighbour} leaves it out."
         yield Doubt("other_explanation", text, headline)
         return
     if candidate.at_edge:
         text = f"{feature} lies at the edge of the search, so it may be part of something beyond."
         yield Doubt("at_edge", f"{text} Widen --range or the bounds of the line's position.", headline)
-    if candidate.on_wing_of is not None:
-        text = f"{feature} lies on a stronger line's wing, and may be only a misfit of its shape."
-        yield Doubt("on_wing", text)
+    if neighbour:
+        yield Doubt(
+            "on_wing", f"{feature} lies on the wing of {neighbour}, and may be only a misfit of its shape."
+        )
     width = candidate.measures.width
     if width and width.value >= _ON_BOUND * (widest := _widest(candidate, final)) > 0:
         yield Doubt(
             "width_on_bound",
-            f"{feature} is at least as wide as a line was allowed to be ({widest:.2g} keV), so it may be a "
-            "blend or part of the continuum. Search with a wider line, as in Sigma=uniform(0, "
+            f"{feature} has a width of {width.value:.2g} keV, on or beyond its bound of {widest:.2g} keV, so "
+            "it may be a blend or part of the continuum. Search with a wider line, as in Sigma=uniform(0, "
             f"{3 * width.value:.1g}), or improve the continuum.",
             headline,
         )

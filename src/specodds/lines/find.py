@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 from specodds.bayes.density import Density
@@ -17,20 +16,20 @@ from specodds.frequentist.fitting import Fit
 from specodds.inference.choices import chosen_answers
 from specodds.inference.doubts import Doubt
 from specodds.inference.null_sample import NullSample
-from specodds.inference.p_values import MARGINAL, SIGMA_LEVELS
+from specodds.inference.p_values import SIGMA_LEVELS
 from specodds.inference.result import recorded
 from specodds.inference.simulation import check_simulations
-from specodds.lines.alternatives import MARGIN, contest
+from specodds.lines.alternatives import MARGIN
 from specodds.lines.calibration import REACH, Calibration, check_sampling
 from specodds.lines.candidate import Candidate
 from specodds.lines.hypothesis import Hypothesis, moving
-from specodds.lines.joint import Line, accept, widened, without
+from specodds.lines.joint import Line, accept, widened
 from specodds.lines.limits import Limits, find_limits
-from specodds.lines.measure import measure_together
 from specodds.lines.odds import Odds, line_odds
 from specodds.lines.result import LineSearch
 from specodds.lines.scan import Peak, Scan, scan_data, wing_of
 from specodds.lines.search import Search
+from specodds.lines.vetting import contested, measured
 from specodds.models import Model, as_model
 
 ANSWERS = ("p-value", "ppp", "bayes", "limits")
@@ -113,7 +112,7 @@ def find_lines(
     hypothesis = Hypothesis.of(analysis, line, kind, widths)
     with single_threaded_blas():
         first = plan.step(replace(Fit.of(analysis), seed=runner.seed, workers=runner.workers), 1)
-        candidates, last, final = _follow(plan, first, max_lines if "p-value" in answers else 0)
+        candidates, last, final = _follow(plan, first, max_lines if "p-value" in answers else 0, notes)
         if final is not last.fit:
             text = f"The search stopped at its limit of {max_lines}; more lines may be significant."
             notes.append(Doubt("max_lines", f"{text} --max-lines raises it."))
@@ -130,7 +129,11 @@ def find_lines(
             notes.append(Doubt("missing_answer", f"{text} {remedy}"))
         null = first.calibration.null if "p-value" in answers else None
         tail = first.calibration.tail if null and limits else null
-        measured, final = _measured(_contested(candidates, final, first.calibration), final)
+        candidates = contested(candidates, final, first.calibration)
+        try:
+            candidates, final = measured(candidates, final)
+        except UntrustworthyError as error:
+            notes.insert(0, Doubt("unconverged", f"The lines could not be measured. {error}", True))
     text = f"gaussian(Sigma={'free()' if widths else 'fixed(0)'})" if line is None else repr(as_model(line))
     odds = None if odds is None or odds.doubts else odds
     return LineSearch(
@@ -138,7 +141,7 @@ def find_lines(
         hypothesis,
         text,
         first.scan,
-        measured,
+        tuple(candidates),
         null,
         tail,
         predictive,
@@ -162,7 +165,9 @@ def _optional(answer: str, by_default: bool, notes: list[Doubt]) -> Iterator[Non
         notes.append(Doubt("missing_answer", f"There are no {answer}. {error}"))
 
 
-def _follow(plan: _Plan, step: _Step, searches: int) -> tuple[list[Candidate], _Step, Fit]:
+def _follow(
+    plan: _Plan, step: _Step, searches: int, notes: list[Doubt]
+) -> tuple[list[Candidate], _Step, Fit]:
     """Add peaks to the null while they are significant. Returns the candidates, the last step, and the fit
     with all that were added."""
     added: list[Candidate] = []
@@ -174,7 +179,11 @@ def _follow(plan: _Plan, step: _Step, searches: int) -> tuple[list[Candidate], _
             continue
         # An overwhelming line's p-value is extrapolated in any case, so the first search's tail serves it.
         calibration = first if min(best.delta, first.observed) > REACH else step.calibration
-        significant = bool(searches) and calibration.null.p_value(best.delta).value <= plan.alpha
+        significant = None
+        with _optional("further searches", bool(added), notes):
+            significant = bool(searches) and calibration.null.p_value(best.delta).value <= plan.alpha
+        if significant is None:
+            return added, step, step.fit
         fixed = search.hypothesis.position is None
         last = not significant or fixed or number == searches
         found: list[Candidate] = []
@@ -187,30 +196,9 @@ def _follow(plan: _Plan, step: _Step, searches: int) -> tuple[list[Candidate], _
         keep_shape = searches == 1 and plan.line is not None
         fit = accept(step.fit, found[0].line, keep_shape) if significant else step.fit
         if last:
+            fit = (significant and widened(fit, [found[0].line])) or fit  # no further line will compete
             return added, step._replace(fit=fit) if fixed else step, fit
         step = plan.step(fit, number + 1)
-
-
-def _contested(candidates: list[Candidate], fit: Fit, calibration: Calibration) -> list[Candidate]:
-    """The headline is tested on the continuum alone, where no other line can hide a misfit. A further line is
-    tested beside all the others, or a hump that spans several real lines would explain each away."""
-    contested, spare = list(candidates), len(candidates) + 1
-    for place, candidate in enumerate(candidates):
-        delta, level = candidate.peak.delta, calibration.alpha if candidate.significant else MARGINAL
-        is_significant = partial(_is_significant, calibration, level, delta)
-        if place and candidate.significant:
-            null, line = without(fit, candidate.line), replace(candidate.line, number=spare)
-            contested[place] = replace(candidate, contest=contest(null, line, is_significant))
-        # Even a marginal headline is a claim: a catalogue may count it as a discovery.
-        elif not place and delta > 0 and (candidate.p_global or calibration.rough_p(delta)) <= level:
-            contested[place] = replace(
-                candidate, contest=contest(candidate.null, candidate.line, is_significant)
-            )
-    return contested
-
-
-def _is_significant(calibration: Calibration, level: float, observed: float, delta: float) -> bool:
-    return delta > observed - 1 or calibration.rough_p(delta) <= level
 
 
 def _wider_lines(step: _Step, added: list[Candidate]) -> Fit | None:
@@ -219,20 +207,6 @@ def _wider_lines(step: _Step, added: list[Candidate]) -> Fit | None:
     if wider and step.calibration.rough_p(delta) <= step.calibration.alpha:
         return wider if step.fit.deviance - wider.deviance > delta - MARGIN else None
     return wider
-
-
-def _measured(candidates: list[Candidate], fit: Fit) -> tuple[tuple[Candidate, ...], Fit]:
-    """The significant candidates, which come first, as their joint fit has them."""
-    lines = [candidate.line for candidate in candidates if candidate.significant]
-    if not lines:
-        return tuple(candidates), fit
-    fit, measures = measure_together(fit, lines)
-    joint = [replace(c, joint=own) for c, own in zip(candidates, measures, strict=False)]
-    moved = {candidate.peak.energy: candidate.energy for candidate in joint}
-    every = (*joint, *candidates[len(lines) :])
-    return tuple(
-        c if c.on_wing_of is None else replace(c, on_wing_of=moved[c.on_wing_of]) for c in every
-    ), fit
 
 
 def _bayesian(step: _Step, answers: frozenset[str], runner: Runner) -> tuple[NullSample | None, Odds | None]:

@@ -11,7 +11,7 @@ from specodds.arrays import Floats
 from specodds.frequentist.fitting import Fit
 from specodds.instrument.resolution import line_widths
 from specodds.lines.joint import Line
-from specodds.models import edge, free, tbpcf
+from specodds.models import edge, free, gaussian, tbpcf
 from specodds.models.component_type import Bins, ComponentType, Evaluation, Spec
 from specodds.models.evaluator import Evaluator
 from specodds.models.grids import Grid
@@ -39,9 +39,9 @@ class Imperfection:
 def imperfections(fit: Fit, line: Line) -> list[Imperfection]:
     """Those that could pass for `line` on the model of `fit`."""
     (low, high), energy = fit.analysis.band, line.peak.energy
-    if not 0 < energy < math.inf:
+    low = max(low, 1e-4 * high)
+    if not low / 2 <= energy <= 2 * high:  # they are all shaped in ln E
         return []
-    low = max(low, 1e-3 * high)
     places = np.unique(np.clip(np.r_[_resolved(fit), energy + _NEARBY * line.observed_width], low, high))
     inside, anywhere = free(energy, min(low, energy), max(high, energy)), free(energy, low / 2, 2 * high)
     narrow, broad = (
@@ -95,6 +95,16 @@ def imperfections(fit: Fit, line: Line) -> list[Imperfection]:
         ),
     ]
     return [*found, *_gain_shift(fit, line)]
+
+
+def background_line(line: Line, name: str) -> Component:
+    energy, sigma = max(line.peak.energy, 0.0), line.observed_width
+    return gaussian(
+        LineE=free(energy, max(energy - 2 * sigma, 0), energy + 2 * sigma),
+        Sigma=free(0.4 * sigma, 0, line.widest),
+        norm=free(line.peak.norm / 2, *sorted((0, 1e3 * line.peak.norm))),
+        name=name,
+    )
 
 
 def _resolved(fit: Fit) -> Floats:

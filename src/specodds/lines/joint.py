@@ -129,7 +129,7 @@ class Line:
         line = _with_settings(self.hypothesis.line.map(rename), {**self.held(), **settings})
         model = fit.analysis.named_model.with_term(line)
         near = self.values if fit.problem is self.search.null else fit.parameters
-        return refitted(fit, model, {name: near[name] for name in fit.free})
+        return refitted(fit, model, {name: near[name] for name in fit.free}, interim=True)
 
     def _moving(self, reach: float) -> Settings:
         position = self.hypothesis.position
@@ -160,7 +160,7 @@ def widened(fit: Fit, lines: Sequence[Line]) -> Fit | None:
             if own.spec.role == "width" and own.free and fit[name] == own.upper < (roomy.upper or 0):
                 settings[name] = roomy
     return (
-        refitted(fit, _with_settings(fit.analysis.named_model, settings), fit.parameters)
+        refitted(fit, _with_settings(fit.analysis.named_model, settings), fit.parameters, interim=True)
         if settings
         else None
     )
@@ -171,7 +171,7 @@ def without(fit: Fit, line: Line) -> Fit:
     settings = {name: fixed(fit[name]) for name in map(line.name, line.adjustable)} | {
         line.name(line.hypothesis.norm.name): fixed(0)
     }
-    return refitted(fit, _with_settings(fit.analysis.named_model, settings), fit.parameters)
+    return refitted(fit, _with_settings(fit.analysis.named_model, settings), fit.parameters, interim=True)
 
 
 def jointly(fit: Fit, lines: Sequence[Line]) -> Fit:

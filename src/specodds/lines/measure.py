@@ -70,7 +70,7 @@ def measure_alone(fit: Fit, line: Line) -> Measures:
     if line.peak.delta <= 1:
         return Measures()
     try:
-        with_line = line.added_to(fit, line.as_searched())
+        with_line = jointly(line.added_to(fit, {}), [line])
         if fit.deviance - with_line.deviance > 1.05 * line.peak.delta + 0.3 and not line.hypothesis.featured:
             return Measures()
         return _measures(allowing_background_lines(with_line), [line])[0]

@@ -1,0 +1,63 @@
+"""After the searches: which peaks stand as lines, and what their joint fit makes of them."""
+
+from dataclasses import replace
+from functools import partial
+
+from specodds.exceptions import UntrustworthyError
+from specodds.frequentist.fitting import Fit
+from specodds.inference.p_values import MARGINAL
+from specodds.lines.alternatives import MARGIN, Contest, contest
+from specodds.lines.calibration import Calibration
+from specodds.lines.candidate import Candidate
+from specodds.lines.joint import without
+from specodds.lines.measure import measure_together
+
+
+def contested(candidates: list[Candidate], fit: Fit, calibration: Calibration) -> list[Candidate]:
+    """Set the claims against other explanations. `fit` holds all the significant peaks.
+
+    A hump that spans several real lines fits better than any one of them, so each is tested beside the
+    others. The headline is first tested on the continuum alone, where no other line can hide a misfit.
+    """
+    best, *further = candidates
+
+    def judge(candidate: Candidate, beside_others: bool) -> Contest:
+        level = calibration.alpha if candidate.significant else MARGINAL
+        is_significant = partial(_is_significant, calibration, level, candidate.peak.delta)
+        if beside_others:
+            spare = replace(candidate.line, number=len(candidates) + 1)
+            try:
+                return contest(without(fit, candidate.line), spare, is_significant)
+            except UntrustworthyError:  # without it, the model expects nothing where there are counts
+                pass
+        return contest(candidate.null, candidate.line, is_significant)
+
+    # Even a marginal headline is a claim: a catalogue may count it as a discovery.
+    delta = best.peak.delta
+    if best.significant or (delta > 0 and (best.p_global or calibration.rough_p(delta)) <= MARGINAL):
+        alone = judge(best, beside_others=False)
+        if alone.explanation and any(candidate.significant for candidate in further):
+            lines_win = best.null.deviance - fit.deviance > alone.alternatives[0].delta_statistic + MARGIN
+            if lines_win and not (beside := judge(best, beside_others=True)).explanation:
+                alone = beside
+        best = replace(best, contest=alone)
+    return [
+        best,
+        *(replace(c, contest=judge(c, beside_others=True)) if c.significant else c for c in further),
+    ]
+
+
+def _is_significant(calibration: Calibration, level: float, observed: float, delta: float) -> bool:
+    return delta > observed - 1 or calibration.rough_p(delta) <= level
+
+
+def measured(candidates: list[Candidate], fit: Fit) -> tuple[list[Candidate], Fit]:
+    """The significant candidates, which come first, as their joint fit has them."""
+    lines = [candidate.line for candidate in candidates if candidate.significant]
+    if not lines:
+        return candidates, fit
+    fit, measures = measure_together(fit, lines)
+    joint = [replace(c, joint=own) for c, own in zip(candidates, measures, strict=False)]
+    moved = {candidate.peak.energy: candidate.energy for candidate in joint}
+    every = (*joint, *candidates[len(lines) :])
+    return [c if c.on_wing_of is None else replace(c, on_wing_of=moved[c.on_wing_of]) for c in every], fit
