@@ -74,7 +74,7 @@ class NullSample:
             known = self.p_value(anchor)
             fall = (delta - anchor) / 2 - (self.dimensions - 1) / 2 * math.log(delta / anchor)
             return PValue(known.log_value - fall, known.relative_error, "extrapolation")
-        if self.weights is None or not reached.any():
+        if self.weights is None or not reached.any() or reached.all():
             p = simulated_p_value(self.delta, delta)
             return PValue(math.log(p.value), p.error / p.value, "simulation" if reached.any() else "bound")
         shares = self.weights / self.weights.sum()

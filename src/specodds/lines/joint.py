@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.refitting import refitted
 from specodds.lines.hypothesis import PREFIX, Hypothesis
@@ -129,7 +130,12 @@ class Line:
         line = _with_settings(self.hypothesis.line.map(rename), {**self.held(), **settings})
         model = fit.analysis.named_model.with_term(line)
         near = self.values if fit.problem is self.search.null else fit.parameters
-        return refitted(fit, model, {name: near[name] for name in fit.free}, interim=True)
+        try:
+            return refitted(fit, model, {name: near[name] for name in fit.free}, interim=True)
+        except UntrustworthyError:  # in another shape, a deep dip may take more counts than there are
+            return refitted(
+                fit, model, {**fit.parameters, self.name(self.hypothesis.norm.name): 0.0}, interim=True
+            )
 
     def _moving(self, reach: float) -> Settings:
         position = self.hypothesis.position
