@@ -33,7 +33,7 @@ def allowing_background_lines(fit: AnyMinimum) -> AnyMinimum:
     for part in fit.analysis.named_model.components:
         links = {spec.role: fit.problem.layout.link(part, spec, 0) for spec in part.component_type.parameters}
         if {"location", "width"} <= links.keys():
-            stretch = 1 + links["redshift"].at(fit.x) if "redshift" in links else 1.0
+            stretch = fit.problem.layout.frame(part, 0).stretch(fit.x)
             energies.append(float(links["location"].at(fit.x) / stretch))
     if not energies or not any(spectrum.background for spectrum in fit.analysis.spectra):
         return fit

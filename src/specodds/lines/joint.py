@@ -109,10 +109,8 @@ class Line:
         """The position and width are free, the latter up to `widest` as observed, or else only a little: a
         line that is free to swell would take in its neighbours before they are found."""
         settings = dict(self._moving(_SETTLE))
-        redshifts = [p for p in self.hypothesis.layout.parameters.values() if p.spec.role == "redshift"]
-        stretch = max(
-            (1 + self.values[self.name(p.name)] for p in redshifts if p.name.startswith(PREFIX)), default=1.0
-        )
+        layout, sources = self.hypothesis.layout, self.hypothesis.framed.sources
+        stretch = max(float(layout.frame(part, 0).stretch(self.peak.x)) for part in sources)
         for name in (self.name(width.name) for width in self.widths):
             searched, step = self.values[name], self.observed_width * stretch
             settings[name] = free(max(searched, 0.4 * step), 0, max(searched + step, (widest or 0) * stretch))
