@@ -11,8 +11,8 @@ from scipy.optimize import brentq
 from specodds import InputError, Spectrum, fit, load
 from specodds.frequentist.intervals.errors import errors
 from specodds.frequentist.intervals.neyman import possible_truths
-from specodds.frequentist.intervals.profile import Profile
 from specodds.inference.derived import band_flux
+from specodds.inference.profile import Profile
 
 LINE = "powerlaw + gaussian(LineE=fixed(3.025), Sigma=fixed(0))"
 

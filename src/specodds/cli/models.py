@@ -48,8 +48,5 @@ def _table(entry: dict[str, Any]) -> Table:
         rows.append(
             (f"  {option['name']}", ": ".join(filter(None, ("option", ", ".join(option["choices"])))))
         )
-    return Table(
-        (),
-        rows,
-        f"{entry['name']} ({'additive' if entry['additive'] else 'multiplicative'}): {entry['description']}",
-    )
+    kind = "additive" if entry["additive"] else "convolution" if entry["convolution"] else "multiplicative"
+    return Table((), rows, f"{entry['name']} ({kind}): {entry['description']}")

@@ -8,8 +8,8 @@ import numpy as np
 from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.parallel import Runner
 from specodds.engine.reduction import covariance_of
-from specodds.frequentist.intervals.profile import Nodes, Profile
 from specodds.inference.minimum import REAL_FALL
+from specodds.inference.profile import Nodes, Profile
 
 _BEND = 0.25  # of a step between nodes; a path that bends more may have jumped to another valley
 _NOISE = 0.1  # σ by which refitted values scatter in one valley

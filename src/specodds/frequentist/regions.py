@@ -11,12 +11,12 @@ from specodds.engine.confidence import confidence, delta_statistic, probability_
 from specodds.engine.parallel import Runner, whole_number
 from specodds.exceptions import InputError, UntrustworthyError
 from specodds.frequentist.checked_fit import AnyFit
-from specodds.frequentist.intervals.profile import Nodes, Profile
 from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.frequentist.region_grid import Grid
 from specodds.frequentist.region_ranges import enclosing_ranges
 from specodds.frequentist.region_result import Axis, Level, Region, Span
 from specodds.inference.crossings import Heights, find_crossings
+from specodds.inference.profile import Nodes, Profile
 from specodds.models.layout import Layout
 
 MAX_STEPS = {1: 10_001, 2: 501}

@@ -11,12 +11,12 @@ from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.intervals.ends import both_sides, find_ends
-from specodds.frequentist.intervals.profile import Profile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.frequentist.refitting import allowing_background_lines
 from specodds.inference.derived import is_line, width_against_continuum
 from specodds.inference.minimum import LowerMinimum
+from specodds.inference.profile import Profile
 from specodds.lines.flux import flux_per_norm
 from specodds.lines.hypothesis import velocity_of
 from specodds.lines.joint import Line, jointly

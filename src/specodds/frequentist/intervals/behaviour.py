@@ -8,10 +8,10 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats
 from specodds.frequentist.intervals.ends import Ends, both_sides
-from specodds.frequentist.intervals.profile import Profile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.inference.noise import expectations
 from specodds.inference.p_values import TIE
+from specodds.inference.profile import Profile
 
 _DISAGREEMENT = 0.15  # between projection and covariance, for each σ of the level
 _RIVAL_MARGIN = 6.0  # a search over the band gains about this much from noise alone

@@ -4,8 +4,8 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.parallel import Runner, block_size
-from specodds.frequentist.intervals.profile import Profile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
+from specodds.inference.profile import Profile
 from specodds.inference.simulation import Truths, collect, require_fitted
 
 _ROUGH = 0.02  # of the statistic; with many counts there are no ties to resolve

@@ -8,7 +8,7 @@ from scipy.special import pdtr, pdtrc, xlogy
 
 from specodds.arrays import Floats, Ints
 from specodds.engine.per_bin import POISSON
-from specodds.frequentist.intervals.profile import Profile
+from specodds.inference.profile import Profile
 
 _MOST = 10_000  # counts, beyond which a step of one is under 1% of an interval
 _REACH = 9.0  # σ that are searched, which is beyond the highest level

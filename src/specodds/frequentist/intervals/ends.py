@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.frequentist.intervals.profile import Profile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.inference.crossings import Heights, Status, find_crossings
+from specodds.inference.profile import Profile
 
 _ACCURACY = 1e-3  # of √Δstatistic, relative
 _INFINITY = 1e7  # times the first guess of σ

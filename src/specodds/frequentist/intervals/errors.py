@@ -17,12 +17,12 @@ from specodds.frequentist.checked_fit import AnyFit, CheckedFit
 from specodds.frequentist.intervals.advice import doubts_about, remarks_on
 from specodds.frequentist.intervals.behaviour import Regime
 from specodds.frequentist.intervals.methods import Methods
-from specodds.frequentist.intervals.profile import Profile
 from specodds.frequentist.intervals.result import Interval, Intervals
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.inference import derived
 from specodds.inference.minimum import REAL_FALL
+from specodds.inference.profile import Profile
 from specodds.inference.result import recorded
 
 SIDE_BY_SIDE = ("uncertainty", "projection", "covariance")

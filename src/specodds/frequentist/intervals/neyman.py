@@ -24,11 +24,11 @@ from specodds.engine.confidence import probability_to_sigma
 from specodds.engine.optimiser import row_bounds
 from specodds.engine.parallel import Runner, block_size
 from specodds.frequentist.intervals.ends import find_ends
-from specodds.frequentist.intervals.profile import Held, Profile
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.inference.derived import Quantity
 from specodds.inference.noise import expectations, flattened
 from specodds.inference.p_values import TIE
+from specodds.inference.profile import Held, Profile
 from specodds.inference.simulation import Truths, collect, too_many_failed
 
 _STEPS = np.linspace(0, 1, 129)  # along a stretch

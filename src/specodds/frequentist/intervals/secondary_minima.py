@@ -7,8 +7,8 @@ import numpy as np
 
 from specodds.arrays import Floats, spread_points
 from specodds.engine.optimiser import holding, minimise
-from specodds.frequentist.intervals.profile import Profile
 from specodds.inference.best_fit import without_feature
+from specodds.inference.profile import Profile
 from specodds.inference.sharp_features import sharp_features
 from specodds.models.component_type import Spec
 

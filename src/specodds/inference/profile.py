@@ -13,17 +13,17 @@ from specodds.engine.parallel import Runner, block_size
 from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
 from specodds.engine.refit import Refitter
-from specodds.frequentist.intervals.penalised import (
-    fit_holding,
-    fit_substituting,
-    tangent_quantity,
-    value_and_gradient,
-)
 from specodds.inference.brisk import BriskRefitter
 from specodds.inference.derived import Quantity
 from specodds.inference.hessian import observed_covariance
 from specodds.inference.minimum import REAL_FALL, LowerMinimum
 from specodds.inference.noise import Noise
+from specodds.inference.penalised import (
+    fit_holding,
+    fit_substituting,
+    tangent_quantity,
+    value_and_gradient,
+)
 
 _TOLERANCE = 1e-5  # on the statistic of the real data
 _CORRELATION = 0.3  # below which another parameter makes under 5% of an interval's width
