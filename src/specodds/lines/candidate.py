@@ -62,12 +62,12 @@ class Candidate:
 
     @property
     def energy(self) -> float:
-        """keV, as observed."""
-        return self.measures.energy.value if self.measures.energy else self.peak.energy
+        """keV, as observed: from the joint fit if it is significant, else from the search. So is `norm`."""
+        return self.joint.energy.value if self.joint and self.joint.energy else self.peak.energy
 
     @property
     def norm(self) -> float:
-        return self.measures.norm.value if self.measures.norm else self.peak.norm
+        return self.joint.norm.value if self.joint and self.joint.norm else self.peak.norm
 
     @property
     def delta_statistic(self) -> float:

@@ -73,9 +73,11 @@ def measure_alone(fit: Fit, line: Line) -> Measures:
         with_line = jointly(line.added_to(fit, {}), [line])
         if fit.deviance - with_line.deviance > 1.05 * line.peak.delta + 0.3 and not line.hypothesis.featured:
             return Measures()
-        return _measures(allowing_background_lines(with_line), [line])[0]
+        (found,) = _measures(allowing_background_lines(with_line), [line])
     except (LowerMinimum, UntrustworthyError):
         return Measures()
+    strayed = found.position and abs(found.position.value - line.peak.coordinates[0]) > line.spread
+    return Measures() if strayed else found
 
 
 def _measures(fit: Fit, lines: Sequence[Line]) -> list[Measures]:

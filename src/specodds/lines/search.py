@@ -26,6 +26,7 @@ _TRUSTED = 0.08  # a refit this near to its estimate shows that the estimated pe
 _DEGENERATE = 20.0  # factor by which a refit raises the variance of a line
 _GUARD_NODES = 20
 _GUARD = 0.02  # of the variance; below it a background line of 3 σ lends the source under 0.5 σ
+_GUARD_SIGMA = 4.0  # of a line near the threshold
 _CURVE_REFITS = 20_000_000  # nodes × bins of the data's scan that are refitted rather than estimated
 
 
@@ -81,7 +82,10 @@ class Search:
         excess = np.minimum(self.variances[2] / self.variances[1] - 1, 4 * _GUARD)
         # A running mean, because ΔC takes a small step wherever the guard switches.
         padded = np.pad(np.nan_to_num(excess), _GUARD_NODES, "edge")
-        return sliding_window_view(padded, 2 * _GUARD_NODES + 1).mean(axis=1) > _GUARD
+        coarse = sliding_window_view(padded, 2 * _GUARD_NODES + 1).mean(axis=1) > _GUARD
+        # However faint the background, it can hold a line whose contrast nears 1 / scale.
+        scale = self.bank.cores @ np.where(self.setup.feature > 0, self.setup.scale, 0.0)
+        return coarse | (scale * _GUARD_SIGMA > np.sqrt(self.variances[0]))
 
     @cached_property
     def norm_errors(self) -> Floats:

@@ -73,4 +73,5 @@ def paragraph(result: LineSearch) -> str:
             "Adding each significant line to the model and searching "
             f"again gives {'further features' if further[1:] else 'a further feature'} at {listed(further)}."
         )
+    sentences += [doubt.text for doubt in result.doubts if doubt.code == "on_wing"]
     return " ".join(sentences)
