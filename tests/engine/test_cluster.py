@@ -48,23 +48,25 @@ def test_one_seed_gives_one_result_on_one_core_two_and_a_cluster(client, name):
     assert one == two == spread
 
 
-def test_a_response_is_sent_to_a_worker_once(client, monkeypatch, tmp_path):
-    sent, send = [], Cluster._send
-
-    def counted(self, reply, request, parts, missing=(), worker=None):
-        sent.extend((worker, part) for part in missing if parts[part].size > 100_000)
-        send(self, reply, request, parts, missing, worker)
-
-    monkeypatch.setattr(Cluster, "_send", counted)
+def test_sources_that_share_a_response_send_it_once(client, monkeypatch, tmp_path):
+    sizes, upload = [], Cluster._upload
+    monkeypatch.setattr(Cluster, "_upload", lambda self, sent: sizes.append(len(sent)) or upload(self, sent))
     blank = so.Spectrum.blank(*ccd_response(energies=1500).write(tmp_path / "a.rmf", tmp_path / "a.arf"), 1e4)
     for n in range(16):
         so.simulate(blank, "powerlaw(PhoIndex=2, norm=1e-3)", seed=n).write(tmp_path / f"{n}.pi")
     run = {"sources": tmp_path / "*.pi", "model": "powerlaw", "seed": 1}
     assert so.batch(so.fit, **run, workers=client).rows == so.batch(so.fit, **run, workers=1).rows
-    first = len(sent)
-    assert 0 < len(set(sent)) <= 2 * 2  # a matrix's values and indices, for two workers
-    so.batch(so.fit, **run, workers=client)
-    assert not set(sent[first:]) & set(sent[:first])
+    assert sizes.count(blank.response.matrix.data.nbytes) == 1
+
+
+def test_a_real_spectrum_with_a_background_gives_one_result_too(client, shared):
+    path = shared / "chandra-3c273" / "3c273.pi"
+    options = {"model": "powerlaw", "compute": "p-value", "sims": 600, "seed": 1}
+    data = so.load(path).select(0.5, 7)
+    here, there = (so.find_lines(data, **options, workers=workers).to_dict() for workers in (1, client))
+    assert here == there
+    here, there = (so.batch(so.find_lines, [path], **options, range=(0.5, 7), workers=n) for n in (1, client))
+    assert here.rows == there.rows
 
 
 def test_a_worker_killed_in_mid_run_changes_nothing(client):

@@ -1,20 +1,18 @@
 """A Dask cluster as a `Pool`. This module is imported only when one is used."""
 
+import hashlib
 import math
-import threading
+import pickle
 import time
-import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import suppress
-from functools import partial
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from specodds.engine.parcel import Part
-from specodds.engine.remote import Missing, Sender, WorkerLost, other_version, perform
+from specodds.engine.remote import WorkerLost, perform, pickled
 from specodds.exceptions import InputError, UntrustworthyError
 from specodds.provenance import own_version
 
@@ -28,6 +26,7 @@ except ImportError:
     ) from None
 
 _PATIENCE = 3  # seconds, for the scheduler and again for a first worker
+_LARGE = 1 << 16  # bytes of an array that is worth a task of its own
 
 
 def connect(address: str) -> distributed.Client:
@@ -58,17 +57,16 @@ def check(client: Any) -> None:
     for worker, found in client.run(version, "specodds", on_error="return").items():
         if found != own_version() and not isinstance(found, OSError):  # which means that it has just died
             theirs = f"specodds {found}" if isinstance(found, str) else "no specodds"
-            raise other_version(f"The Dask worker {worker}", theirs, own_version())
+            raise _other_version(f"The Dask worker {worker}", theirs, own_version())
 
 
-class Cluster(Sender):
-    """Dask gives the items of a lost worker to another. Replies are handled on its thread for callbacks."""
+class Cluster:
+    """Dask gives the items of a lost worker to another."""
 
     def __init__(self, task: Callable[[Any], Any], client: Any) -> None:
-        super().__init__(task)
-        self._client, self._lock, self._closed = client, threading.RLock(), False
-        self._running: dict[distributed.Future[Any], list[distributed.Future[Part]]] = {}
-        self._uploads: WeakValueDictionary[str, distributed.Future[Part]] = WeakValueDictionary()
+        self._client, self._executor = client, client.get_executor(pure=False)
+        self._version, self._task = own_version(), self._upload(pickled(task))
+        self._arrays: WeakValueDictionary[bytes, distributed.Future[bytes]] = WeakValueDictionary()
         self._size, self._counted = 1, -math.inf
 
     @property
@@ -81,66 +79,49 @@ class Cluster(Sender):
         return self._size
 
     def submit(self, item: Any) -> Future[bytes]:
-        reply: Future[bytes] = Future()
-        self._send(reply, *self.request(item))
+        """A large read-only array, such as a response, goes once for all the items under way that hold it."""
+        arrays = []
+
+        def stays_in_item(buffer: pickle.PickleBuffer) -> bool:
+            memory = buffer.raw()
+            if memory.nbytes < _LARGE or not memory.readonly:
+                return True
+            checksum = hashlib.sha256(memory).digest()
+            arrays.append(self._arrays.get(checksum) or self._upload(bytes(memory)))
+            self._arrays[checksum] = arrays[-1]
+            return False
+
+        payload = pickled(item, stays_in_item)
+        with self._sending():
+            reply = self._executor.submit(_work, self._version, self._task, payload, *arrays)
+        reply.add_done_callback(lambda _: arrays)  # which keeps them for as long as the reply
         return reply
 
-    def close(self, interrupted: bool) -> None:
-        with self._lock:
-            self._closed = True
-            for running in list(self._running):
-                running.release()
-            self._running.clear()
-
-    def _send(
-        self,
-        reply: Future[bytes],
-        request: bytes,
-        parts: dict[str, Part],
-        missing: tuple[str, ...] = (),
-        worker: str | None = None,
-    ) -> None:
-        place = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        with self._lock:
-            if self._closed:
-                return
-            if self._client.status != "running":
-                raise _scheduler_lost()
-            uploads = [self._upload(checksum, parts[checksum], place) for checksum in missing]
-            running = self._client.submit(_work, request, " ".join(missing), *uploads, key=_key(), **place)
-            self._running[running] = uploads
-        running.add_done_callback(partial(self._receive, reply, request, parts))
-
-    def _upload(self, checksum: str, part: Part, place: dict[str, Any]) -> "distributed.Future[Part]":
-        """As a task, since what `scatter` sends is lost with its worker. Others fetch it from that one."""
-        upload = self._uploads.get(checksum)
-        if upload is None:
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-                upload = self._client.submit(_hold, part, key=_key("specodds_array"), **place)
-            self._uploads[checksum] = upload
-        return upload
-
-    def _receive(
-        self, reply: Future[bytes], request: bytes, parts: dict[str, Part], running: "distributed.Future[Any]"
-    ) -> None:
-        if self._closed:
-            return
+    def outcome(self, reply: Future[bytes]) -> Any:
         try:
-            worker, answer = running.result()
-            if isinstance(answer, Missing):
-                self._send(reply, request, parts, answer.checksums, worker)
-            else:
-                reply.set_result(answer)
+            return pickle.loads(reply.result())
         except distributed.KilledWorker:
-            reply.set_exception(WorkerLost())
-        except (CancelledError, OSError):
-            reply.set_exception(_scheduler_lost())
-        except BaseException as error:  # nothing else would wake the thread that waits for the reply
-            reply.set_exception(error)
-        finally:
-            with self._lock:
-                self._running.pop(running, None)
-            running.release()
+            raise WorkerLost from None
+        except CancelledError:
+            raise _scheduler_lost() from None
+
+    def close(self, interrupted: bool) -> None:
+        if self._client.status == "running":
+            with suppress(OSError):
+                self._executor.shutdown(wait=False)
+        self._task.release()
+
+    def _upload(self, payload: bytes) -> "distributed.Future[bytes]":
+        """As a task, which Dask can run again: what `scatter` sends is lost with its worker."""
+        with self._sending():
+            return self._client.submit(bytes, payload, pure=False)
+
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        if self._client.status != "running":
+            raise _scheduler_lost()
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            yield
 
 
 def _scheduler_lost() -> UntrustworthyError:
@@ -149,14 +130,14 @@ def _scheduler_lost() -> UntrustworthyError:
     )
 
 
-def _key(kind: str = "specodds") -> str:
-    return f"{kind}-{uuid.uuid4().hex}"
+def _other_version(worker: str, theirs: str, ours: str) -> InputError:
+    return InputError(
+        f"{worker} has {theirs}, but the work comes from specodds {ours}. "
+        "Install the same version for every worker, and start the workers again."
+    )
 
 
-def _hold(part: Part) -> Part:
-    return part
-
-
-def _work(request: bytes, checksums: str, *parts: Part) -> tuple[str, bytes | Missing]:
-    supplied = dict(zip(checksums.split(), parts, strict=True))
-    return distributed.get_worker().address, perform(request, supplied)
+def _work(senders_version: str, *payloads: bytes) -> bytes:
+    if senders_version != own_version():  # a worker that joined after the check
+        raise _other_version("A worker", f"specodds {own_version()}", senders_version)
+    return perform(*payloads)

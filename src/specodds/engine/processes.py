@@ -1,114 +1,103 @@
-"""Local processes, for work that holds the GIL.
-
-They are plain children on pipes. Those of `multiprocessing` would run the user's script again, and outlive a
-parent that is killed; and one death would break the whole pool, without telling which item caused it.
-"""
+"""Local processes, for work that holds the GIL. Unlike those of `multiprocessing`, loky's do not run the
+user's script again."""
 
 import os
 import pickle
-import subprocess
+import signal
 import sys
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from queue import SimpleQueue
+from multiprocessing import resource_tracker
 from typing import Any
 
-from specodds.engine.parcel import Part
-from specodds.engine.remote import Missing, Sender, WorkerLost, perform
+import psutil
+from loky import BrokenProcessPool, ProcessPoolExecutor
+
+from specodds.engine.remote import WorkerLost, perform, pickled
 
 _ATTEMPTS = 3
+_FILES_PER_WORKER = 10
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1", "PYTHONUNBUFFERED": "1"}
+
+_workers_task = b""
 
 
-class Processes(Sender):
-    """A `Pool`. Each thread of the executor looks after one child."""
+class Processes:
+    """A `Pool`. A death breaks a whole executor and does not tell which item caused it, so each worker has an
+    executor of its own, and a thread that waits for it."""
 
     def __init__(self, task: Callable[[Any], Any], size: int) -> None:
-        super().__init__(task)
-        self.size, self._executor = size, ThreadPoolExecutor(size)
-        self._children: dict[int, _Child] = {}
+        self.size, self._task, self._threads = size, pickled(task), ThreadPoolExecutor(size)
+        self._executors: dict[int, ProcessPoolExecutor] = {}
         self._lock, self._closed = threading.Lock(), False
+        _allow_open_files(256 + _FILES_PER_WORKER * size)
 
     def submit(self, item: Any) -> Future[bytes]:
-        return self._executor.submit(self._perform, *self.request(item))
+        return self._threads.submit(self._attempt, pickled(item))
+
+    def outcome(self, reply: Future[bytes]) -> Any:
+        return pickle.loads(reply.result())
 
     def close(self, interrupted: bool) -> None:
         with self._lock:
             self._closed = True
-        for child in self._children.values():
-            child.process.kill()
-        self._executor.shutdown(cancel_futures=True)
-        for child in self._children.values():
-            child.end()
+            for executor in self._executors.values():
+                executor.shutdown(kill_workers=True)
+        self._threads.shutdown(cancel_futures=True)
 
-    def _perform(self, request: bytes, parts: dict[str, Part]) -> bytes:
+    def _attempt(self, item: bytes) -> bytes:
+        thread = threading.get_ident()
         for _ in range(_ATTEMPTS):
-            child = self._own_child()
             try:
-                reply = child.ask(request, {})
-                while isinstance(reply, Missing):
-                    reply = child.ask(request, {checksum: parts[checksum] for checksum in reply.checksums})
-                return reply
-            except (OSError, EOFError, pickle.UnpicklingError):
-                child.end()
+                with self._lock:
+                    if self._closed:
+                        break
+                    if thread not in self._executors:
+                        self._executors[thread] = self._new_executor()
+                    reply = self._executors[thread].submit(_work, item)
+                return reply.result()
+            except BrokenProcessPool:
+                with self._lock:
+                    self._executors.pop(thread).shutdown()
         raise WorkerLost
 
-    def _own_child(self) -> "_Child":
-        thread = threading.get_ident()
-        with self._lock:
-            if self._closed:
-                raise WorkerLost
-            if thread not in self._children or self._children[thread].process.poll() is not None:
-                self._children[thread] = _Child()
-            return self._children[thread]
+    def _new_executor(self) -> ProcessPoolExecutor:
+        arguments = self._task, os.getpid()
+        executor = ProcessPoolExecutor(1, initializer=_start, initargs=arguments, env=_ENVIRONMENT)
+        _block_ctrl_c()
+        return executor
 
 
-class _Child:
-    def __init__(self) -> None:
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-            process_group=0,  # Ctrl-C is for the parent alone
-        )
-        assert self.process.stdin and self.process.stdout
-        self._requests, self._replies = self.process.stdin, self.process.stdout
+def _allow_open_files(needed: int) -> None:
+    """The usual limit of 1,024 is too low for a machine with 200 cores."""
+    if sys.platform != "win32":
+        import resource
 
-    def ask(self, request: bytes, supplied: Mapping[str, Part]) -> bytes | Missing:
-        pickle.dump((request, supplied), self._requests, pickle.HIGHEST_PROTOCOL)
-        self._requests.flush()
-        return pickle.load(self._replies)
-
-    def end(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        self._replies.close()
-        with suppress(OSError):  # half a request may be left in the buffer
-            self._requests.close()
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(needed, most)), most))
 
 
-def _serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a user's function may print
-    requests: SimpleQueue[tuple[bytes, Mapping[str, Part]]] = SimpleQueue()
+def _block_ctrl_c() -> None:
+    """Ctrl-C is for the parent alone. A worker inherits the signal mask of the thread that starts it."""
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()  # first, since starting it clears the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
-    def listen() -> None:
-        """The pipe ends with the parent, however that ends; and then so does this process, at once."""
-        try:
-            while True:
-                requests.put(pickle.load(sys.stdin.buffer))
-        finally:
-            os._exit(0)
 
-    threading.Thread(target=listen, daemon=True).start()
-    with suppress(BrokenPipeError):
-        while True:
-            pickle.dump(perform(*requests.get()), replies)
-            replies.flush()
+def _start(task: bytes, parent: int) -> None:
+    global _workers_task
+    _workers_task = task
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    """Loky's workers would outlive a parent that is killed."""
+    while (found := psutil.Process().parent()) and found.pid == parent:
+        time.sleep(0.2)
     os._exit(0)
 
 
-if __name__ == "__main__":
-    _serve()
+def _work(item: bytes) -> bytes:
+    return perform(_workers_task, item)
