@@ -18,6 +18,7 @@ SAVED = {
     "titled": f"My file list, 2024\n# one spectrum a row\n\n{CLEAN}#gone,x.pi,1,1\n\n",
     "spaces": '# name  file  nH  lo\n"M 87"  a.pi  2e-2  0.5\n  007\t"b c.pi"  1.5  2\n',
     "bars": "|Source|PHA|N_H (1e22)|lo|\n|--|--|--|--|\n| M 87 | a.pi | 0.02 | .5 |\n|007|b c.pi|1.5|2|",
+    "quoted comment": CLEAN.replace("007", '#was,"M 31\n007'),
     "extras": 'name,spectrum,nH,lo,notes,bkg,\nM 87,a.pi,0.02,0.5,"two\nlines",12.5,\n007,b c.pi,1.5,2\n',
 }
 
@@ -58,6 +59,7 @@ def test_astropys_formats_do_too_also_when_packed(tmp_path, name):
         (CLEAN.replace("nH", "NH").replace("name", "N_H"), "has the columns N_H and NH"),
         ("name spectrum nH lo\na a.pi 0.5\n", "line 2: .* has 3 values"),
         ("spectrum;nH;lo\na.pi;1,234;1\n", "could mean 1234 or 1.234"),
+        ('spectrum,nH,lo,note\na.pi,1,1,"faint\nb.pi,1,1,\n', "line 2.*quotation marks"),
         ("spectrum,nH,lo\n", "names no spectra"),
     ],
 )

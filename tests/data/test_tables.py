@@ -89,6 +89,7 @@ def test_a_first_edge_of_zero_gives_a_positive_grid(read):
         ("e_lo,e_hi,counts\n2,1,3\n", "row 1.*e_lo below e_hi"),
         ("e_lo,e_hi,counts\n1,2,3\n1,2,3\n", "overlaps"),
         ("e_lo,counts\n1,2\n", "needs e_lo and e_hi"),
+        ('x,counts,note\n1,2,"\n2,3,"\n3,4,\n', "line 2.*quotation marks"),
         ("x,y\n1,2\n", "no errors"),
         ("x,counts,counts\n1,2,3\n", "two columns"),
         ("x,counts,backgrnd\n1,2,3\n", "'backgrnd' is not understood"),

@@ -1,6 +1,5 @@
 """A catalogue's cells, from FITS, ECSV, delimited text or an Astropy table."""
 
-import csv
 import io
 import math
 import re
@@ -11,19 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from specodds.data import limits
+from specodds.data.delimited import HeadingLine, heading_lines, is_ecsv, read_ecsv, rows_under, text_lines
 from specodds.data.fits_header import damaged
 from specodds.data.fits_tables import fits_tables, is_fits
 from specodds.data.input_file import InputFile, read_file
 from specodds.data.table_numbers import parse_numbers
-from specodds.data.table_text import (
-    DELIMITERS,
-    LINES_BEFORE_HEADINGS,
-    LONGEST_HEADINGS,
-    bad_csv,
-    is_ecsv,
-    text_lines,
-    uneven_row,
-)
 from specodds.exceptions import InputError
 from specodds.files import StrPath
 from specodds.quiet import without_warnings
@@ -107,12 +98,10 @@ def read_table(path: StrPath) -> SourceTable | None:
     if is_fits(contents):
         return _of_fits(file, contents)
     lines = text_lines(file.path, contents)
-    if is_ecsv(lines):
-        return _of_ecsv(file, lines)
-    try:
+    if not is_ecsv(lines):
         return _of_delimited(file, lines)
-    except csv.Error as error:
-        raise bad_csv(file.path, error) from error
+    table = read_ecsv(file.path, lines)
+    return of_astropy(table, file) if _names_spectra(table.colnames) else None
 
 
 def of_astropy(table: "Table", file: InputFile | None = None) -> SourceTable:
@@ -153,46 +142,20 @@ def _of_fits(file: InputFile, contents: memoryview) -> SourceTable | None:
     return of_astropy(table, file)
 
 
-def _of_ecsv(file: InputFile, lines: list[str]) -> SourceTable | None:
-    """Unlike a spectrum, a catalogue may have empty cells."""
-    from astropy.io.ascii import Ecsv, get_reader
-
-    try:
-        with without_warnings():
-            table = get_reader(Ecsv, fill_values=[("", "0")]).read(lines)
-    except Exception as error:  # Astropy and its YAML parser raise many kinds
-        raise damaged(file.path, f"it is not valid ECSV ({' '.join(str(error).split())[:200]})") from error
-    return of_astropy(table, file) if _names_spectra(table.colnames) else None
-
-
 def _of_delimited(file: InputFile, lines: list[str]) -> SourceTable | None:
-    def records(texts: Iterable[str], delimiter: str) -> Any:
-        tidy = (text.strip().replace("\t", " ") if delimiter == " " else text for text in texts)
-        return csv.reader((f"{text}\n" for text in tidy), delimiter=delimiter, skipinitialspace=True)
+    uncommented = ["" if line.lstrip().startswith("#") else line for line in lines]
 
-    def headings(line: str, delimiter: str) -> list[str]:
-        return [name.strip() for name in next(records([line[:LONGEST_HEADINGS].lstrip("# ")], delimiter))]
+    def rank(line: HeadingLine) -> tuple[bool, bool, int]:
+        """Of comments the last, as a title comes first; of other lines the first, as a row may say `file`."""
+        is_comment = not uncommented[line.number - 1]
+        return is_comment, line.delimiter == " ", -line.number if is_comment else line.number
 
-    # A comment may serve as the headings, as in IRAF and TOPCAT, but a title in one must not.
-    candidates = [
-        (line.lstrip().startswith("#"), -index if line.lstrip().startswith("#") else index, delimiter, names)
-        for index, line in enumerate(lines[:LINES_BEFORE_HEADINGS])
-        for delimiter in DELIMITERS
-        if _names_spectra(names := headings(line, delimiter))
-    ]
-    if not candidates:
+    headings = min(heading_lines(lines, _names_spectra), key=rank, default=None)
+    if headings is None:
         return None
-    *_, index, delimiter, names = min(candidates, key=lambda found: (found[0], found[2] == " ", found[1]))
+    names = headings.names
     if repeated := {name for name in names if name and names.count(name) > 1}:
         raise InputError(f"{file.path} has two columns called {min(repeated)}. Rename one.")
-    reader, rows = records(lines[abs(index) + 1 :], delimiter), dict[int, list[str]]()
-    for record in reader:
-        number, cells = abs(index) + 1 + reader.line_num, [cell.strip() for cell in record]
-        if not "".join(cells).strip("-=+:") or lines[number - 1].lstrip().startswith("#") or cells == names:
-            continue
-        # Between spaces an empty cell leaves no trace, so any short row may be shifted.
-        if any(cells[len(names) :]) or (delimiter == " " and len(cells) < len(names)):
-            raise uneven_row(file.path, lines, number, len(cells), len(names))
-        rows[number] = cells + [""] * (len(names) - len(cells))
+    rows = {at: cells for at, cells in rows_under(file.path, uncommented, headings).items() if cells != names}
     columns = {name: [_cell(cells[at]) for cells in rows.values()] for at, name in enumerate(names) if name}
     return SourceTable(file.path, columns, list(rows), file=file)
