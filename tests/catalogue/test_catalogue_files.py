@@ -2,6 +2,7 @@
 
 import gzip
 
+import numpy as np
 import pytest
 from astropy.table import Table
 
@@ -67,3 +68,20 @@ def test_what_is_ambiguous_is_refused_with_its_line(tmp_path, text, cause):
     (tmp_path / "list.csv").write_text(text)
     with pytest.raises(so.InputError, match=cause):
         read(tmp_path / "list.csv")
+
+
+def test_a_fits_catalogues_cells_are_astropys(tmp_path):
+    """A journal knows a source by these values."""
+    columns = {
+        "spectrum": ["a.pi", ""],
+        "id": np.array([2**62 + 1, -3]),
+        "unsigned": np.array([2**64 - 1, 0], np.uint64),
+        "b": np.array([0.1, np.nan], np.float32),
+        "B": np.ma.array([7, 8], mask=[False, True], dtype=np.int16),
+        "flag": [True, False],
+        "pair": [[1, 2], [3, 4]],
+    }
+    Table(columns, units={"b": "deg"}).write(path := tmp_path / "list.fits")
+    ours, theirs = Catalogue(path, {}).table, Catalogue(Table.read(path), {}).table
+    assert repr(ours.columns) == repr(theirs.columns)
+    assert ours.units["b"] == "deg"

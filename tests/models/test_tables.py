@@ -147,7 +147,7 @@ def test_wrong_kind_and_missing_file(write, tmp_path):
     with pytest.raises(InputError, match="Use mtable or etable"):
         atable(write(blocks(additive=False)))
     for name in (tmp_path / "absent", tmp_path, write(blocks()).as_uri()):
-        with pytest.raises(InputError, match="not a file on this computer"):
+        with pytest.raises(InputError, match=r"The table model .* (does not exist|is not a file)"):
             atable(name)
     with pytest.raises(InputError, match="missing a required argument: 'file'"):
         parse("atable")
@@ -157,7 +157,7 @@ def test_wrong_kind_and_missing_file(write, tmp_path):
 def test_cut_off_file(write, size):
     path = write(blocks())
     path.write_bytes(path.read_bytes()[:size])
-    with pytest.raises(InputError, match=r"my model.fits cannot be used.*cut off.*whole copy"):
+    with pytest.raises(InputError, match=r"my model.fits (is empty|is cut off|cannot be used.*cut off)"):
         atable(path)
 
 

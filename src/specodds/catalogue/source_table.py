@@ -1,6 +1,5 @@
 """A catalogue's cells, from FITS, ECSV, delimited text or an Astropy table."""
 
-import io
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -11,13 +10,11 @@ import numpy as np
 
 from specodds.data import limits
 from specodds.data.delimited import HeadingLine, heading_lines, is_ecsv, read_ecsv, rows_under, text_lines
-from specodds.data.fits_header import damaged
 from specodds.data.fits_tables import fits_tables, is_fits
 from specodds.data.input_file import InputFile, read_file
 from specodds.data.table_numbers import parse_numbers
 from specodds.exceptions import InputError
 from specodds.files import StrPath
-from specodds.quiet import without_warnings
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -126,20 +123,15 @@ def _names_spectra(headings: Iterable[str]) -> bool:
 
 
 def _of_fits(file: InputFile, contents: memoryview) -> SourceTable | None:
-    from astropy.io import fits
-    from astropy.table import Table
-
-    tables = fits_tables(file.path, contents)  # which checks every size that Astropy would act on
-    place = next((n for n, table in enumerate(tables) if _names_spectra(table.names)), None)
-    if place is None or tables[place].has("CHANNEL"):
+    table = next((table for table in fits_tables(file.path, contents) if _names_spectra(table.names)), None)
+    if table is None or table.has("CHANNEL"):
         return None
-    limits.check_size(file.path, tables[place].rows, limits.MAX_SOURCES, "rows")
-    try:
-        with without_warnings(), fits.open(io.BytesIO(contents)) as units:
-            table = Table.read([unit for unit in units if isinstance(unit, fits.BinTableHDU)][place])
-    except Exception as error:  # Astropy raises many kinds
-        raise damaged(file.path, "its table cannot be read") from error
-    return of_astropy(table, file)
+    limits.check_size(file.path, table.rows, limits.MAX_SOURCES, "rows")
+    columns, units = dict[str, list[Cell]](), dict[str, str]()
+    for name, unit, cells in table.plain_columns():
+        if name not in columns:
+            columns[name], units[name] = cells, unit
+    return SourceTable(file.path, columns, range(1, table.rows + 1), units, file)
 
 
 def _of_delimited(file: InputFile, lines: list[str]) -> SourceTable | None:

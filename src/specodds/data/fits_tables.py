@@ -1,7 +1,8 @@
 """The binary tables of a FITS file, as NumPy views of its bytes.
 
 Astropy lays the columns out, but does not read them: its conversion of variable-length columns would take
-most of the time of loading a response, and it spends memory before the sizes in a header are checked.
+most of the time of loading a response (benchmarks/loading.py), and it spends memory before the sizes in a
+header are checked.
 """
 
 import math
@@ -36,13 +37,14 @@ class _Column:
     pointer: str
     """The type of the cells if they point into the heap, else empty."""
     element: np.dtype[Any]
-    holds_numbers: bool
+    code: str
+    """The letter of the elements' type."""
 
 
-def _lay_out(header: Header) -> dict[str, _Column]:
+def _lay_out(header: Header) -> list[_Column]:
     from astropy.io import fits
 
-    columns: dict[str, _Column] = {}
+    columns = []
     start = 0
     # Column by column, because `ColDefs` refuses a table for a blank or repeated name that nobody needs.
     for number in range(1, header.size("TFIELDS") + 1):
@@ -50,11 +52,8 @@ def _lay_out(header: Header) -> dict[str, _Column]:
             cell = fits.Column("cell", header.label(f"TFORM{number}"), ascii=False)
             form, code = cell.format, cell.format.p_format or cell.format.format
             element = fits.Column("element", code, ascii=False).dtype.newbyteorder(">")
-            column = _Column(
-                number, start, form.repeat, _POINTERS.get(form.format, ""), element, code in _NUMBER_CODES
-            )
+            columns.append(_Column(number, start, form.repeat, _POINTERS.get(form.format, ""), element, code))
             start += cell.dtype.itemsize if form.repeat else 0
-        columns.setdefault(header.label(f"TTYPE{number}"), column)
     if start != header.size("NAXIS1"):
         raise damaged(header.path, "the columns of a table do not add up to its width")
     return columns
@@ -79,8 +78,15 @@ class FitsTable:
             limits.check_size(self.path, int(claimed), limits.MAX_CHANNELS, "channels by its DETCHANS")
 
     @cached_property
-    def _columns(self) -> dict[str, _Column]:
+    def _layout(self) -> list[_Column]:
         return _lay_out(self.header)
+
+    @cached_property
+    def _columns(self) -> dict[str, _Column]:
+        columns: dict[str, _Column] = {}
+        for column in self._layout:
+            columns.setdefault(self.header.label(f"TTYPE{column.number}"), column)
+        return columns
 
     @property
     def names(self) -> list[str]:
@@ -114,19 +120,50 @@ class FitsTable:
         """The numbers in one row."""
         length = int(self.lengths(name)[row])
         limits.check_size(self.path, length, limits.MAX_CHANNELS, f"values in a row of {name}")
-        return self._leading(name, np.array([length]), slice(row, row + 1))
+        return self._physical(self._column(name), self._stored(name, np.array([length]), slice(row, row + 1)))
+
+    def array(self, name: str, rows: slice = slice(None)) -> NDArray[np.floating[Any]]:
+        """(rows, numbers in each). Single precision is kept, as a table model may take gigabytes."""
+        column, lengths = self._column(name), self.lengths(name)[rows]
+        width = int(lengths.max(initial=0))
+        if np.any(lengths != width):
+            raise damaged(self.path, f"the rows of its column {name} differ in length")
+        stored = self._stored(name, lengths, rows)
+        is_plain = stored.dtype.kind == "f" and self._scaling(column) == (1, 0)
+        return (stored if is_plain else self._physical(column, stored)).reshape(len(lengths), width)
 
     def leading(self, name: str, counts: Ints) -> Floats:
         """The first `counts[i]` numbers of each row i, end to end."""
         if np.any(counts > self.lengths(name)):
             raise damaged(self.path, f"its column {name} holds fewer values than the other columns call for")
-        return self._leading(name, counts, slice(None))
+        return self._physical(self._column(name), self._stored(name, counts, slice(None)))
 
     def text(self, name: str, row: int) -> str:
         """A cell of a column of characters."""
-        starts = self._starts(self._column(name))
-        stored = bytes(self._data[starts[row] : starts[row] + self.lengths(name)[row]])
-        return stored.partition(b"\0")[0].decode("ascii", "replace").strip()
+        start = self._starts(self._column(name))[row]
+        return _text(bytes(self._data[start : start + self.lengths(name)[row]]))
+
+    def plain_columns(self) -> Iterator[tuple[str, str, list[Any]]]:
+        """The name as written, unit and values of each column with one text, logical or number in each row. A
+        missing value is None."""
+        for column in self._layout:
+            name, unit = (self.header.text(f"{key}{column.number}") for key in ("TTYPE", "TUNIT"))
+            if name and column.repeat and not column.pointer and (values := self._values(column)) is not None:
+                yield name, unit, values
+
+    def _values(self, column: _Column) -> list[Any] | None:
+        if column.code == "A":
+            return [_text(cell) or None for cell in self._cells(column, f"S{column.repeat}", 1).flat]
+        if column.repeat > 1 or column.code not in {*_NUMBER_CODES, "L"}:
+            return None
+        if column.code == "L":
+            return (self._cells(column, "S1", 1) == b"T").ravel().tolist()
+        stored = self._cells(column, column.element, 1).ravel()
+        physical, (scale, zero) = self._physical(column, stored), self._scaling(column)
+        is_whole = stored.dtype.kind != "f" and scale == 1 and float(zero).is_integer()
+        # Whole numbers do not pass through floats, which would round a long identifier.
+        values = stored.astype(object) + int(zero) if is_whole else physical
+        return np.where(np.isnan(physical), np.array(None), values).tolist()
 
     def _column(self, name: str) -> _Column:
         if name not in self._columns:
@@ -159,29 +196,33 @@ class FitsTable:
             return self._heap_start + self._pointers(column)[:, 1]
         return column.start + self._width * np.arange(self.rows)
 
-    def _leading(self, name: str, counts: Ints, rows: slice) -> Floats:
+    def _stored(self, name: str, counts: Ints, rows: slice) -> NDArray[Any]:
         column = self._column(name)
-        if not column.holds_numbers:
+        if column.code not in _NUMBER_CODES:
             raise damaged(self.path, f"its column {name} does not hold numbers")
         if not column.pointer and np.all(counts == column.repeat):
-            stored = self._cells(column, column.element, column.repeat)[rows]
-        else:
-            starts = self._starts(column)[rows]
-            ends = starts + counts * column.element.itemsize
-            if np.sum(ends - starts, dtype=float) > max(len(self._data), 8 * limits.MAX_CHANNELS):
-                raise damaged(self.path, f"its column {name} claims more values than the file holds")
-            pieces = map(self._data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
-            stored = np.frombuffer(b"".join(pieces), column.element)
-        return self._physical(column, stored)
+            return self._cells(column, column.element, column.repeat)[rows]
+        starts = self._starts(column)[rows]
+        ends = starts + counts * column.element.itemsize
+        if np.sum(ends - starts, dtype=float) > max(len(self._data), 8 * limits.MAX_CHANNELS):
+            raise damaged(self.path, f"its column {name} claims more values than the file holds")
+        pieces = map(self._data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+        return np.frombuffer(b"".join(pieces), column.element)
 
     def _physical(self, column: _Column, stored: NDArray[Any]) -> Floats:
         with np.errstate(invalid="ignore", over="ignore"):  # callers report what is not finite
             values = stored.astype(np.float64).ravel()
             if stored.dtype.kind != "f":
                 values[values == self.header.number(f"TNULL{column.number}", math.nan)] = math.nan
-            scale = self.header.number(f"TSCAL{column.number}", 1)
-            zero = self.header.number(f"TZERO{column.number}", 0)
+            scale, zero = self._scaling(column)
             return values if (scale, zero) == (1, 0) else values * scale + zero
+
+    def _scaling(self, column: _Column) -> tuple[float, float]:
+        return self.header.number(f"TSCAL{column.number}", 1), self.header.number(f"TZERO{column.number}", 0)
+
+
+def _text(stored: bytes) -> str:
+    return stored.partition(b"\0")[0].decode(errors="replace").strip()
 
 
 def fits_tables(path: str, contents: memoryview) -> list[FitsTable]:
