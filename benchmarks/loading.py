@@ -1,12 +1,15 @@
-"""Time the loading of real responses, side by side with Sherpa.
+"""Time the loading of real responses, side by side with Sherpa and Astropy.
 
 Usage: python benchmarks/loading.py DATA_FOLDER
 
 Both sides read the RMF and ARF into a form ready to fold. Imports are not timed, and each figure is the best
 of several runs, taken in turn. Exits with status 1 if Sherpa is faster on any response.
+
+The second table reads every column but MATRIX. It shows what leaving those to Astropy would cost.
 """
 
 import argparse
+import io
 import logging
 import sys
 import time
@@ -14,9 +17,13 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from astropy.io import fits
 from sherpa.astro import io as sherpa_io
 
 from specodds.data import load, read_response
+from specodds.data.fits_tables import fits_tables
+from specodds.data.input_file import read_file
 
 RESPONSES = {
     "asca-a2029": ("sis0.rmf", "sis0.arf"),
@@ -30,6 +37,26 @@ RESPONSES = {
     "swift-xrt": ("swxpc0to12s6_20130101v014.rmf.gz", "target_sr.arf"),
     "xmm-circinus": ("pn.rmf", "pn.arf"),
 }
+COLUMNS = {"ENERG_LO", "ENERG_HI", "N_GRP", "F_CHAN", "N_CHAN", "E_MIN", "E_MAX", "SPECRESP"}
+
+
+def our_columns(files):
+    tables = [table for contents in files for table in fits_tables("", contents)]
+    return [table.leading(name, table.lengths(name)) for table in tables for name in COLUMNS & {*table.names}]
+
+
+def astropy_columns(files):
+    units = [unit for contents in files for unit in fits.open(io.BytesIO(contents))]
+    tables = [unit.data for unit in units if isinstance(unit, fits.BinTableHDU)]
+    columns = [table[name] for table in tables for name in COLUMNS & {*table.names}]
+    return [(np.concatenate(cells) if cells.dtype == object else cells).astype(float) for cells in columns]
+
+
+def compare_with_astropy(data, repeats):
+    print(f"{'':32}{'specodds ms':>12}{'Astropy ms':>12}{'faster':>10}")
+    for folder, names in RESPONSES.items():
+        files = [read_file(data / folder / name, "response")[1] for name in names if name]
+        compare(folder, partial(our_columns, files), partial(astropy_columns, files), repeats)
 
 
 def sherpa_response(rmf, arf):
@@ -71,6 +98,7 @@ def main():
     loaded = load(spectrum)
     binning = min(seconds(lambda: loaded.select(0.5, 7).binned) for _ in range(10 * options.repeats))
     print(f"Selecting and binning chandra-3c186: {1e3 * binning:.1f} ms")
+    compare_with_astropy(options.data, options.repeats)
     return int(min(ratios) < 1)
 
 

@@ -1,6 +1,7 @@
 """A Dask cluster as a `Pool`. This module is imported only when one is used."""
 
 import hashlib
+import logging
 import math
 import pickle
 import time
@@ -31,6 +32,7 @@ _LARGE = 1 << 16  # bytes of an array that is worth a task of its own
 
 def connect(address: str) -> distributed.Client:
     """A client of the scheduler at `address`, or of the one that a scheduler file names."""
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # a lost scheduler gets one message
     where = {"scheduler_file" if Path(address).is_file() else "address": address}
     try:
         return distributed.Client(**where, timeout=_PATIENCE, set_as_default=False)
