@@ -60,7 +60,7 @@ def test_astropys_formats_do_too_also_when_packed(tmp_path, name):
         (CLEAN.replace("nH", "NH").replace("name", "N_H"), "has the columns N_H and NH"),
         ("name spectrum nH lo\na a.pi 0.5\n", "line 2: .* has 3 values"),
         ("spectrum;nH;lo\na.pi;1,234;1\n", "could mean 1234 or 1.234"),
-        ('spectrum,nH,lo,note\na.pi,1,1,"faint\nb.pi,1,1,\n', "line 2.*quotation marks"),
+        ('spectrum,nH,lo,note\na.pi,1,1,"faint\nb.pi,1,1\n', "line 2.*quotation marks"),
         ("spectrum,nH,lo\n", "names no spectra"),
     ],
 )

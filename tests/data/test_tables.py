@@ -33,6 +33,7 @@ def read(tmp_path):
         "e_lo_eV,e_hi_eV,counts\n500,1500,1200\n1500,2000,7\n",
         "e_lo,e_hi,counts\neV,eV,ct\n500,1500,1200\n1500,2000,7\n",
         "| e_lo | e_hi | counts |\n|---|---|---|\n| 0.5 | 1.5 | 1200 |\n| 1.5 | 2 | 7 |\n",
+        'e_lo,e_hi,counts,note\n0.5,1.5,1200,"run #3"\n1.5,2,7,"two\nlines"\n',
         "e_lo e_hi counts\n5D-1 1.5D0 1200\n1.5 2 +7\n",
     ],
 )
@@ -89,7 +90,7 @@ def test_a_first_edge_of_zero_gives_a_positive_grid(read):
         ("e_lo,e_hi,counts\n2,1,3\n", "row 1.*e_lo below e_hi"),
         ("e_lo,e_hi,counts\n1,2,3\n1,2,3\n", "overlaps"),
         ("e_lo,counts\n1,2\n", "needs e_lo and e_hi"),
-        ('x,counts,note\n1,2,"\n2,3,"\n3,4,\n', "line 2.*quotation marks"),
+        ('x,counts,note\n1,2,"\n2,3\n3,4,"\n', "line 2.*quotation marks"),
         ("x,y\n1,2\n", "no errors"),
         ("x,counts,counts\n1,2,3\n", "two columns"),
         ("x,counts,backgrnd\n1,2,3\n", "'backgrnd' is not understood"),

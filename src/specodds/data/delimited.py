@@ -72,12 +72,15 @@ def rows_under(path: str, lines: list[str], headings: HeadingLine, needed: int =
     delimiter, width = headings.delimiter, len(headings.names)
     if delimiter == " ":  # an empty cell leaves no trace, so any short row may be shifted
         needed = width
+    lines = [*lines, delimiter * width]  # an empty row, for a quotation that is never closed to take in
     rows, first = {}, headings.number + 1
     try:
         for lines_read, cells in _records(lines[headings.number :], delimiter):
             last = headings.number + lines_read
             quoted = (line.partition('"')[0] for line in lines[first:last])
-            if any(text.count(delimiter) >= width - 1 for text in quoted):  # as after a ditto mark
+            if any(
+                text.count(delimiter) >= (needed or width) - 1 for text in quoted
+            ):  # as after a ditto mark
                 raise csv.Error("a quotation takes in the next row")
             if "".join(cells).strip(_RULE):
                 if len(cells) < needed or any(cells[width:]):

@@ -13,6 +13,7 @@ from specodds.exceptions import InputError
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-ZÀ-Ý¡¿/0]+[!?]|#+)([,;\t]| +[-+]?\.?\d)")
 """A row, though it starts with #."""
+_END_COMMENT = re.compile(r'("[^"]*")| #.*')  # outside quotation marks
 _DATA_ROW = re.compile(r"""[\s"'|]*[-+]?[.,]?\d""")
 
 
@@ -53,7 +54,7 @@ def _read_delimited(path: str, lines: list[str]) -> Columns:
     heading_line = _find_headings(path, lines)
     headings = [Heading.parse(name) for name in heading_line.names]
     used = [position for position, heading in enumerate(headings) if heading.key]
-    uncommented = ["" if _is_comment(line) else line.partition(" #")[0] for line in lines]
+    uncommented = ["" if _is_comment(line) else _END_COMMENT.sub(r"\1", line) for line in lines]
     rows = rows_under(path, uncommented, heading_line, needed=used[-1] + 1)
     if rows:
         number, cells = next(iter(rows.items()))
