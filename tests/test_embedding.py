@@ -119,7 +119,7 @@ def test_blas_is_restored_when_the_first_thread_to_start_is_not_the_last_to_end(
     code = """
 from concurrent.futures import ThreadPoolExecutor
 from threadpoolctl import threadpool_info
-from specodds.engine.parallel import single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
 before = threadpool_info()
 first, second = [(ThreadPoolExecutor(1), single_threaded_blas()) for _ in range(2)]
 for thread, limit in (first, second):

@@ -17,7 +17,7 @@ import specodds
 from specodds.arrays import Floats
 from specodds.data import ccd_response
 from specodds.engine.analysis import Analysis
-from specodds.engine.parallel import single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
 from specodds.engine.problem import Problem
 
 COUNTS = 50, 3_000, 1_000_000

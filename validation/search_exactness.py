@@ -12,7 +12,7 @@ from exhaustive import exhaustive_delta
 
 from specodds.data import load
 from specodds.engine.analysis import Analysis
-from specodds.engine.parallel import single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
 from specodds.examples import DEMO
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.search import Search

@@ -20,7 +20,8 @@ from specodds.bayes.evidence_methods import (
 from specodds.bayes.evidence_methods.density_ratio import density_ratio, vanishing_parameter
 from specodds.bayes.prior_ends import doubts_on_conflict
 from specodds.engine.analysis import Analysis, Data
-from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
+from specodds.engine.parallel import Progress, Runner, Workers
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
 from specodds.frequentist.fitting import Fit
 from specodds.inference.best_fit import search_minimum

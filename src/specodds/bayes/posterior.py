@@ -21,8 +21,9 @@ from specodds.bayes.prior_ends import doubts_on_conflict, doubts_on_ends, refuse
 from specodds.bayes.proposals import propose, unsearched_locations
 from specodds.bayes.tempering import can_fade
 from specodds.engine.analysis import Analysis, Data
+from specodds.engine.blas import single_threaded_blas
 from specodds.engine.confidence import confidence
-from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas, whole_number
+from specodds.engine.parallel import Progress, Runner, Workers, whole_number
 from specodds.exceptions import InputError, UntrustworthyError, suggestion
 from specodds.files import StrPath
 from specodds.frequentist.fitting import Fit

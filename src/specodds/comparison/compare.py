@@ -15,8 +15,9 @@ from specodds.comparison.formulas import FTest, f_test, likelihood_ratio_test
 from specodds.comparison.pair import Pair
 from specodds.comparison.relation import Relation
 from specodds.engine.analysis import Analysis, Data, as_spectra
+from specodds.engine.blas import single_threaded_blas
 from specodds.engine.default_bins import for_test
-from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
+from specodds.engine.parallel import Progress, Runner, Workers
 from specodds.engine.statistic_kinds import kinds_in
 from specodds.exceptions import InputError, SpecoddsError, UntrustworthyError, suggestion
 from specodds.frequentist.fitting import Fit

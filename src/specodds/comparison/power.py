@@ -14,16 +14,10 @@ from specodds.comparison.failures import failed_fit_doubts
 from specodds.comparison.matching import shared_parameters
 from specodds.comparison.pair import Pair
 from specodds.engine.analysis import Analysis, Data, as_spectra
+from specodds.engine.blas import single_threaded_blas
 from specodds.engine.default_bins import for_test
 from specodds.engine.optimiser import holding
-from specodds.engine.parallel import (
-    MAX_SIMULATIONS,
-    Progress,
-    Runner,
-    Workers,
-    single_threaded_blas,
-    whole_number,
-)
+from specodds.engine.parallel import MAX_SIMULATIONS, Progress, Runner, Workers, whole_number
 from specodds.engine.settling import settle
 from specodds.exceptions import InputError
 from specodds.frequentist.fitting import Fit

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints
-from specodds.data.response import edge_slack
+from specodds.data.response_arrays import edge_slack
 
 
 @dataclass(frozen=True, eq=False)

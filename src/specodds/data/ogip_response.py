@@ -18,15 +18,14 @@ from specodds.data.fits_header import damaged
 from specodds.data.fits_tables import FitsTable, fits_tables
 from specodds.data.input_file import read_file
 from specodds.data.response import (
-    GRID_SLACK,
     Response,
     assemble,
     check_not_zero,
-    edge_slack,
     lock,
     non_negative,
     rising_rows,
 )
+from specodds.data.response_arrays import GRID_SLACK, edge_slack
 from specodds.data.units import to_cm2, to_kev
 from specodds.exceptions import InputError
 from specodds.files import StrPath

@@ -8,7 +8,7 @@ from astropy.io import fits
 
 from specodds.arrays import Floats
 from specodds.data.region import Region
-from specodds.data.response import Response
+from specodds.data.response_arrays import ResponseArrays
 
 _COMMON = {
     "TELESCOP": "UNKNOWN",
@@ -65,7 +65,7 @@ def pha_file(region: Region, first_channel: int, kind: str, links: Mapping[str, 
     return _file(_table("SPECTRUM", columns, keywords))
 
 
-def rmf_file(response: Response, *, with_area: bool) -> fits.HDUList:
+def rmf_file(response: ResponseArrays, *, with_area: bool) -> fits.HDUList:
     matrix, first = response.matrix, response.first_channel
     values = matrix.data
     if with_area and response.area is not None:
@@ -97,14 +97,14 @@ def rmf_file(response: Response, *, with_area: bool) -> fits.HDUList:
     )
 
 
-def arf_file(response: Response) -> fits.HDUList:
+def arf_file(response: ResponseArrays) -> fits.HDUList:
     area: Floats = np.ones(response.energy_lo.size) if response.area is None else response.area
     columns = [*_energy_columns(response), fits.Column("SPECRESP", "D", "cm**2", array=area)]
     keywords = {"HDUCLAS1": "RESPONSE", "HDUCLAS2": "SPECRESP", "HDUVERS": "1.1.0"}
     return _file(_table("SPECRESP", columns, keywords))
 
 
-def _energy_columns(response: Response) -> list[fits.Column]:
+def _energy_columns(response: ResponseArrays) -> list[fits.Column]:
     return [
         fits.Column("ENERG_LO", "D", "keV", array=response.energy_lo),
         fits.Column("ENERG_HI", "D", "keV", array=response.energy_hi),

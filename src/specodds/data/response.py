@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, eye_array, sparray
 
 from specodds.arrays import Floats, Ints, read_only
-from specodds.data.input_file import InputFile
+from specodds.data.response_arrays import ResponseArrays, edge_slack
 from specodds.data.vectors import vector
 from specodds.exceptions import InputError
 from specodds.files import StrPath
@@ -16,28 +16,13 @@ from specodds.files import StrPath
 # Stands in for a first energy of 0, where a power law has no integral. Sherpa uses the same value.
 SMALLEST_ENERGY = 1e-10
 # Edges that should agree may differ by this share of a bin, as files round them.
-GRID_SLACK = 0.02
 # Interpolation leaves slightly negative values in some real responses.
 _NEGLIGIBLE_NEGATIVE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Response:
+class Response(ResponseArrays):
     """Make one with `read_response`, `Response.from_arrays` or `ccd_response`."""
-
-    energy_lo: Floats
-    energy_hi: Floats
-    """Rising bins of photon energy, keV."""
-    matrix: csr_array
-    """(energies, channels): the chance that a photon lands in a channel; times cm² if `area` is None."""
-    area: Floats | None
-    """Effective area in each energy bin, cm²."""
-    channel_lo: Floats
-    channel_hi: Floats
-    """Nominal energies of the channels, keV. They may rise or fall."""
-    first_channel: int = 1
-    telescope: str = ""
-    files: tuple[InputFile, ...] = ()
 
     @classmethod
     def from_arrays(
@@ -65,15 +50,6 @@ class Response:
         if np.array_equal(lo, hi):
             return cls(lo, hi, lock(matrix), None, lo, hi)
         return assemble(name, lo, hi, matrix, lo, hi, None)
-
-    @property
-    def channels(self) -> int:
-        return self.channel_lo.size
-
-    @property
-    def is_points(self) -> bool:
-        """Whether a model is evaluated at points, not integrated over bins."""
-        return bool(self.energy_lo[0] == self.energy_hi[0])
 
     def fold(self, photons: ArrayLike) -> Floats:
         """Counts/s in each channel, from photons/cm²/s in each energy bin."""
@@ -127,10 +103,6 @@ def rising_rows(lo: Floats, hi: Floats) -> Ints:
     """A grid's rows in rising order, without any of no width (ROSAT has some), which hold no photons."""
     rows = np.flatnonzero(hi != lo) if np.any(hi != lo) else np.arange(lo.size)
     return rows[::-1] if lo[0] > lo[-1] else rows
-
-
-def edge_slack(lo: Floats, hi: Floats) -> Floats:
-    return GRID_SLACK * (hi - lo) + 4 * float(np.finfo(np.float32).eps) * hi
 
 
 def non_negative(values: Floats, what: str) -> Floats:

@@ -11,7 +11,7 @@ from specodds.data.binned import Binned
 from specodds.data.file_names import split_row
 from specodds.data.ogip_writer import arf_file, pha_file, rmf_file
 from specodds.data.region import Region
-from specodds.data.response import Response
+from specodds.data.response_arrays import ResponseArrays
 from specodds.exceptions import InputError
 from specodds.files import StrPath, atomic_write, check_writable, spare_inputs
 
@@ -20,13 +20,15 @@ TABLE_SUFFIXES = (".csv", ".ecsv")
 _Planned = tuple[Path, Callable[[Path], None]]
 
 
-def write_response(response: Response, rmf: StrPath, arf: StrPath | None, *, overwrite: bool) -> list[Path]:
+def write_response(
+    response: ResponseArrays, rmf: StrPath, arf: StrPath | None, *, overwrite: bool
+) -> list[Path]:
     origins = [file.location for file in response.files]
     return _write_together(_response_files(response, rmf, arf), origins, overwrite=overwrite)
 
 
 def write_pha(
-    path: Path, source: Region, background: Region | None, response: Response | None, *, overwrite: bool
+    path: Path, source: Region, background: Region | None, response: ResponseArrays | None, *, overwrite: bool
 ) -> list[Path]:
     """The spectrum, its background, and its response unless that has files already."""
     planned: list[_Planned] = []
@@ -72,7 +74,7 @@ def write_table(path: Path, binned: Binned, *, overwrite: bool) -> list[Path]:
     return _write_together([(path, write)], [], overwrite=overwrite)
 
 
-def _response_files(response: Response, rmf: StrPath, arf: StrPath | None) -> list[_Planned]:
+def _response_files(response: ResponseArrays, rmf: StrPath, arf: StrPath | None) -> list[_Planned]:
     if response.is_points:
         raise InputError(f"Cannot write {rmf}: an OGIP response needs bins, not points. Write a .csv file.")
     matrix: _Planned = (Path(rmf), rmf_file(response, with_area=arf is None).writeto)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import cloudpickle
 
-from specodds.engine.parallel import single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
 from specodds.exceptions import InputError, UntrustworthyError
 
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from specodds.engine.blas import single_threaded_blas
 from specodds.engine.default_bins import ENOUGH, SPARSE, sparse_bins
-from specodds.engine.parallel import single_threaded_blas
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.continuum_check import ContinuumCheck, check_continuum, misfit
 from specodds.frequentist.goodness import Goodness, goodness_of_fit

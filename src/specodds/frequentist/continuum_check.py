@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from specodds.engine.parallel import single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
 from specodds.frequentist.goodness import Goodness, formula_p_text
 from specodds.inference.doubts import Doubt
 from specodds.inference.minimum import Minimum

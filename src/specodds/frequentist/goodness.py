@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from scipy.special import chdtrc
 
-from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
+from specodds.engine.parallel import Progress, Runner, Workers
 from specodds.engine.statistic_kinds import CHURAZOV, DATA_VARIANCE, GEHRELS
 from specodds.engine.statistics import Statistic
 from specodds.exceptions import UntrustworthyError

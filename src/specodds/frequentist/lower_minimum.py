@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from specodds.engine.parallel import single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.refitting import allowing_background_lines
 from specodds.inference.minimum import AnyMinimum, LowerMinimum

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from specodds.arrays import Floats, read_only
 from specodds.engine.analysis import Analysis
-from specodds.engine.parallel import Progress, Workers, single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
+from specodds.engine.parallel import Progress, Workers
 from specodds.engine.problem import Problem
 from specodds.inference import derived
 from specodds.inference.best_fit import best_fit

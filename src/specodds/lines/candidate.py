@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from specodds.engine.parallel import single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
 from specodds.frequentist.fitting import Fit
 from specodds.inference.p_values import PValue, one_sided_sigma
 from specodds.lines.alternatives import Contest

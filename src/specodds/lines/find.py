@@ -9,8 +9,9 @@ from specodds.bayes.density import Density
 from specodds.bayes.importance import sample_posterior
 from specodds.bayes.predictive import require_reliable
 from specodds.engine.analysis import Analysis, Data, as_spectra
+from specodds.engine.blas import single_threaded_blas
 from specodds.engine.default_bins import for_search
-from specodds.engine.parallel import Progress, Runner, Workers, single_threaded_blas, whole_number
+from specodds.engine.parallel import Progress, Runner, Workers, whole_number
 from specodds.exceptions import InputError, SpecoddsError, UntrustworthyError
 from specodds.frequentist.fitting import Fit
 from specodds.inference.choices import chosen_answers

@@ -103,6 +103,13 @@ def _inject(search: Search, nodes: Ints, sign: int, delta: float) -> Injected:
         truth = fitter.refit.reduced.value(
             hypothesis.point(search.continuum, sign * sizes, coordinates[rows]), seen
         )
+        # From 0 in an empty block, the steps of a line in the background are too short to count as progress.
+        half = (
+            0.5 * sizes * search.bank.yields[nodes[rows]] * guarded[rows] / max(len(hypothesis.featured), 1)
+        )
+        x[rows, features] = np.where(
+            x[rows, features] > 1e-2 * half[:, None], x[rows, features], half[:, None]
+        )
         x[rows], value, _, failed = fitter.refit(x[rows], seen, bounds=bounds[:, rows], tolerance=0.01)
         return Heights(np.sqrt(np.maximum(value - truth, 0.0)), failed)
 

@@ -8,8 +8,8 @@ from typing import Any, Generic, Literal
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.engine.blas import single_threaded_blas
 from specodds.engine.confidence import delta_statistic, probability_to_sigma
-from specodds.engine.parallel import single_threaded_blas
 from specodds.exceptions import InputError
 from specodds.frequentist.checked_fit import AnyFit
 from specodds.frequentist.goodness import Goodness

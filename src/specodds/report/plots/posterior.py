@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from specodds.bayes.credible_region import Axis
 from specodds.bayes.marginals import from_samples
 from specodds.bayes.posterior import Posterior
-from specodds.engine.parallel import single_threaded_blas
+from specodds.engine.blas import single_threaded_blas
 from specodds.exceptions import InputError
 from specodds.frequentist.fitting import Fit
 from specodds.report.numbers import percent
