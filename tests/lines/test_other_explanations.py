@@ -177,3 +177,17 @@ def test_a_table_whose_line_lies_at_zero_is_searched():
     data = so.Spectrum.from_arrays(x=x, y=y, errors=np.ones(201))
     found = so.find_lines(data, "polynom", "gaussian(Sigma=fixed(0.3))", max_lines=1, **QUICK)
     assert found.candidates[0].significant and found.candidates[0].energy < 0.1
+
+
+def test_a_comparison_claims_no_line_that_a_soft_excess_explains(shared):
+    alt, options = (
+        "tbabs*(powerlaw + gaussian(Sigma=fixed(0)))",
+        {"compute": "p-value", "sims": 100, "seed": 1},
+    )
+    false = so.compare(
+        so.load(shared / "cases" / "soft-excess.pha").select(0.5, 7), CONTINUUM, alt, **options
+    )
+    true = so.compare(observe(1, 20_000, line=150, energy=2.3), CONTINUUM, alt, **options)
+    assert false.p_value == true.p_value
+    assert "other_explanation" in codes(false) and not false.trusted
+    assert true.trusted

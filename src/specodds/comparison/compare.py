@@ -60,6 +60,8 @@ class Comparison(Result):
     odds: Estimate | None = None
     """ln B, for the alternative against the null."""
     notes: tuple[str, ...] = ()
+    other_explanations: tuple[Doubt, ...] = ()
+    """Of a line that the test favours."""
 
     @property
     def lrt_p_value(self) -> float | None:
@@ -120,6 +122,7 @@ class Comparison(Result):
             yield from self.null.misfit("Even the better model, the null,")
         else:
             yield from self.alt.misfit("The alternative")
+        yield from self.other_explanations
         if not self.relation.nested:
             text = "Rejecting the null does not show that the alternative is right. Swap the two to test it."
             yield Doubt("not_nested", text)
@@ -249,6 +252,9 @@ def compare(
                     result,
                     notes=(*result.notes, f"There is no {answer.replace('bayes', 'Bayes factor')}. {error}"),
                 )
+        p = result.significance or result.predictive_p
+        if (p and p.value <= MARGINAL) or result.support == "alternative":
+            result = replace(result, other_explanations=pair.other_explanations(runner))
     return result
 
 

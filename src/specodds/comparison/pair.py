@@ -11,16 +11,23 @@ from specodds.comparison.general_ratio import GeneralRatio
 from specodds.comparison.matching import added_line, shared_parameters
 from specodds.comparison.relation import Relation, embed, relate, relation_of
 from specodds.engine.analysis import Analysis
+from specodds.engine.parallel import Runner
 from specodds.engine.problem import Problem
 from specodds.engine.settling import settle
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
 from specodds.inference.best_fit import search_minimum
 from specodds.inference.converged import require_converged
+from specodds.inference.doubts import Doubt
+from specodds.inference.p_values import MARGINAL
+from specodds.lines.alternatives import contest
 from specodds.lines.bank import MAX_RELATIVE_WIDTH
+from specodds.lines.calibration import Calibration
 from specodds.lines.hypothesis import PREFIX, Hypothesis
-from specodds.lines.scan import scan_data
+from specodds.lines.joint import Line
+from specodds.lines.scan import Peak, scan_data
 from specodds.lines.search import Search
+from specodds.lines.vetting import significance_test
 from specodds.models import Model
 from specodds.models.layout import Parameter
 from specodds.models.model import Component
@@ -89,7 +96,7 @@ class Pair:
                     "a feature. Bound its energy more closely, or use lines --kind absorption."
                 )
             return self._fit(x, value), delta
-        peak, shared = scan_data(ratio)[1][0], shared_parameters(self.null.analysis, self.alternative)
+        peak, shared = self._peak, shared_parameters(self.null.analysis, self.alternative)
         values, bounds = ratio.hypothesis.layout.values(peak.x), problem.layout.bounds.copy()
         start = np.array([values[shared.get(name, PREFIX + name)] for name in problem.layout.names])
         for index, parameter in enumerate(problem.layout.free):
@@ -102,6 +109,22 @@ class Pair:
         fitted = settle(problem, start[None], problem.observed, bounds)
         require_converged(problem, fitted.converged)
         return self._fit(fitted.x[0], float(fitted.value[0])), peak.delta
+
+    def other_explanations(self, runner: Runner) -> tuple[Doubt, ...]:
+        """If the alternative adds a line: the doubt, if any, that a wrong continuum would do as well."""
+        if not isinstance(self.ratio, Search) or self._peak.delta == 0:
+            return ()
+        delta = self._peak.delta
+        is_significant = significance_test(Calibration(self.ratio, runner, delta), MARGINAL, delta)
+        found = contest(self.null, Line(self.ratio, self._peak, 0), is_significant)
+        return (
+            (found.doubt(f"The feature at {self._peak.energy:.4g} keV", True),) if found.explanation else ()
+        )
+
+    @cached_property
+    def _peak(self) -> Peak:
+        assert isinstance(self.ratio, Search)
+        return scan_data(self.ratio)[1][0]
 
     @cached_property
     def _related(self) -> tuple[Relation, Floats]:

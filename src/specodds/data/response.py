@@ -15,7 +15,6 @@ from specodds.files import StrPath
 
 # Stands in for a first energy of 0, where a power law has no integral. Sherpa uses the same value.
 SMALLEST_ENERGY = 1e-10
-# Edges that should agree may differ by this share of a bin, as files round them.
 # Interpolation leaves slightly negative values in some real responses.
 _NEGLIGIBLE_NEGATIVE = 1e-3
 

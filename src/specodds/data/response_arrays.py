@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from specodds.arrays import Floats
 from specodds.data.input_file import InputFile
 
+# Edges that should agree may differ by this share of a bin, as files round them.
 GRID_SLACK = 0.02
 
 

@@ -19,6 +19,7 @@ from specodds.engine.analysis import Analysis
 from specodds.engine.optimiser import minimise
 from specodds.engine.per_bin import slopes_and_weights
 from specodds.frequentist.fitting import Fit
+from specodds.inference.doubts import Doubt
 from specodds.lines.imperfections import Imperfection, background_line, imperfections
 from specodds.lines.joint import Line
 from specodds.models.evaluator import Evaluator
@@ -56,8 +57,17 @@ class Contest:
     remainder: float = 0.0
     """What the line still gains beside them."""
 
+    def doubt(self, feature: str, headline: bool) -> Doubt:
+        """That the `feature`, which has an explanation, is no line."""
+        verdict = "is not established as a line" + ", and its significance cannot be trusted" * headline
+        text = f"{feature} {verdict}: {self._causes} fits about as well or better."
+        if headline:
+            text += f" On a continuum mended so, a line lowers the statistic by only {self.remainder:.1f}."
+            text += " Improve the model, and try again."
+        return Doubt("other_explanation", text, headline)
+
     @property
-    def causes(self) -> str:
+    def _causes(self) -> str:
         """The explanation in words. Where several imperfections would each do, the data cannot say which."""
         alone = [text for text, delta in self.alternatives if delta > self.delta_statistic - MARGIN][:3]
         if len(self.explanation) > 1 or len(alone) < 2:

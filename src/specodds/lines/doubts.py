@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from specodds.frequentist.continuum_check import REJECTED, ContinuumCheck
 from specodds.frequentist.fitting import Fit
@@ -56,14 +57,9 @@ def _of_candidate(candidate: Candidate, scan: Scan, final: Fit, headline: bool) 
         None if candidate.on_wing_of is None else f"the line at {scan.energy_text(candidate.on_wing_of)} keV"
     )
     if contest and contest.explanation:
-        verdict = "is not established as a line" + ", and its significance cannot be trusted" * headline
-        text = f"{feature} {verdict}: {contest.causes} fits about as well or better."
-        if headline:
-            text += f" On a continuum mended so, a line lowers the statistic by only {contest.remainder:.1f}."
-            text += " Improve the model, and search again."
-        elif neighbour:
-            text += f" It is fitted as a line, so the flux of {neighbour} leaves it out."
-        yield Doubt("other_explanation", text, headline)
+        doubt = contest.doubt(feature, headline)
+        shared = f" It is fitted as a line, so the flux of {neighbour} leaves it out." if neighbour else ""
+        yield replace(doubt, text=doubt.text + shared)
         return
     if candidate.at_edge:
         text = f"{feature} lies at the edge of the search, so it may be part of something beyond."

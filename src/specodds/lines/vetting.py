@@ -1,7 +1,7 @@
 """After the searches: which peaks stand as lines, and what their joint fit makes of them."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
@@ -23,7 +23,7 @@ def contested(candidates: list[Candidate], fit: Fit, calibration: Calibration) -
 
     def judge(candidate: Candidate, beside_others: bool) -> Contest:
         level = calibration.alpha if candidate.significant else MARGINAL
-        is_significant = partial(_is_significant, calibration, level, candidate.peak.delta)
+        is_significant = significance_test(calibration, level, candidate.peak.delta)
         if beside_others:
             spare = replace(candidate.line, number=len(candidates) + 1)
             try:
@@ -47,8 +47,9 @@ def contested(candidates: list[Candidate], fit: Fit, calibration: Calibration) -
     ]
 
 
-def _is_significant(calibration: Calibration, level: float, observed: float, delta: float) -> bool:
-    return delta > observed - 1 or calibration.rough_p(delta) <= level
+def significance_test(calibration: Calibration, level: float, observed: float) -> Callable[[float], bool]:
+    """Whether a ΔC is still significant at `level`, as the `observed` one was."""
+    return lambda delta: delta > observed - 1 or calibration.rough_p(delta) <= level
 
 
 def measured(candidates: list[Candidate], fit: Fit) -> tuple[list[Candidate], Fit]:
