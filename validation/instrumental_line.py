@@ -1,6 +1,6 @@
 """With a line in both regions and none in the source, does every method say so at its stated rate?
 
-python validation/instrumental_line.py ../shared/data [spectra per case]
+python validation/instrumental_line.py ../shared/data [spectra per case for the tests] [and for the intervals]
 """
 
 import sys
@@ -42,69 +42,70 @@ def covers(interval, truth):
     return interval.lower <= truth <= interval.upper
 
 
-def trial(folder, case, seed):
-    (rate, scale, counts), rng = case, np.random.default_rng([seed, CASES.index(case)])
-    template, (source, source_norm), (line, line_norm) = instrument(folder)
+def observe(folder, case, rng, in_source=0):
+    (rate, scale, counts), (template, (source, _), (line, _)) = case, instrument(folder)
+    background = rate + counts * line
+    return so.Spectrum.from_arrays(
+        rng.poisson(SOURCE_COUNTS * source + in_source * line + background),
+        response=template.response,
+        exposure=template.exposure,
+        background=rng.poisson(background / scale),
+        background_scale=scale,
+    ).select(*BAND)
 
-    def observe(in_source):
-        bkg = rate + counts * line
-        return so.Spectrum.from_arrays(
-            rng.poisson(SOURCE_COUNTS * source + in_source * line + bkg),
-            response=template.response,
-            exposure=template.exposure,
-            background=rng.poisson(bkg / scale),
-            background_scale=scale,
-        ).select(*BAND)
 
-    data, run = observe(0), {"seed": seed, "workers": 1}
+def tests(folder, case, seed):
+    """The global p-value, ln B and the goodness of fit."""
+    data, run = (
+        observe(folder, case, np.random.default_rng([seed, CASES.index(case)])),
+        {"seed": seed, "workers": 1},
+    )
     found = so.find_lines(
         data, "powerlaw", compute="p-value", sims=SIMULATIONS, sampling="plain", max_lines=1, **run
     )
-    try:
-        odds = so.find_lines(data, "powerlaw", compute="bayes", **run).log_bayes_factor
-    except so.UntrustworthyError:
-        odds = None
-    fit, norm = found.continuum, SOURCE_COUNTS * source_norm
-    flux = so.fit(data, f"powerlaw(PhoIndex=fixed(1.8), norm=fixed({norm}))").flux(*BAND)
-    (continuum,) = fit.errors("norm", level=0.9, method="projection", flux=BAND, **run).quantities.values()
-    in_source = SOURCE_LINE * (seed % 2)
-    with_line = so.fit(observe(in_source), f"powerlaw + {LINE.format(line_norm)}")
-    strength = with_line.errors("gaussian.norm", level=0.9, **run)["gaussian.norm"]
-    return (
-        found.candidates[0].p_global,
-        np.nan if odds is None else odds,
-        fit.goodness.p_value,
-        covers(continuum, flux),
-        covers(strength, in_source * line_norm),
+    odds = so.find_lines(data, "powerlaw", compute="bayes", **run).log_bayes_factor
+    return found.candidates[0].p_global, np.nan if odds is None else odds, found.continuum.goodness.p_value
+
+
+def intervals(folder, case, seed):
+    """Whether the continuum's flux is covered; and a line's, which half of the sources have."""
+    _, (_, source_norm), (_, line_norm) = instrument(folder)
+    rng, in_source = np.random.default_rng([seed, CASES.index(case), 1]), SOURCE_LINE * (seed % 2)
+    data, run = observe(folder, case, rng), {"level": 0.9, "seed": seed, "workers": 1}
+    flux = so.fit(data, f"powerlaw(PhoIndex=fixed(1.8), norm=fixed({SOURCE_COUNTS * source_norm}))").flux(
+        *BAND
     )
+    (continuum,) = (
+        so.fit(data, "powerlaw").errors("norm", method="projection", flux=BAND, **run).quantities.values()
+    )
+    with_line = so.fit(observe(folder, case, rng, in_source), f"powerlaw + {LINE.format(line_norm)}")
+    strength = with_line.errors("gaussian.norm", **run)["gaussian.norm"]
+    return covers(continuum, flux), covers(strength, in_source * line_norm)
 
 
-def main(folder, spectra=300):
-    titles = [
-        "Background a channel",
-        "Source area / background's",
-        "Line counts",
-        "KS p",
-        "p ≤ 0.05",
-        "p ≤ 0.01",
-    ]
-    titles += [
-        "ln B > 4.6",
-        "No ln B",
-        "Goodness p ≤ 0.05",
-        "Continuum's flux covered",
-        "Line's flux covered",
-    ]
-    print(f"| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|")
+def rates(p, odds, goodness):
+    smooth = p - np.random.default_rng(0).uniform(0, 1 / (SIMULATIONS + 1), len(p))
+    flags = p <= 0.05 + 1e-9, p <= 0.01 + 1e-9, odds > 4.6, np.isnan(odds), goodness <= 0.05
+    return f"{kstest(smooth, 'uniform').pvalue:.2g}", *shares(*flags)
+
+
+def shares(*flags):
+    return [f"{np.mean(flag):.1%}" for flag in flags]
+
+
+def table(titles, trial, cells, spectra):
+    titles = ["Background a channel", "Scale", "Line counts", *titles]
+    print(f"\n| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|")
     with ProcessPoolExecutor() as pool:
-        for case in CASES:
-            p, odds, goodness, *covered = np.array(
-                list(pool.map(partial(trial, folder, case), range(int(spectra))))
-            ).T
-            smooth = p - np.random.default_rng(0).uniform(0, 1 / (SIMULATIONS + 1), len(p))
-            flags = p <= 0.05 + 1e-9, p <= 0.01 + 1e-9, odds > 4.6, np.isnan(odds), goodness <= 0.05, *covered
-            cells = [*(f"{number:g}" for number in case), f"{kstest(smooth, 'uniform').pvalue:.2g}"]
-            print(f"| {' | '.join([*cells, *(f'{np.mean(flag):.1%}' for flag in flags)])} |", flush=True)
+        for case in CASES if spectra else ():
+            found = np.array(list(pool.map(partial(trial, case), range(spectra)))).T
+            print(f"| {' | '.join([*(f'{number:g}' for number in case), *cells(*found)])} |", flush=True)
+
+
+def main(folder, tested=200, measured=500):
+    titles = ["KS p", "p ≤ 0.05", "p ≤ 0.01", "ln B > 4.6", "No ln B", "Goodness p ≤ 0.05"]
+    table(titles, partial(tests, folder), rates, int(tested))
+    table(["Continuum's flux", "Line's flux"], partial(intervals, folder), shares, int(measured))
 
 
 if __name__ == "__main__":
