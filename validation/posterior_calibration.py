@@ -87,4 +87,4 @@ def main(spectra=200):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(int(main(*sys.argv[1:])))
