@@ -1,6 +1,6 @@
 """Do the default 68% and 90% intervals of a continuum cover at their level, on and off a bound?
 
-python validation/interval_coverage.py [spectra per case]
+python validation/interval_coverage.py [spectra per case] [counts, as 50,5000]
 
 Each spectrum goes through `fit` and `errors`, by default and by projection alone.
 """
@@ -38,11 +38,14 @@ def outcome(truth, seed):
     ]
 
 
-def main(spectra):
+def main(spectra=1000, chosen=""):
+    spectra = int(spectra)
     problem = Analysis.of(BLANK, MODEL).problem
     print("| Counts | nH | Parameter |", *(f"Default {p:.0%} | Projection | Simulated |" for p in LEVELS))
     print("|---" * 9 + "|")
     for number, (counts, column) in enumerate(CASES):
+        if chosen and str(counts) not in chosen.split(","):
+            continue
         rng, truth = np.random.default_rng(number), np.array([column, INDEX, 1.0])
         truth[2] = counts / problem.predict(truth[None]).sum()
         shares = 100 * np.mean(
@@ -58,4 +61,4 @@ def main(spectra):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+    main(*sys.argv[1:])
