@@ -87,7 +87,7 @@ def main(folder):
     ]:
         cost = seconds_a_simulation(spectrum, 1, 3_000) / seconds_a_simulation(data, 1, 3_000)
         print(f"background, {name}: {cost:.1f}× the cost without")
-    whole = min(command(folder, None)[0] for _ in range(3))
+    whole = median_seconds(lambda: command(folder, None), repeats=3)[0]
     print(f"command, all four answers: {whole:.1f} s; {whole / scan:.2f} of one scan in Sherpa")
 
 
