@@ -1,12 +1,12 @@
 """Many fits near one best fit: quickly in a reduced basis, checked in full, and retried if need be."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.optimiser import QUICK, minimise, row_bounds
+from specodds.engine.optimiser import QUICK, Minima, minimise, row_bounds
 from specodds.engine.problem import Problem, default_rows
 from specodds.engine.reduction import neighbourhood, reduce_problem
 from specodds.engine.settling import settle
@@ -30,6 +30,7 @@ class Refitter:
     reduced: Problem
     box: Floats
     """(2, n): the range of the first n parameters for which the reduced problem was made."""
+    _reduced_steps: ClassVar[int] = 40
 
     @classmethod
     def around(cls, problem: Problem, centre: Floats) -> "Refitter":
@@ -84,10 +85,25 @@ class Refitter:
         observations = problem.observed if observations is None else observations
         rows = default_rows(len(start), len(observations)) if rows is None else rows
         bounds = row_bounds(problem.layout, len(start), bounds)
-        x, quick, converged, remainder = minimise(
-            self.reduced, start, observations, rows, bounds, tolerance, steps=40
-        )
-        value = self._verified(x, quick, observations, rows)
+        reduced = minimise(self.reduced, start, observations, rows, bounds, tolerance, self._reduced_steps)
+        value = self._verified(reduced.x, reduced.value, observations, rows)
+        fallback = start if fallback is None else fallback
+        return self._retry(reduced, value, fallback, observations, rows, bounds, tolerance, walled)
+
+    def _retry(
+        self,
+        reduced: Minima,
+        value: Floats,
+        fallback: Floats,
+        observations: Floats,
+        rows: Ints,
+        bounds: Floats,
+        tolerance: float,
+        walled: Bools | bool,
+    ) -> Refits:
+        """Fit in full the rows whose reduced fit did not converge, or disagrees with the verified `value`."""
+        problem = self.problem
+        x, quick, converged, remainder = reduced
         at_wall = walled & np.isfinite(quick) & ~(converged & np.isfinite(value))
         value[at_wall] = quick[at_wall]
         again = np.flatnonzero(~at_wall & (~converged | (value != quick)))
@@ -95,7 +111,7 @@ class Refitter:
         retried, failed = np.zeros((2, len(x)), bool)
         if len(again):
             possible = np.isfinite(problem.value(x[again], observations, rows[again]))
-            restart = np.where(possible[:, None], x[again], (start if fallback is None else fallback)[again])
+            restart = np.where(possible[:, None], x[again], fallback[again])
             found = settle(problem, restart, observations[rows[again]], bounds[:, again], tolerance)
             x[again], value[again], failed[again] = found.x, found.value - found.remainder, ~found.converged
             retried[again] = ~converged[again]

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.optimiser import QUICK, minimise, row_bounds
-from specodds.engine.problem import default_rows
+from specodds.engine.optimiser import Minima, minimise
 from specodds.engine.refit import Refits, Refitter
 
 _STEPS = 20
@@ -18,26 +17,23 @@ _STILL_FALLING = 0.1  # of the statistic in so many steps; less, in a few rows, 
 class BriskRefitter(Refitter):
     """A row fails if it is still falling after several tries, and is not nursed to the bottom of a kink."""
 
-    def __call__(
+    _reduced_steps = _STEPS
+
+    def _retry(
         self,
-        start: Floats,
-        observations: Floats | None = None,
-        rows: Ints | None = None,
-        bounds: Floats | None = None,
-        tolerance: float = QUICK,
-        fallback: Floats | None = None,
-        walled: Bools | bool = False,
+        reduced: Minima,
+        value: Floats,
+        fallback: Floats,
+        observations: Floats,
+        rows: Ints,
+        bounds: Floats,
+        tolerance: float,
+        walled: Bools | bool,
     ) -> Refits:
-        observations = self.problem.observed if observations is None else observations
-        rows = default_rows(len(start), len(observations)) if rows is None else rows
-        bounds = row_bounds(self.problem.layout, len(start), bounds)
-        x, quick, converged, remainder = minimise(
-            self.reduced, start, observations, rows, bounds, tolerance, _STEPS
-        )
-        value = self._verified(x, quick, observations, rows)
+        x, quick, converged, remainder = reduced
         retried = ~converged | ~np.isclose(value, quick, rtol=0, atol=_AGREEMENT)
         impossible = ~np.isfinite(value)
-        x[impossible] = (start if fallback is None else fallback)[impossible]
+        x[impossible] = fallback[impossible]
         value, again = value - remainder, np.flatnonzero(retried)
         for _ in range(3):
             if not len(again):
