@@ -11,7 +11,9 @@ from cyclopts import App, Group, Parameter
 
 import specodds
 from specodds.cli.command import Command, Outcome, default_of
-from specodds.cli.options import Files, Inputs, Probability, Running
+from specodds.cli.files import Files
+from specodds.cli.inputs import Inputs
+from specodds.cli.options import Probability, Running
 from specodds.cli.output import Output
 from specodds.cli.registry import ANALYSES
 from specodds.exceptions import InputError

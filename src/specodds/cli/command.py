@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeAlias, dataclass
 
 from cyclopts import Parameter
 
-from specodds.cli.options import Inputs, Running, Spectra
+from specodds.cli.inputs import Inputs
+from specodds.cli.options import Running, Spectra
 from specodds.cli.output import Output
 
 if TYPE_CHECKING:

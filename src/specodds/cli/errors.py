@@ -6,7 +6,8 @@ from cyclopts import Parameter
 
 import specodds
 from specodds.cli.command import Command, Data, Keywords, Outcome
-from specodds.cli.options import Count, Derived, ModelText, Names, Probability, Sigma
+from specodds.cli.derived import Derived
+from specodds.cli.options import Count, ModelText, Names, Probability, Sigma
 
 
 class Errors(Derived, Command):

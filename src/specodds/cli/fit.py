@@ -2,7 +2,8 @@
 
 import specodds
 from specodds.cli.command import Command, Data, Keywords, Outcome
-from specodds.cli.options import Derived, ModelText
+from specodds.cli.derived import Derived
+from specodds.cli.options import ModelText
 
 
 class Fit(Derived, Command):

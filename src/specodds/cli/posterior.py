@@ -8,7 +8,8 @@ from cyclopts import Parameter
 
 import specodds
 from specodds.cli.command import Command, Data, Keywords, Outcome
-from specodds.cli.options import Count, Derived, ModelText, Probability, Sigma, repeated
+from specodds.cli.derived import Derived
+from specodds.cli.options import Count, ModelText, Probability, Sigma, repeated
 from specodds.cli.output import Output, announce
 
 

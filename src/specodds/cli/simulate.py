@@ -8,7 +8,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import specodds
-from specodds.cli.options import Count, Files, Flag, Instrument, ModelText
+from specodds.cli.files import Files
+from specodds.cli.inputs import Instrument
+from specodds.cli.options import Count, Flag, ModelText
 from specodds.cli.output import progress_bar
 from specodds.exceptions import InputError
 from specodds.files import check_writable, one_run
