@@ -13,8 +13,14 @@ class FilePart(InputFile):
     selector: str
     """What follows the path in its name."""
 
+    selection: tuple[tuple[str, str | int], ...] = ()
+    """The keywords of `load` that chose several of its rows."""
+    rows: tuple[int, ...] = ()
+    """Those rows, counted from 1."""
+
     def provenance(self) -> dict[str, str]:
-        return super().provenance() | {"selector": self.selector}
+        stated = {"selector": self.selector, **dict(self.selection)}
+        return super().provenance() | {key: str(value) for key, value in stated.items() if value != ""}
 
 
 def part_of(file: InputFile, name: FileName) -> InputFile:
@@ -24,6 +30,10 @@ def part_of(file: InputFile, name: FileName) -> InputFile:
 
 def selector_of(file: InputFile) -> str:
     return file.selector if isinstance(file, FilePart) else ""
+
+
+def selection_of(file: InputFile) -> dict[str, str | int]:
+    return dict(file.selection) if isinstance(file, FilePart) else {}
 
 
 def extension_of(table: FitsTable) -> str:

@@ -26,6 +26,15 @@ _PER_CHANNEL = {
 
 
 @dataclass(frozen=True, eq=False)
+class Correction:
+    """What a correction file says that the region holds besides source and background. It has no error."""
+
+    rate: Floats
+    """Counts/s in each channel, with CORRSCAL applied."""
+    file: InputFile
+
+
+@dataclass(frozen=True, eq=False)
 class Region:
     name: str
     counts: Floats
@@ -41,6 +50,9 @@ class Region:
     quality: Floats
     grouping: Floats
     file: InputFile | None
+    correction: Correction | None = None
+    intervals: Floats | None = None
+    """(n, 2): when the counts were collected, in the mission's seconds."""
 
     @classmethod
     def of(
@@ -60,7 +72,7 @@ class Region:
             raise InputError(f"{name}: the exposure is {exposure:g}. Set EXPOSURE to a positive time in s.")
         values = vector(counts, f"{name}: counts")
         sigma = None if errors is None else vector(errors, f"{name}: errors", values.size)
-        columns = {
+        columns: dict[str, Any] = {
             field: vector(per_channel.get(field, default), f"{name}: {keyword}", values.size)
             for field, (keyword, default) in _PER_CHANNEL.items()
         }
@@ -98,7 +110,9 @@ class Region:
         raw = self.poisson or is_whole(values[np.isfinite(values)])
         errors = None if raw or self.errors is None else self.errors * (exposure / self.exposure)
         new = Region.of(self.name, values, errors, exposure=exposure, net=self.net and not raw)
-        return replace(new, **{field: getattr(self, field) for field in _PER_CHANNEL})
+        return replace(
+            new, **{field: getattr(self, field) for field in (*_PER_CHANNEL, "correction", "intervals")}
+        )
 
     def with_systematic(self, fraction: float) -> "Region":
         if not (isinstance(fraction, Real) and 0 <= fraction < 1):
