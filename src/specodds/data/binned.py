@@ -61,6 +61,8 @@ class Binned:
     background: BinnedBackground | None
     scatter: Scatter | None = None
     """None without systematic errors."""
+    correction: Floats | None = None
+    """Known counts that every model gets in addition, from a correction file."""
 
     @cached_property
     def outer_edges(self) -> Floats | None:

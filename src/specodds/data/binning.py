@@ -69,7 +69,13 @@ def _assemble(
         exposure=source.exposure,
         background=None if background is None else _background(source, background, bins),
         scatter=_scatter(source, background, response, bins),
+        correction=_correction(source, bins),
     )
+
+
+def _correction(source: Region, bins: Bins) -> Floats | None:
+    correction = source.correction
+    return None if correction is None else read_only(bins.sum(correction.rate) * source.exposure)
 
 
 def _counts_matrix(source: Region, response: Response, bins: Bins) -> csr_array:

@@ -88,7 +88,7 @@ def _expected_counts(template: Spectrum, binned: Binned, model: Model) -> Callab
             raise InputError(f"{model} is not finite at all of the response's energies. Check its values.")
         if instruments.gain:
             counts[(counts < 0) & (counts > -_OVERSHOOT * counts.max())] = 0.0
-        return counts
+        return counts if binned.correction is None else counts + binned.correction
 
     def drawn(runner: Runner) -> Floats:
         x, rng = layout.start.copy(), runner.rng("calibration")
