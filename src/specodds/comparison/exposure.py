@@ -47,6 +47,7 @@ def with_exposure(fit: Fit, factor: float, rng: np.random.Generator) -> Analysis
             matrix=binned.matrix * factor,
             exposure=binned.exposure * factor,
             background=background,
+            correction=None if binned.correction is None else binned.correction * factor,
         )
         spectra.append(_Rescaled(*(getattr(spectrum, field.name) for field in fields(Spectrum)), scaled))  # type: ignore[call-arg]
     return replace(fit.analysis, spectra=tuple(spectra))

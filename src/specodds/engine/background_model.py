@@ -113,5 +113,6 @@ def _background_region(binned: Binned) -> Binned:
             systematic=np.zeros_like(background.counts),
             matrix=(binned.matrix @ diags_array(1 / background.scale)).tocsr().sorted_indices(),
             background=None,
+            correction=None,
         )
     return _regions[binned]

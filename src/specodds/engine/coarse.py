@@ -104,5 +104,6 @@ def _pooled(segment: Segment, observation: Floats) -> Segment:
         channels=np.add.reduceat(binned.channels, firsts),
         background=background if poisson else None,
         scatter=scatter,
+        correction=None if binned.correction is None else binned.correction @ pooling,
     )
     return Segment(segment.name, Statistic(CSTAT if poisson else CHI2, binned), tuple(folds))

@@ -27,6 +27,8 @@ class NetCounts(NamedTuple):
             subtracted = background.scale * background.counts
             own = background.counts if background.errors is None else background.errors**2
             variance = variance + background.scale**2 * own
+        if binned.correction is not None:
+            subtracted = subtracted + binned.correction
         energy = (binned.bin_lo + binned.bin_hi) / 2
         return cls.joined([cls(energy, binned.counts - subtracted, variance, subtracted)])
 

@@ -91,7 +91,8 @@ class Segment:
     def predict(
         self, x: Floats, derive: bool, totals: Floats | None = None
     ) -> Iterator[tuple[slice, Floats]]:
-        """Yield rows of x with their (rows, 1 + columns, bins) source counts, in one reused buffer."""
+        """Yield rows of x with their (rows, 1 + columns, bins) source counts, in one reused buffer. They
+        include a correction file's."""
         columns = self.columns if derive else []
         planes = 1 + len(columns)
         grid = max(self.folds[0].matrix.shape[0], 32)
@@ -109,6 +110,8 @@ class Segment:
                 out = buffer[: len(sources[0][0][part])]
                 for place, (fold, (photons, starts)) in enumerate(zip(self.folds, sources, strict=True)):
                     fold.matrix.apply(photons[part], None if starts is None else starts[part], out, place > 0)
+                if (correction := self.statistic.binned.correction) is not None:
+                    out[:, 0] += correction
                 yield slice(top + first, top + first + len(out)), out
 
 

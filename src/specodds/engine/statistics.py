@@ -55,6 +55,11 @@ class Statistic:
             raise InputError(
                 f"The background of {source} has Gaussian errors, so wstat does not apply. Use pgstat."
             )
+        if kind.is_poisson and binned.correction is not None and binned.correction.min() < 0:
+            raise InputError(
+                f"The correction of {source} is negative in some bins, so it is no Poisson expectation. Use "
+                "--stat chi2 on grouped data, or take it out of the background and set CORRSCAL to 0."
+            )
         if not binned.poisson and (binned.errors is None or not binned.errors.any()):
             raise InputError(
                 f"{source} holds neither whole counts nor errors. Add its errors (STAT_ERR or error)."
