@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Group, Parameter
 
 from specodds.cli.files import Files
-from specodds.cli.options import Expression, Name, Ranges, repeated
+from specodds.cli.options import Expression, Names, Ranges, repeated
 
 if TYPE_CHECKING:
     from specodds.data import Spectrum
@@ -35,29 +35,51 @@ class Instrument:
 @dataclass(frozen=True)
 class Inputs(Instrument, Files):
     range: Ranges = ()
-    """Energies to use, in keV; may repeat."""
-    group: Annotated[str | None, Parameter(metavar="HOW")] = None
+    """Energies to use, in keV; `10:20A` is in ångström and `3:50ch` in XSPEC's channels. It may repeat.
+    `2=28:250` is for the second spectrum alone, here and in the next three options and `--systematic`."""
+    ignore: Ranges = ()
+    """Drop every bin that reaches into this range, as XSPEC's `ignore` does; may repeat."""
+    group: Annotated[tuple[str, ...], repeated("HOW")] = ()
     """`file`, `none`, `counts:N`, `effective:N` or `optimal`. The default is `file`, but `none` in a line
     search of raw counts."""
-    stat: Name | None = None
+    stat: Names = ()
     """`cstat`, `cash`, `wstat`, `pgstat`, `chi2`, `chi2datavar`, `chi2modvar`, `chi2gehrels`,
     `chi2churazov` or `primini`. The default is the right likelihood for the data."""
     bkg_model: Expression | None = None
     """A model of the background, fitted jointly, in place of the adaptive blocks."""
-    systematic: Annotated[float | None, Parameter(metavar="FRACTION")] = None
+    systematic: Annotated[tuple[str, ...], repeated("FRACTION")] = ()
     """Systematic error of the counts, such as 0.02 for 2%, in place of the file's SYS_ERR."""
 
     def spectra(self, paths: Sequence[str]) -> list["Spectrum"]:
-        from specodds.data.ranges import range_of_text
+        return self.applied(self.load(paths))
 
-        ranges = [range_of_text(text) for text in self.range]
-        spectra = [spectrum.select(*ranges) if ranges else spectrum for spectrum in self.load(paths)]
-        if self.systematic is not None:
-            spectra = [spectrum.with_systematic(self.systematic) for spectrum in spectra]
-        spectra = self.calibrated(spectra)
-        return [spectrum.group(self.group) if self.group else spectrum for spectrum in spectra]
+    def applied(self, spectra: Sequence["Spectrum"]) -> list["Spectrum"]:
+        """The spectra with all options but those that name their files."""
+        from specodds.data.choosing import chosen
+
+        return self.calibrated(chosen(spectra, self.choices))
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """The options that may differ between spectra, as `batch` takes them and its journal holds them."""
+        from specodds.data.choosing import fraction_of, is_numbered, only_value
+
+        def compact(values: tuple[str, ...]) -> Any:
+            return values[0] if len(values) == 1 else values or None
+
+        systematic = compact(self.systematic)
+        if isinstance(systematic, str) and not is_numbered(systematic) and "{" not in systematic:
+            systematic = fraction_of(systematic)
+        return {
+            "range": self.range or None,
+            "ignore": self.ignore or None,
+            "group": compact(self.group),
+            "systematic": systematic,
+            "stat": only_value("stat", [name for name in self.stat if not is_numbered(name)]),
+            "stats": tuple(filter(is_numbered, self.stat)) or None,
+        }
 
     @property
     def likelihood(self) -> dict[str, Any]:
         """The keywords with which every analysis chooses its likelihood."""
-        return {"stat": self.stat, "background_model": self.bkg_model}
+        return {"stat": self.choices["stat"], "background_model": self.bkg_model}

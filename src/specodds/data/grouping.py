@@ -69,21 +69,27 @@ def parse_scheme(scheme: str) -> str:
 
 
 def make_bins(
-    source: Region, usable: Bools, response: Response, ranges: Ranges, scheme: str, effective: Floats
+    source: Region,
+    usable: Bools,
+    response: Response,
+    ranges: Ranges,
+    scheme: str,
+    effective: Floats,
+    noticed: Bools,
 ) -> Bins:
     """The file's bins are kept whole if they overlap a range. New bins are made within each range.
 
-    `effective` are the counts that each channel's error was made from.
+    `effective` are the counts that each channel's error was made from. Only `noticed` channels are used.
     """
     kind, _, minimum = scheme.partition(":")
     if kind in ("file", "effective"):
-        channels = np.flatnonzero(usable)
+        channels = np.flatnonzero(usable & noticed)
         bins = Bins.labelled(channels, np.cumsum(source.grouping != CONTINUES_BIN, dtype=np.int64)[channels])
         bins = bins.only(overlapping(*bins.edges(response), ranges))
         ignored = usable.copy()
         ignored[bins.channels] = False
     else:
-        ignored = ~overlapping(response.channel_lo, response.channel_hi, ranges)
+        ignored = ~overlapping(response.channel_lo, response.channel_hi, ranges) | (usable & ~noticed)
         channels = np.flatnonzero(usable & ~ignored)
         bins = Bins(channels, np.arange(channels.size))
     if kind in ("file", "none") or bins.channels.size == 0:

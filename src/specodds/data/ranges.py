@@ -1,29 +1,37 @@
 """Energy ranges: a sorted union of intervals, and the bins that overlap it."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from specodds.arrays import Bools, Floats
+from specodds.data.axis import ANGSTROM_NAMES, ENERGY, WAVELENGTH, Axis
+from specodds.data.units import to_kev
 from specodds.exceptions import InputError
 
 Ranges = tuple[tuple[float, float], ...]
 Limit = float | None
+Ends = tuple[Limit, Limit]
+
+_UNIT = re.compile(rf"(?<=[\d.:])\s*({'|'.join(ANGSTROM_NAMES)}|kev)\s*(?=:|$)", re.IGNORECASE)
 
 # An edge stored in single precision, such as 0.30000001, still counts as the 0.3 that it means.
 _ROUNDING = float(np.finfo(np.float32).eps)
 
 
-def parse_ranges(arguments: Sequence[Limit | Sequence[Limit]]) -> Ranges:
-    """From `(lo, hi)` or `((lo, hi), ...)`. None leaves an end open."""
-    pairs: Any = arguments if arguments and np.iterable(arguments[0]) else [arguments]
+def parse_ranges(arguments: Sequence[Any], option: str = "--range") -> tuple[Ranges, Axis]:
+    """In keV, from `(lo, hi)` or `(range, ...)`, and the axis on which they were given."""
+    pairs = arguments if arguments and np.iterable(arguments[0]) else [arguments]
     try:
+        given = [energy_range(pair, option) for pair in pairs]
         intervals = sorted(
-            (-math.inf if lo is None else float(lo), math.inf if hi is None else float(hi))
-            for lo, hi in pairs
+            (-math.inf if lo is None else lo, math.inf if hi is None else hi) for (lo, hi), _ in given
         )
+    except InputError:
+        raise
     except (TypeError, ValueError):
         raise InputError("Give a range in keV as select(lo, hi) or select((lo, hi), (lo2, hi2)).") from None
     merged: list[tuple[float, float]] = []
@@ -34,7 +42,45 @@ def parse_ranges(arguments: Sequence[Limit | Sequence[Limit]]) -> Ranges:
             merged[-1] = (merged[-1][0], max(hi, merged[-1][1]))
         else:
             merged.append((lo, hi))
-    return tuple(merged)
+    return tuple(merged), WAVELENGTH if any(axis is WAVELENGTH for _, axis in given) else ENERGY
+
+
+def energy_range(given: Any, option: str) -> tuple[Ends, Axis]:
+    """The ends in keV of text such as "0.5:7" or "10:20A", or of a pair of keV or of Astropy's quantities.
+
+    None is an open end."""
+    if isinstance(given, str):
+        units = {unit.lower() == "kev" for unit in _UNIT.findall(given)}
+        if len(units) > 1:
+            raise InputError(f"{option} {given} has two units. Write one, as in 0.5:7 (keV) or 10:20A.")
+        lo, hi = range_of_text(_UNIT.sub("", given), option)
+        is_wavelength = units == {False}
+    else:
+        lo, hi = given
+        units = {
+            end.unit.is_equivalent("m") if hasattr(end, "unit") else None for end in given if end is not None
+        }
+        if len(units) > 1:
+            raise InputError(f"The ends of the range {lo}, {hi} differ in kind. Give both in one unit.")
+        is_wavelength = units == {True}
+        lo, hi = (None if end is None else _number(end, is_wavelength) for end in given)
+    if not is_wavelength:
+        return (lo, hi), ENERGY
+    shortest, longest = lo or 0.0, math.inf if hi is None else hi
+    if not 0 <= shortest < longest:
+        raise InputError(
+            f"The range {shortest:g}:{longest:g} Å is empty. Give positive wavelengths, the shorter first."
+        )
+    lowest, highest = (
+        float(WAVELENGTH.at(end)) if 0 < end < math.inf else None for end in (longest, shortest)
+    )
+    return (lowest, highest), WAVELENGTH
+
+
+def _number(end: Any, is_wavelength: bool) -> float:
+    if not hasattr(end, "unit"):
+        return float(end)
+    return float(end.to_value("Angstrom") if is_wavelength else to_kev(end.value, str(end.unit), "The range"))
 
 
 def intersect(first: Ranges, second: Ranges) -> Ranges:
@@ -61,11 +107,14 @@ def overlapping(lo: Floats, hi: Floats, ranges: Ranges) -> Bools:
     return keep
 
 
-def describe(ranges: Ranges) -> str:
-    return ", ".join(f"{lo:g}:{hi:g}" for lo, hi in ranges) + " keV"
+def describe(ranges: Ranges, axis: Axis = ENERGY) -> str:
+    return (
+        ", ".join(f"{lo:g}:{hi:g}" for lo, hi in sorted(axis.span(*ends) for ends in ranges))
+        + f" {axis.unit}"
+    )
 
 
-def range_of_text(text: str, option: str = "--range") -> tuple[float | None, float | None]:
+def range_of_text(text: str, option: str = "--range") -> Ends:
     try:
         lo, hi = (float(end) if end.strip() else None for end in text.split(":"))
     except ValueError:

@@ -1,7 +1,6 @@
 """A spectrum with its background and response, and the user's choice of range and grouping."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,14 +11,16 @@ from numpy.typing import ArrayLike
 
 from specodds.arrays import Bools, Floats, read_only
 from specodds.data.array_input import parts_from_arrays
+from specodds.data.axis import AXES, ENERGY, axis_named
 from specodds.data.binned import Binned
 from specodds.data.binning import bin_for_analysis, bin_unchecked
 from specodds.data.calibration import Arfs, Calibration, checked_area_error, gain_text, read_ensemble
+from specodds.data.channels import ChannelRanges, channel_numbers, describe_channels, numbered_within, runs
 from specodds.data.count_errors import floored, variance_of_a_count
 from specodds.data.file_names import responses_beside
 from specodds.data.grouping import Bins, make_bins, parse_scheme
 from specodds.data.ogip_response import read_response
-from specodds.data.ranges import Limit, Ranges, describe, intersect, parse_ranges
+from specodds.data.ranges import Ranges, describe, intersect, overlapping, parse_ranges
 from specodds.data.region import CONTINUES_BIN, Region
 from specodds.data.response import Response
 from specodds.exceptions import InputError
@@ -44,6 +45,12 @@ class Spectrum:
     systematic: float | None = None
     """None until `with_systematic` is called, which means the file's SYS_ERR."""
     calibration: Calibration = field(default_factory=Calibration)
+    channels: ChannelRanges = ()
+    """The selected channels, by XSPEC's numbers; empty means all. They narrow `ranges`."""
+    stat: str | None = None
+    """Its own statistic, in place of the analysis's."""
+    axis: str = ENERGY.quantity
+    """What results are shown against."""
 
     def __post_init__(self) -> None:
         channels = self.source.counts.size
@@ -125,14 +132,57 @@ class Spectrum:
         """Channels that are exposed and not flagged bad, in the source and in the background."""
         return self.source.usable if self.background is None else self.source.usable & self.background.usable
 
-    def select(self, *ranges: Limit | Sequence[Limit]) -> "Spectrum":
+    def select(self, *ranges: Any) -> "Spectrum":
         """Keep the bins that overlap `lo, hi`, or any of `(lo, hi), (lo2, hi2), ...`, in keV.
 
-        None leaves an end open. A further `select` narrows the selection.
+        None leaves an end open. A further `select` narrows the selection. A range may also be text, such as
+        "10:20A", or have Astropy's units; one in wavelength sets the axis of the results.
         """
         self.require_response()
-        chosen = parse_ranges(ranges)
-        return replace(self, ranges=intersect(self.ranges, chosen) if self.ranges else chosen)
+        chosen, axis = parse_ranges(ranges)
+        selected = replace(self, ranges=intersect(self.ranges, chosen) if self.ranges else chosen)
+        return selected if axis is ENERGY else selected.with_axis(axis.quantity)
+
+    def ignore(self, *ranges: Any) -> "Spectrum":
+        """Drop the file's bins that overlap the ranges, as XSPEC's `ignore` does. See `select`."""
+        response, numbers = self.require_response(), channel_numbers(self.source)
+        chosen, axis = parse_ranges(ranges, "--ignore")
+        touched = numbers[overlapping(response.channel_lo, response.channel_hi, chosen)]
+        narrowed = self._with_channels(~np.isin(numbers, touched))
+        return narrowed if axis is ENERGY else narrowed.with_axis(axis.quantity)
+
+    def select_channels(self, *ranges: Any) -> "Spectrum":
+        """Keep the channels `first, last`, or any of `(first, last), ...`, with both ends.
+
+        The numbers are XSPEC's: they count the file's bins from 1, without channels of QUALITY 1. None leaves
+        an end open. This narrows any earlier selection.
+        """
+        return self._with_channels(numbered_within(channel_numbers(self.source), ranges))
+
+    def ignore_channels(self, *ranges: Any) -> "Spectrum":
+        """Drop channels, which are given as for `select_channels`."""
+        return self._with_channels(~numbered_within(channel_numbers(self.source), ranges))
+
+    def _with_channels(self, kept: Bools) -> "Spectrum":
+        numbers = channel_numbers(self.source)
+        if not (channels := runs(numbers[kept & self._noticed])):
+            had = describe_channels(runs(numbers[self._noticed]))
+            raise InputError(f"No channel of {self.name} is left. Keep some of its {had}.")
+        return replace(self, channels=channels)
+
+    @property
+    def _noticed(self) -> Bools:
+        if not self.channels:
+            return np.ones(self.source.counts.size, dtype=bool)
+        return numbered_within(channel_numbers(self.source), self.channels)
+
+    def with_axis(self, quantity: str) -> "Spectrum":
+        """Show results against "energy" or "wavelength". Parameters stay in keV."""
+        return replace(self, axis=axis_named(quantity).quantity)
+
+    def with_stat(self, name: str) -> "Spectrum":
+        """A statistic for this spectrum, whatever `stat` the others of a joint analysis get."""
+        return replace(self, stat=str(name).lower())
 
     def group(self, scheme: str) -> "Spectrum":
         """Choose the grouping: "file", "none", "counts:N", "effective:N" or "optimal"."""
@@ -207,7 +257,7 @@ class Spectrum:
         ):
             return 0.0
         # Some files hold each group's value in one of its channels, so single channels would mislead.
-        bins = make_bins(source, self.usable, response, self.ranges, "file", source.counts)
+        bins = make_bins(source, self.usable, response, self.ranges, "file", source.counts, self._noticed)
         if not bins.channels.size:
             return 0.0
         counted = source.net or response.matrix.nnz > response.channels  # more than a table's diagonal
@@ -233,15 +283,27 @@ class Spectrum:
         if not usable.any():
             raise InputError(f"{self.source.name}: every channel is flagged bad. Check QUALITY and AREASCAL.")
         bins = make_bins(
-            self.source, usable, response, self.ranges, self.grouping_in_force, self._effective_counts
+            self.source,
+            usable,
+            response,
+            self.ranges,
+            self.grouping_in_force,
+            self._effective_counts,
+            self._noticed,
         )
         if bins.channels.size == 0:
-            covered = f"{response.channel_lo[usable].min():.4g}:{response.channel_hi[usable].max():.4g}"
+            axis = AXES[self.axis]
+            lo, hi = axis.span(response.channel_lo[usable].min(), response.channel_hi[usable].max())
             raise InputError(
-                f"{self.source.name} has no good channels in the range {describe(self.ranges)}. "
-                f"Select a range within {covered} keV."
+                f"{self.source.name} has no good channels in the range {' and '.join(self._selection)}. "
+                f"Select a range within {lo:.4g}:{hi:.4g} {axis.unit}."
             )
         return bins
+
+    @property
+    def _selection(self) -> list[str]:
+        energies = [describe(self.ranges, AXES[self.axis])] if self.ranges else []
+        return energies + ([describe_channels(self.channels)] if self.channels else [])
 
     def all_channels(self) -> Binned:
         """One bin for each channel, with no range, quality cut, grouping or checks; for simulation."""
@@ -267,7 +329,10 @@ class Spectrum:
             "row": self.row,
             "background": self.background.name if self.background else None,
             "ranges": [[end if math.isfinite(end) else None for end in pair] for pair in self.ranges],
+            "channels": [list(pair) for pair in self.channels],
             "grouping": self.grouping_in_force,
+            "stat": self.stat,
+            "axis": self.axis,
             "floored_errors": self.floored,
             "systematic": "file"
             if self.systematic is None and self.source.systematic.any()
@@ -294,7 +359,7 @@ class Spectrum:
 
     def __repr__(self) -> str:
         facts = [f"{self.source.counts.size} channels", f"{self.exposure:.6g} s"]
-        facts += [describe(self.ranges)] if self.ranges else []
+        facts += self._selection
         facts += [f"grouping {self.grouping_in_force}"]
         facts += ["with background"] if self.background else []
         facts += [] if self.response else ["no response"]

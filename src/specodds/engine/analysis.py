@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from specodds.data import Spectrum
+from specodds.data.axis import Axis, shared_axis
 from specodds.engine.background_model import PREFIX, FirstFit, background_parts, named_background
 from specodds.engine.calibration import Gains, Instruments, constraints
 from specodds.engine.default_bins import for_fit
@@ -87,6 +88,11 @@ class Analysis:
             max(float(spectrum.binned.bin_hi.max()) for spectrum in self.spectra),
         )
 
+    @property
+    def axis(self) -> Axis:
+        """What results are shown against."""
+        return shared_axis(spectrum.axis for spectrum in self.spectra)
+
     @cached_property
     def problem(self) -> Problem:
         """The spectra in order, then their background regions if a background model is fitted."""
@@ -99,7 +105,7 @@ class Analysis:
                 on, off = background_parts(self._named_background, layout, number, spectrum, self.stat)
                 folds, binned = (*folds, *on), replace(binned, background=None)
                 backgrounds.append(off)
-            statistic = Statistic.choose(self.stat, binned, spectrum.name)
+            statistic = Statistic.choose(spectrum.stat or self.stat, binned, spectrum.name)
             statistic = replace(statistic, background_lines=self.background_lines)
             sources.append(Segment(spectrum.name, statistic, folds))
         if self.background_model and not backgrounds:

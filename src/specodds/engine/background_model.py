@@ -62,7 +62,9 @@ def background_parts(
         for fold, (_, binned) in zip(on, routes, strict=True)
     )
     region, name = _background_region(spectrum.binned), f"the background of {spectrum.name}"
-    return on, Segment(name, Statistic.choose(stat if region.poisson else None, region, name), off)
+    return on, Segment(
+        name, Statistic.choose((spectrum.stat or stat) if region.poisson else None, region, name), off
+    )
 
 
 def _particle_terms(model: Model) -> set[str]:

@@ -11,19 +11,23 @@ SPARSE, ENOUGH = 10, 25
 
 def for_fit(spectrum: Spectrum, stat: str | None) -> Spectrum:
     """The file's bins. Where they are too sparse for a χ² that the user did not ask for, they are merged."""
-    return spectrum if stat or spectrum.grouping else _dense(spectrum)
+    return spectrum if spectrum.stat or stat or spectrum.grouping else _dense(spectrum)
 
 
 def for_test(spectrum: Spectrum, stat: str | None) -> Spectrum:
     """The same, without the small errors that would make a chance deficit significant."""
     spectrum = for_fit(spectrum, stat)
-    return replace(spectrum, floored=True) if spectrum.count_variance and not stat else spectrum
+    return (
+        replace(spectrum, floored=True)
+        if spectrum.count_variance and not (spectrum.stat or stat)
+        else spectrum
+    )
 
 
 def for_search(spectrum: Spectrum, stat: str | None) -> Spectrum:
     """A likelihood gets every channel, since grouping blurs a line."""
     if spectrum.grouping is None:
-        is_poisson = spectrum.source.poisson and kind_of(stat).is_poisson
+        is_poisson = spectrum.source.poisson and kind_of(spectrum.stat or stat).is_poisson
         spectrum = spectrum.group("none") if is_poisson else _dense(spectrum)
     return for_test(spectrum, stat)
 

@@ -37,7 +37,9 @@ def search_inputs(
     given = _flexible(len(spectra)) if model is None else as_spectral_model(model)
     is_flexible = has_smooth(given)
     bands = tuple(
-        usable_band(for_search(spectrum, stat)) if is_flexible and not spectrum.ranges else None
+        usable_band(for_search(spectrum, stat))
+        if is_flexible and not (spectrum.ranges or spectrum.channels)
+        else None
         for spectrum in spectra
     )
     searched = [

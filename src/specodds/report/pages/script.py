@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from specodds.data import Spectrum
+from specodds.data.axis import ENERGY
 from specodds.data.file_names import split_row
 from specodds.data.file_parts import selector_of
 from specodds.data.input_file import InputFile
@@ -102,10 +103,14 @@ class Script:
         text = self._call(Call("load", (self._name(file),), keywords | {"row": spectrum.row}))
         if ranges := spectrum.provenance()["ranges"]:
             text += f".select({', '.join(map(self._source, ranges if ranges[1:] else ranges[0]))})"
+        if spectrum.channels:
+            text += f".select_channels({', '.join(map(self._source, spectrum.channels))})"
+        if spectrum.axis != ENERGY.quantity:
+            text += f".with_axis({spectrum.axis!r})"
         if spectrum.systematic is not None:
             text += f".with_systematic({spectrum.systematic!r})"
         stated, arfs = spectrum.calibration, list(map(self._name, spectrum.calibration.files))
-        calls = {"gain": stated.gain, "area_error": stated.area_error, "arfs": arfs}
+        calls = {"gain": stated.gain, "area_error": stated.area_error, "arfs": arfs, "stat": spectrum.stat}
         text += "".join(f".with_{name}({value!r})" for name, value in calls.items() if value)
         return text + (f".group({spectrum.grouping!r})" if spectrum.grouping else "")
 
