@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from specodds.catalogue.source_table import Cell, SourceTable, of_astropy, read_table
 from specodds.data import Spectrum, limits, load
 from specodds.data.calibrating import calibrated
+from specodds.data.choosing import CHOICES, chosen
 from specodds.data.file_names import is_none, split_row
 from specodds.data.loading import note_linked_files, refuse_counting_twice
-from specodds.data.ranges import range_of_text
 from specodds.exceptions import InputError, suggestion
 from specodds.files import StrPath, note_named
 
@@ -26,7 +26,7 @@ Sources: TypeAlias = "StrPath | Iterable[StrPath] | Table"
 
 FILE_SETTINGS = ("rmf", "arf", "bkg", "row")
 CALIBRATION_SETTINGS = ("gain", "area_error", "arfs")
-DATA_SETTINGS = (*FILE_SETTINGS, "range", "group", "systematic", *CALIBRATION_SETTINGS)
+DATA_SETTINGS = (*FILE_SETTINGS, *CHOICES, *CALIBRATION_SETTINGS)
 # Not XSPEC's `atable{file}` or `file.pha{3}`.
 _PLACEHOLDER = re.compile(r"(?<![aem]table)\{([^\W\d][\w .-]*)\}", re.IGNORECASE)
 _TABLE_MODEL = re.compile(r"""[aem]table\s*[{(]\s*(?:file\s*=\s*)?["']?([^{}"']+)""", re.IGNORECASE)
@@ -59,14 +59,7 @@ class Source:
         spectra = [load(**shared | files) for files in self.files]
         refuse_counting_twice(spectra)
         spectra = calibrated(spectra, *(self.filled(settings.get(key)) for key in CALIBRATION_SETTINGS))
-        if ranges := self.filled(settings.get("range")):
-            given = [ranges] if isinstance(ranges, str) else ranges
-            pairs = [range_of_text(entry) if isinstance(entry, str) else entry for entry in given]
-            spectra = [spectrum.select(*pairs) for spectrum in spectra]
-        if (fraction := self.filled(settings.get("systematic"))) is not None:
-            spectra = [spectrum.with_systematic(fraction) for spectrum in spectra]
-        group = self.filled(settings.get("group"))
-        return [spectrum.group(group) for spectrum in spectra] if group else spectra
+        return chosen(spectra, {key: self.filled(settings.get(key)) for key in CHOICES})
 
     def note_inputs(self, settings: Mapping[str, Any]) -> None:
         """Protect the files that it would read, also if it fails before it comes to them."""

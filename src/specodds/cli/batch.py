@@ -39,10 +39,10 @@ class _OfSource:
         self.__name__, self._command = command.name, command
 
     def __call__(self, data: Any, seed: int, workers: int, **options: Any) -> Outcome:
-        inputs = Inputs(stat=options.pop("stat", None), bkg_model=options.pop("bkg_model", None))
+        likelihood = {"stat": options.pop("stat", None), "background_model": options.pop("bkg_model", None)}
         running = {"seed": seed, "workers": workers, "progress": None}
         spectra = data if isinstance(data, list) else [data]
-        return self._command(**options).analyse(spectra, inputs.likelihood, running)
+        return self._command(**options).analyse(spectra, likelihood, running)
 
 
 def _settings(inputs: Inputs, options: Any) -> dict[str, Any]:
@@ -53,6 +53,7 @@ def _settings(inputs: Inputs, options: Any) -> dict[str, Any]:
         for field in fields(group)
         if (value := getattr(group, field.name)) != field.default
     }
+    settings = {key: value for key, value in (settings | inputs.choices).items() if value is not None}
     for option in (field.name for field in fields(Files) if field.name in settings):
         settings[option], *more = settings[option]
         if more:
