@@ -1,7 +1,7 @@
 """A best fit with its goodness and its doubts, which every result that rests on it passes on."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ import numpy as np
 
 from specodds.engine.blas import single_threaded_blas
 from specodds.engine.default_bins import ENOUGH, SPARSE, sparse_bins
+from specodds.engine.emulator import true_type
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.continuum_check import ContinuumCheck, check_continuum, misfit
 from specodds.frequentist.goodness import Goodness, goodness_of_fit
@@ -20,6 +21,8 @@ from specodds.inference.p_values import MARGINAL
 from specodds.inference.result import Result
 from specodds.inference.row import Fields, Row, estimates, scalars
 from specodds.inference.undefined import undefined_nearby
+from specodds.models import Model
+from specodds.models.starting import with_starts
 
 _LEFT_OUT = 0.2  # of a bin's variance, which would widen an interval by a tenth
 _FEW_BINS = 0.05  # of a spectrum, whose bias hardly moves a fit
@@ -28,6 +31,14 @@ _FEW_BINS = 0.05  # of a spectrum, whose bias hardly moves a fit
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckedFit(Minimum, Result):
     view = "fit"
+
+    @cached_property
+    def model(self) -> Model:
+        """The model with the fitted values, still free, with its bounds, priors and ties."""
+        exact = self.analysis.model.map(
+            lambda part: replace(part, component_type=true_type(part.component_type), stand_ins={})
+        )
+        return with_starts(exact, self.parameters)
 
     @property
     def goodness(self) -> Goodness:

@@ -160,7 +160,7 @@ def _lowest_mode(problem: Problem, starts: Floats, observation: Floats) -> tuple
 
 def _is_placed(layout: Layout, index: int) -> bool:
     parameter, (low, high) = layout.free[index], layout.band
-    return parameter.chosen and low / 2 <= parameter.value / parameter.stretch <= high * 2
+    return parameter.placed and low / 2 <= parameter.value / parameter.stretch <= high * 2
 
 
 def _relocated(problem: Problem, observation: Floats, x: Floats, index: int, grid: Floats) -> Floats:

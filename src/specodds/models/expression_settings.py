@@ -65,7 +65,8 @@ def _call(
     try:
         call = signature.bind(*given, **{key.lower(): value for key, value in named.items()})
     except TypeError as error:
-        raise source.fault(node, f"{name}({', '.join(signature.parameters)}): {error}.") from None
+        usual = ", ".join(key for key in signature.parameters if key != "start")
+        raise source.fault(node, f"{name}({usual}): {error}.") from None
     if function is each:
         settings: list[Any] = [read_setting(source, argument) for argument in given]
         return each(*settings)

@@ -33,6 +33,8 @@ class Parameter:
     tie: Tie | None = None
     stretch: float = 1.0
     """The band is this much higher in its component's frame, by the shifts that the user gave."""
+    placed: bool = False
+    """Whether `value` says where the user means a feature to be, and is not merely a start."""
 
     @property
     def name(self) -> str:
@@ -230,17 +232,21 @@ def _parameter(
     if isinstance(setting, Prior):
         prior = setting.within(lower, upper) if isinstance(setting, Normal) else setting
         _check_domain(name, spec, prior.lower, prior.upper)
-        median = float(prior.quantile(np.array(0.5)))
-        return replace(
-            unset, value=median, free=True, lower=prior.lower, upper=prior.upper, prior=prior, stretch=stretch
+        start = float(prior.quantile(np.array(0.5))) if prior.start is None else prior.start
+        if not prior.lower <= start <= prior.upper:
+            raise InputError(f"{name}={setting} starts outside its prior. Change the start, or leave it out.")
+        chosen, prior = prior.start is not None, replace(prior, start=None)
+        return Parameter(
+            component, spec, spectrum, start, True, prior.lower, prior.upper, chosen, prior, stretch=stretch
         )
 
     is_free = spec.free if setting.free is None else setting.free
     lower = lower if setting.lower is None else setting.lower
     upper = upper if setting.upper is None else setting.upper
-    value = spec.default if setting.value is None else setting.value
+    given = setting.start if setting.value is None else setting.value
+    value = spec.default if given is None else given
     _check_domain(name, spec, *((lower, upper) if is_free else (value,)))
-    if is_free and (lower >= upper or (setting.value is not None and not lower <= value <= upper)):
+    if is_free and (lower >= upper or (given is not None and not lower <= value <= upper)):
         raise InputError(
             f"{name}={setting} lies outside its limits, {lower:g} to {upper:g}. "
             "Change it, or widen them with free(value, lower, upper)."
@@ -253,8 +259,9 @@ def _parameter(
         is_free,
         lower,
         upper,
-        chosen=setting.value is not None,
+        chosen=given is not None,
         stretch=stretch,
+        placed=setting.value is not None,
     )
     if is_free and not parameter.chosen and spec.role not in ("norm", "linear"):
         low, high = _typical(parameter, band)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -15,7 +15,17 @@ _LARGEST, _NARROWEST = 1e100, 1e-100  # beyond these, squares and their products
 _FINEST = 1e-10  # of a value: a narrower prior on it would hold too few floating-point numbers
 
 
-class Prior(ABC):
+@dataclass(frozen=True, repr=False)
+class _Started:
+    start: float | None = field(default=None, kw_only=True)
+    """Where a fit begins, which leaves the density as it is. By default at the median."""
+
+    @property
+    def _start_text(self) -> str:
+        return "" if self.start is None else f", start={exact(self.start)}"
+
+
+class Prior(_Started, ABC):
     """A proper density on [lower, upper]."""
 
     lower: float
@@ -59,7 +69,7 @@ class Uniform(Prior):
         _check_order(self)
 
     def __repr__(self) -> str:
-        return f"uniform({exact(self.lower)}, {exact(self.upper)})"
+        return f"uniform({exact(self.lower)}, {exact(self.upper)}{self._start_text})"
 
     def log_density(self, x: Floats) -> Floats:
         return np.full(np.shape(x), -math.log(self.upper - self.lower))
@@ -86,7 +96,7 @@ class LogUniform(Prior):
             raise InputError(f"{self} reaches too far to compute with. Start it at {_NARROWEST:g} or above.")
 
     def __repr__(self) -> str:
-        return f"loguniform({exact(self.lower)}, {exact(self.upper)})"
+        return f"loguniform({exact(self.lower)}, {exact(self.upper)}{self._start_text})"
 
     def log_density(self, x: Floats) -> Floats:
         return -np.log(x * math.log(self.upper / self.lower))
@@ -118,7 +128,7 @@ class Normal(Prior):
     def __repr__(self) -> str:
         ends = {"lower": self.lower, "upper": self.upper}
         cuts = "".join(f", {key}={exact(end)}" for key, end in ends.items() if not math.isinf(end))
-        return f"normal({exact(self.mean)}, {exact(self.sd)}{cuts})"
+        return f"normal({exact(self.mean)}, {exact(self.sd)}{cuts}{self._start_text})"
 
     @property
     def _ends(self) -> tuple[float, float]:

@@ -16,15 +16,19 @@ class Value:
     free: bool | None = None
     lower: float | None = None
     upper: float | None = None
+    start: float | None = None
+    """In place of `value`: one more start, with which a feature is still looked for across the band."""
 
     def __post_init__(self) -> None:
-        given = (number for number in (self.value, self.lower, self.upper) if number is not None)
+        given = (number for number in (self.value, self.lower, self.upper, self.start) if number is not None)
         require_finite("A parameter's value or bound", *given)
+        if self.value is not None and self.start is not None:
+            raise InputError(f"{self} has both a value and a start. Give one.")
         if self.lower is not None and self.upper is not None and self.lower >= self.upper:
             raise InputError(f"{self} needs its lower bound below its upper bound.")
 
     def __repr__(self) -> str:
-        given = {"": self.value, "lower=": self.lower, "upper=": self.upper}
+        given = {"": self.value, "lower=": self.lower, "upper=": self.upper, "start=": self.start}
         text = ", ".join(f"{key}{exact(number)}" for key, number in given.items() if number is not None)
         return text if self.free is None else f"{'free' if self.free else 'fixed'}({text})"
 
@@ -69,9 +73,15 @@ def fixed(value: float | None = None) -> Value:
     return Value(value, free=False)
 
 
-def free(value: float | None = None, lower: float | None = None, upper: float | None = None) -> Value:
+def free(
+    value: float | None = None,
+    lower: float | None = None,
+    upper: float | None = None,
+    *,
+    start: float | None = None,
+) -> Value:
     """Fit a parameter, from `value` if given, between bounds that replace the default limits."""
-    return Value(value, free=True, lower=lower, upper=upper)
+    return Value(value, free=True, lower=lower, upper=upper, start=start)
 
 
 tied = Tie

@@ -43,7 +43,7 @@ class SecondaryMinima:
         for index in layout.columns_with("location"):
             place = layout.start[index]
             near = max(3 * profile.scale[index], _NEAR * abs(place))
-            if layout.free[index].chosen and abs(profile.x[index] - place) < near:
+            if layout.free[index].placed and abs(profile.x[index] - place) < near:
                 continue
             if len(dips := _other_dips(profile, index)):
                 polished = profile.refitted(np.full(len(dips), index), dips[:, index], dips[None])
