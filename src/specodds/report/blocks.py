@@ -1,5 +1,6 @@
 """What a result's view is made of: paragraphs and tables, records for export, and captioned figures."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +11,11 @@ if TYPE_CHECKING:
 
     from specodds.engine.analysis import Analysis
     from specodds.inference.result import Result
+
+MAIN = "main"
+"""The name of a result's main figure."""
+PANEL_WIDTH, PANEL_FONT_SIZE = 5.0, 10.5
+"""Inches and points. A phone shows a panel at its natural size, a desktop a little larger."""
 
 
 class Table(NamedTuple):
@@ -39,7 +45,13 @@ class Topic(Enum):
     PAPER = "For a paper"
 
 
-Block = str | Table | Topic
+class Heading(NamedTuple):
+    """A topic as a saved result worded it."""
+
+    value: str
+
+
+Block = str | Table | Topic | Heading
 """A summary is a list of these, and the first is the verdict. One that is empty is not shown."""
 
 
@@ -63,12 +75,27 @@ Draw = Callable[[Any, "Figure"], None]
 class Panel(NamedTuple):
     """A captioned figure, which opens the section of its topic."""
 
-    topic: Topic
+    topic: Topic | Heading
     title: str
     caption: str
     draw: Draw
     height: float = 3.0
     """In inches. All panels have one width, at which their text can be read on a phone."""
+    name: str = ""
+    """What `plot` and `--figure` know it by; by default its topic's name."""
+
+
+class Page(NamedTuple):
+    """What a report holds besides the summary and the panels."""
+
+    title: str
+    subject: str
+    headings: Sequence[str]
+    """Of the sections, in order."""
+    repeat: tuple[str, str]
+    """A sentence, and the code that repeats the run."""
+    provenance: Sequence[Table]
+    version: str
 
 
 class Figures(NamedTuple):
@@ -79,6 +106,18 @@ class Figures(NamedTuple):
     panels: Iterable[Panel]
     analysis: "Analysis | None" = None
     """Whose spectra the page describes."""
+    page: Page | None = None
+    """That of a saved result, which has no analysis to describe."""
+
+
+def named_panels(panels: Iterable[Panel]) -> dict[str, Panel]:
+    """The second of a name is `NAME-2`."""
+    named, seen = dict[str, Panel](), Counter[str]()
+    for panel in panels:
+        name = panel.topic.name.lower() if isinstance(panel.topic, Topic) and not panel.name else panel.name
+        seen[name] += 1
+        named[name if seen[name] == 1 else f"{name}-{seen[name]}"] = panel
+    return named
 
 
 def on_axes(plot: Callable[["Axes", Any], None]) -> Draw:

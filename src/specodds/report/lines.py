@@ -285,9 +285,11 @@ def _panels(result: LineSearch) -> Iterator[Panel]:
             "The same on a linear scale, binned for display only. Counts are at their channels' "
             "nominal energies, which may lie a little off the line's own."
         )
-        yield Panel(Topic.DATA, title, caption, partial(plots.draw_spectrum, band=band), height - 0.4)
+        yield Panel(
+            Topic.DATA, title, caption, partial(plots.draw_spectrum, band=band), height - 0.4, "close-up"
+        )
     if displays_of(result.continuum, summed=True)[0].is_sum:
-        yield spectrum_panel(result.final, "Each spectrum on its own")
+        yield spectrum_panel(result.final, "Each spectrum on its own")._replace(name="spectra")
     if searched:
         caption = _scan_caption(result, plots.thresholds(result))
         yield Panel(Topic.SCAN, "The scan", caption, on_axes(plots.plot_scan))

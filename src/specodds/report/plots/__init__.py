@@ -8,7 +8,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from specodds.files import StrPath, atomic_write
-from specodds.report.blocks import Draw
+from specodds.report.blocks import PANEL_FONT_SIZE, PANEL_WIDTH, Draw, Panel
 from specodds.report.destinations import check_plot
 from specodds.report.summary import printable
 
@@ -16,6 +16,7 @@ from specodds.report.summary import printable
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
 GREY = "#555555"
 COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
+DOTS_PER_INCH = 200
 
 SETTINGS_LOCK = threading.RLock()
 """Matplotlib's settings belong to the process, so one thread at a time changes them."""
@@ -26,8 +27,11 @@ _NO_TEX: Any = {"text.usetex": False, "text.parse_math": True}  # TeX would obey
 class _Figure(Figure):
     """Shows in a notebook without pyplot, which is global state, and embeds its fonts however it is saved."""
 
+    settings: Any = _NO_TEX
+    """Those with which it was drawn. The ticks are chosen only as it is saved."""
+
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with SETTINGS_LOCK, mpl.rc_context(_TRUETYPE | _NO_TEX):
+        with SETTINGS_LOCK, mpl.rc_context(_TRUETYPE | self.settings):
             super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
@@ -45,11 +49,17 @@ def save(figure: Figure, path: StrPath, *, overwrite: bool = False) -> None:
     """Save any figure as a journal wants it: with TrueType fonts in a PDF, and 200 dots an inch in a PNG."""
     check_plot(path, overwrite)
     with atomic_write(path, overwrite=overwrite) as scratch, SETTINGS_LOCK, mpl.rc_context(_TRUETYPE):
-        figure.savefig(scratch, dpi=200)
+        figure.savefig(scratch, dpi=DOTS_PER_INCH)
 
 
-def figure_of(result: Any, draw: Draw) -> Figure:
-    with SETTINGS_LOCK, mpl.rc_context(_NO_TEX):
-        figure = _Figure(figsize=(7.5, 5), layout="constrained")
-        draw(result, figure)
+def figure_of(result: Any, drawing: Draw | Panel) -> _Figure:
+    """A panel has the size, and the size of text, that it has in a report."""
+    size, settings = (7.5, 5.0), _NO_TEX
+    if isinstance(drawing, Panel):
+        size, settings = (PANEL_WIDTH, drawing.height), _NO_TEX | {"font.size": PANEL_FONT_SIZE}
+        drawing = drawing.draw
+    with SETTINGS_LOCK, mpl.rc_context(settings):
+        figure = _Figure(figsize=size, layout="constrained")
+        figure.settings = settings
+        drawing(result, figure)
     return figure
