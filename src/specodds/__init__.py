@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from specodds.models import normal as normal
     from specodds.models import tied as tied
     from specodds.models import uniform as uniform
+    from specodds.report.saved.result import open as open
 
 # Names load on first use, so that `--help` and a mistyped option answer at once.
 _MODULES = {
@@ -55,9 +56,10 @@ _MODULES = {
     "frequentist.intervals.errors": ("errors",),
     "lines.find": ("find_lines",),
     "models": ("each", "fixed", "free", "loguniform", "normal", "tied", "uniform"),
+    "report.saved.result": ("open",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
-__all__ = [*_HOMES]
+__all__ = [name for name in _HOMES if name != "open"]  # `import *` must not hide Python's own
 
 
 def _views() -> showing.Views:
@@ -80,4 +82,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "examples", "models"]
+    return [*_HOMES, "examples", "models"]

@@ -1,6 +1,7 @@
 """Writing files so that nothing is lost: whole or not at all, never over another unasked, and never over an
 input. Every reader calls `note_input` and every writer `atomic_write`, so no command needs its own check."""
 
+import hashlib
 import os
 import secrets
 import stat
@@ -23,6 +24,8 @@ class Run:
 
     inputs: dict[_Identity, str] = field(default_factory=dict)
     outputs: dict[_Identity, str] = field(default_factory=dict)
+    reserved: set[str] = field(default_factory=set)
+    """Outputs that no other output may share."""
     is_apart: bool = False
     """A user's function in a batch, which may replace its own files like any program."""
     is_repeat: bool = False
@@ -31,6 +34,8 @@ class Run:
 
 _run: ContextVar[Run | None] = ContextVar("run", default=None)
 _read: set[_Identity] = set()
+_places: dict[str, dict[Path, None]] = {}
+"""Where each name was read, which outlives a change of directory."""
 _written: set[tuple[_Identity, Path]] = set()
 """By this process, which may replace them: a loop may write a fake spectrum, load it and write the next."""
 
@@ -49,6 +54,7 @@ def one_run(*, apart: bool = False) -> Iterator[Run]:
 def note_input(path: StrPath) -> None:
     """Protect a file that is read, or a free name under which a new file would hide an input."""
     _read.add(identity := _identity(path))
+    _places.setdefault(str(Path(path)), {})[Path(path).absolute()] = None
     if run := _run.get():
         run.inputs[identity] = os.fspath(path)
         if identity in run.outputs:
@@ -60,6 +66,20 @@ def note_named(names: Iterable[StrPath]) -> None:
     for name in names:
         if os.path.isfile(name):  # noqa: PTH113 (Path's own raises on a name that is too long)
             note_input(name)
+
+
+def places_read(name: StrPath) -> list[Path]:
+    """Where this process read a file of that name, the latest first; or else where the name leads now."""
+    return [*reversed(_places.get(str(Path(name)), {}))] or [Path(name).absolute()]
+
+
+def checksum_of(path: StrPath) -> str | None:
+    """The SHA-256 of a file, if it can be read."""
+    try:
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
 
 
 def spare_inputs(path: StrPath, inputs: Iterable[StrPath]) -> None:
@@ -79,6 +99,13 @@ def check_writable(path: StrPath, *, overwrite: bool) -> Path:
     if run := _run.get():
         run.outputs[_identity(target)] = str(target)
     return target
+
+
+def reserve(path: StrPath, *, overwrite: bool) -> None:
+    """`check_writable`, for a file that is written after this run and might bear any other output's name."""
+    check_writable(path, overwrite=overwrite)
+    if run := _run.get():
+        run.reserved.add(os.path.realpath(path))
 
 
 @contextmanager
@@ -103,6 +130,8 @@ def _check_free(target: Path, overwrite: bool) -> None:
     is_ours = (identity, target.absolute()) in _written
     if (identity in _read and not is_ours) or (run and not run.is_apart and identity in run.inputs):
         raise _is_input(target)
+    if run and os.path.realpath(target) in run.reserved:
+        raise InputError(f"{target} is named for two outputs. Give each its own file.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {target}: there is no folder {target.parent}. Create it first.")
     with suppress(FileNotFoundError):

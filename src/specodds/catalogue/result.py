@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specodds.catalogue.discoveries import discoveries, tested_column
-from specodds.catalogue.journal import FORMAT_VERSION
+from specodds.catalogue.journal import FORMAT_VERSION, journal_paths
 from specodds.catalogue.labels import share_columns
 from specodds.catalogue.migration import new_names
 from specodds.catalogue.rows import LEADING, TRAILING
 from specodds.catalogue.sources import Catalogue, Source
 from specodds.catalogue.task import Entry
 from specodds.data.input_file import InputFile
+from specodds.files import StrPath
 from specodds.inference.doubts import Doubt
 from specodds.inference.result import Call, Result, is_ours
 from specodds.provenance import own_version
@@ -67,6 +68,8 @@ class Batch(Result):
     resumption: Resumption
     file: InputFile | None
     output: Path | None
+    source_files: tuple[dict[str, str], ...] = ()
+    """What the sources' analyses read, with checksums."""
 
     @classmethod
     def of(
@@ -79,7 +82,7 @@ class Batch(Result):
         resumption: Resumption,
         output: Path | None,
     ) -> "Batch":
-        rows, units = _gathered(entries)
+        rows, units, read = _gathered(entries)
         measured = _measured_columns(rows)
         controlled = discoveries(rows, fdr)
         tested = tested_column(rows) if controlled[0] else None
@@ -92,7 +95,7 @@ class Batch(Result):
             rows[place] = {name: row.get(name) for name in (*names[:-1], *own, names[-1])}
         units |= {name: catalogue.table.units.get(heading, "") for name, heading in own.items()}
         file = catalogue.table.file
-        return cls(tuple(rows), units, measured, tested, fdr, settings, seed, resumption, file, output)
+        return cls(tuple(rows), units, measured, tested, fdr, settings, seed, resumption, file, output, read)
 
     def measurement(self, row: Mapping[str, Any], name: str) -> Any:
         """None if the analysis gave no such column, even where the catalogue has one of that name."""
@@ -159,6 +162,13 @@ class Batch(Result):
                 "not be checked. Let it take `seed`, and draw its random numbers from that.",
             )
 
+    def _inputs(self) -> list[dict[str, str]]:
+        return [*self.header["provenance"]["inputs"], *self.source_files]
+
+    def _kept_files(self) -> list[StrPath]:
+        table = [self.output, *journal_paths(self.output)] if self.output else []
+        return [*super()._kept_files(), *table]
+
     def __getstate__(self) -> dict[str, Any]:
         """The user's function may be a lambda, or unknown where the result is loaded."""
         if (call := self._call) is None:
@@ -194,13 +204,17 @@ def _own_columns(catalogue: Catalogue, taken: set[str]) -> dict[str, str]:
     }
 
 
-def _gathered(entries: Iterable[tuple[Source, int, Entry]]) -> tuple[list[dict[str, Any]], dict[str, str]]:
-    """Each source's row, and the columns' units."""
+def _gathered(
+    entries: Iterable[tuple[Source, int, Entry]],
+) -> tuple[list[dict[str, Any]], dict[str, str], tuple[dict[str, str], ...]]:
+    """Each source's row, the columns' units, and the files that were read."""
+    read: dict[tuple[str, str], dict[str, str]] = {}
     rows, units, backgrounds = list[dict[str, Any]](), dict[str, str](), dict[str, str]()
     of_results: list[dict[str, Any]] = []  # a user's dict keeps its names
     for number, (source, seed, entry) in enumerate(entries, start=1):
         spectra = [file["sha256"] for file in entry["files"] if file["role"] == "spectrum"]
         for file in entry["files"]:
+            read[file["path"], file["sha256"]] = file
             if file["role"] == "background" and file["sha256"] not in spectra:
                 backgrounds[file["sha256"]] = source.name
         rows.append(
@@ -218,7 +232,7 @@ def _gathered(entries: Iterable[tuple[Source, int, Entry]]) -> tuple[list[dict[s
             message = f"This is the background of {owner}, not a source. Leave it out of the list."
             row |= {"status": "error", "message": message}
     share_columns(of_results, units)
-    return rows, units
+    return rows, units, tuple(read.values())
 
 
 def _measured_columns(rows: list[dict[str, Any]]) -> tuple[str, ...]:

@@ -21,10 +21,11 @@ from specodds.cli.models import models
 from specodds.cli.options import connections
 from specodds.cli.output import command_line
 from specodds.cli.registry import ANALYSES
+from specodds.cli.show import show
 from specodds.cli.simulate import simulate
 from specodds.cli.usage import explain
 from specodds.exceptions import InputError, UntrustworthyError
-from specodds.report.summary import printable
+from specodds.report.summary import printable_lines
 
 BAD_INPUT, NO_ANSWER, INTERRUPTED = 2, 3, 130
 _SECONDS_TO_TIDY_UP = 1.0
@@ -45,8 +46,9 @@ app = App(
 for order, analysis in enumerate(ANALYSES):
     app.command(on_spectra(analysis), name=analysis.name, help=inspect.getdoc(analysis), sort_key=order)
 app.command(batch)
-app.command(simulate, sort_key=len(ANALYSES) + 1)
-app.command(models, sort_key=len(ANALYSES) + 2)
+app.command(show, sort_key=len(ANALYSES) + 1)
+app.command(simulate, sort_key=len(ANALYSES) + 2)
+app.command(models, sort_key=len(ANALYSES) + 3)
 app.register_install_completion_command()
 
 
@@ -133,7 +135,7 @@ def _stop_soon_after_interrupt() -> None:
 
 def _fail(message: str, status: int) -> int:
     try:
-        print("specodds:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+        print("specodds:", printable_lines(message), file=sys.stderr)
     except OSError:  # the status still tells
         _discard(sys.stderr)
     return status

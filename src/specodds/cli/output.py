@@ -1,8 +1,9 @@
 """Run an analysis with a progress bar, and print or save its result."""
 
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from cyclopts import Group, Parameter
 
 from specodds.cli.options import Flag
 from specodds.exceptions import InputError
-from specodds.files import one_run
+from specodds.files import one_run, reserve
 from specodds.report.destinations import check_plot, check_report
 from specodds.report.summary import printable
 
@@ -31,25 +32,58 @@ class Output:
     """Print one JSON object instead of text."""
     plot: Annotated[Path | None, Parameter(metavar="FILE")] = None
     """Save the figure to this .png, .pdf or .svg file."""
+    figure: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """Which figure `--plot` saves: `main`, or one of the report's, such as `data` or `scan`."""
     report: Annotated[Path | None, Parameter(metavar="FILE")] = None
     """Write one .html page for a referee: the verdict, figures, tables, and how to repeat the run."""
+    save: Annotated[Path | None, Parameter(metavar="FILE")] = None
+    """Keep the whole result in this file, for `specodds show`."""
     overwrite: Flag = False
     """Replace output files that exist."""
 
     def deliver(self, analyse: Callable[["Progress | None"], "Result"]) -> None:
         with one_run(), progress_bar() as progress:
-            self._check()
+            self.check()
             result = analyse(progress)
             if progress:
                 progress("finishing", 0, 0)  # intervals and the goodness of fit are worked out when shown
-            text = result.to_json() if self.json else str(result)
-        try:
+            text = self.text_of(result)
+        self.present(result, text)
+
+    def check(self) -> None:
+        """Before the long work. An input that turns out to be one of these is refused as it is read."""
+        if self.figure and not self.plot:
+            raise InputError(f"--figure chooses what --plot saves. Add --plot {self.figure}.png.")
+        if self.save:
+            reserve(self.save, overwrite=self.overwrite)
+        self._check()
+
+    def text_of(self, result: "Result") -> str:
+        return result.to_json() if self.json else str(result)
+
+    def present(self, result: "Result", text: str) -> None:
+        """Each step is taken even if the one before fails, as printing does when `head` has seen enough."""
+        with ExitStack() as steps:
+            steps.callback(self._save, result)
+            if self.save:
+                steps.callback(self._keep, result, self.save)
             print(text, flush=True)
-        finally:  # even if the reader, such as `head`, has gone
-            self._save(result)
+
+    def _keep(self, result: "Result", path: Path) -> None:
+        from specodds.report.views import save
+
+        with progress_bar("saving"):
+            try:
+                save(result, path, self.overwrite, command_line.get())
+            except InputError as error:  # the disk has filled, or the name was taken during the work
+                rescue = Path(tempfile.mkdtemp(prefix="specodds-")) / path.name
+                with suppress(InputError):
+                    save(result, rescue, False, command_line.get())
+                    error.args = (f"{error} The result is kept in {rescue} for now.",)
+                raise
+        announce(path)
 
     def _check(self) -> None:
-        """Before the long work. An input that turns out to be one of these is refused as it is read."""
         if self.plot and self.report and self.plot.resolve() == self.report.resolve():
             raise InputError(f"--plot and --report both name {self.report}. Give each its own file.")
         for path, check in ((self.plot, check_plot), (self.report, check_report)):
@@ -57,16 +91,16 @@ class Output:
                 check(path, self.overwrite)
 
     def _save(self, result: "Result") -> None:
-        if self.plot:
-            with progress_bar("drawing"):
-                result.plot(self.plot, overwrite=self.overwrite)
-            announce(self.plot)
         if self.report:
             with progress_bar("writing the report"):
                 from specodds.report.views import page
 
                 page(result, self.report, self.overwrite, command_line.get())
             announce(self.report)
+        if self.plot:  # last, since the result may have no such figure
+            with progress_bar("drawing"):
+                result.plot(self.plot, figure=self.figure, overwrite=self.overwrite)
+            announce(self.plot)
 
 
 def announce(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""What every result can do: print, show in a notebook, plot, report, and turn into JSON or a table."""
+"""What every result can do: print, show in a notebook, plot, report, save, and turn into JSON or a table."""
 
 import copyreg
 import json
@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from specodds import showing
-from specodds.files import StrPath
+from specodds.files import StrPath, places_read, spare_inputs
 from specodds.inference.doubts import Doubt
 from specodds.inference.row import Fields, Row, scalars
+from specodds.provenance import files_in
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -109,9 +110,31 @@ class Result(ABC):
         """Write one self-contained HTML page: the verdict, figures, tables, and how to repeat the run."""
         return showing.views().page(self, path, overwrite)
 
-    def plot(self, path: StrPath | None = None, *, overwrite: bool = False) -> "Figure":
-        """The result's figure, saved to `path` (.png, .pdf, .svg) if given."""
-        return showing.views().figure(self, path, overwrite)
+    @property
+    def figures(self) -> tuple[str, ...]:
+        """The names of its figures: `main`, then those of the report."""
+        return showing.views().figure_names(self)
+
+    def plot(
+        self, path: StrPath | None = None, *, figure: str | None = None, overwrite: bool = False
+    ) -> "Figure":
+        """The main figure, or another of `figures`; saved to `path` (.png, .pdf, .svg) if given."""
+        return showing.views().figure(self, path, figure, overwrite)
+
+    def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
+        """Keep all that it shows in one file, for `specodds.open` and `specodds show`."""
+        return showing.views().save(self, path, overwrite)
+
+    def _inputs(self) -> Iterable[dict[str, str]]:
+        """The files that it was computed from, with their checksums."""
+        return files_in(self.to_dict()["provenance"])
+
+    def _kept_files(self) -> Iterable[StrPath]:
+        """Those that none of its outputs may replace."""
+        return (place for file in self._inputs() for place in places_read(file["path"]))
+
+    def _spare(self, path: StrPath) -> None:
+        spare_inputs(path, self._kept_files())
 
     def __repr__(self) -> str:
         return showing.views().text(self)

@@ -54,7 +54,7 @@ def tabulate(result: Batch) -> Records:
 def figures(result: Batch) -> Figures:
     from specodds.report.plots.batch import draw
 
-    return Figures("Batch", draw, [Panel(Topic.RESULT, "Batch at a glance", "", draw, 4.0)])
+    return Figures("Batch", draw, [Panel(Topic.RESULT, "Batch at a glance", "", draw, 4.0, "sources")])
 
 
 def _discoveries(result: Batch) -> Table:

@@ -14,6 +14,12 @@ def check_plot(path: StrPath, overwrite: bool) -> None:
     check_writable(path, overwrite=overwrite)
 
 
+def check_table(path: StrPath, overwrite: bool) -> None:
+    if Path(path).suffix.lower() != ".ecsv":
+        raise InputError(f"A table is saved as ECSV, which the name {path} does not say. End it in .ecsv.")
+    check_writable(path, overwrite=overwrite)
+
+
 def check_report(path: StrPath, overwrite: bool) -> None:
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page, which the name {path} does not say. End it in .html.")

@@ -60,5 +60,7 @@ def figures(result: Evidence) -> Figures:
     if len(result.methods) > 1:
         caption = "Reliable methods should agree within their errors. The table has each value."
         height = 1.4 + 0.28 * len(result.methods)
-        panels.append(Panel(Topic.RESULT, "The methods side by side", caption, on_axes(plot_methods), height))
+        panels.append(
+            Panel(Topic.RESULT, "The methods side by side", caption, on_axes(plot_methods), height, "methods")
+        )
     return Figures("Evidence", draw, panels, result.analysis)

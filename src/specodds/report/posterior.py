@@ -125,12 +125,12 @@ def figures(result: Posterior) -> Figures:
     caption = f"The shaded set is the shortest that holds {percent(result.level)}."
     caption += f" These are the first {len(shown)} of {len(names)}." * (shown != names)
     draw, height = partial(plots.draw_marginals, names=shown), 0.4 + 2.0 * math.ceil(len(shown) / 2)
-    panels.append(Panel(Topic.POSTERIOR, "Each parameter alone", caption, draw, height))
+    panels.append(Panel(Topic.POSTERIOR, "Each parameter alone", caption, draw, height, "marginals"))
 
     if pairs := math.comb(len(shown), 2):
         count = min(pairs, _MOST_PAIRS)
         caption = "The regions hold 68.3% and 95.4%, and the cross is the mode."
         caption += f" These are the {count} most correlated pairs." * (count < pairs)
         draw, height = partial(plots.draw_pairs, names=shown, count=count), max(2.5 * math.ceil(count / 2), 3)
-        panels.append(Panel(Topic.POSTERIOR, "Parameters in pairs", caption, draw, height))
+        panels.append(Panel(Topic.POSTERIOR, "Parameters in pairs", caption, draw, height, "pairs"))
     return Figures("Posterior", plots.draw, panels, result.analysis)

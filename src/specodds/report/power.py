@@ -69,7 +69,13 @@ def figures(result: Power) -> Figures:
         "power 1 − β."
     )
     panels = [
-        Panel(Topic.RESULT, "The test under both models", caption, on_axes(plots.plot_distributions)),
+        Panel(
+            Topic.RESULT,
+            "The test under both models",
+            caption,
+            on_axes(plots.plot_distributions),
+            name="distributions",
+        ),
         spectrum_panel(result.null, "Data, the null's best fit and residuals"),
     ]
     for curve, plot, varied, scaled in (
@@ -78,5 +84,7 @@ def figures(result: Power) -> Figures:
     ):
         if curve.factor:
             caption = f"{scaled} is scaled by the factor. Error bars are Monte Carlo errors."
-            panels.append(Panel(Topic.POWER, f"Power against the {varied}", caption, on_axes(plot), 2.6))
+            panels.append(
+                Panel(Topic.POWER, f"Power against the {varied}", caption, on_axes(plot), 2.6, varied)
+            )
     return Figures("Power of the test", plots.draw, panels, result.null.analysis)

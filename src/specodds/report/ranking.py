@@ -67,7 +67,14 @@ def figures(result: Ranking) -> Figures:
     caption = "Each model against the most probable. P is its posterior probability."
     fit, number = result.best.fit, result.models[0].number
     panels = [
-        Panel(Topic.RESULT, "Bayes factors", caption, on_axes(plot_ranking), 1 + 0.45 * len(result.models)),
+        Panel(
+            Topic.RESULT,
+            "Bayes factors",
+            caption,
+            on_axes(plot_ranking),
+            1 + 0.45 * len(result.models),
+            "ranking",
+        ),
         spectrum_panel(fit, f"Data, the best fit of model {number} and residuals"),
     ]
     return Figures("Which model?", draw, panels, fit.analysis)

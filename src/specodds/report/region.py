@@ -78,7 +78,7 @@ def figures(region: Region[Fit]) -> Figures:
     caption = "Each level is a rise of the statistic above the best fit, as the table gives it."
     if len(region.fit.free) > len(region.axes):
         caption += f" The other parameters were {'held' if region.held else 'refitted at each node'}."
-    panels = [Panel(Topic.RESULT, title, caption, draw, 4.0), spectrum_panel(region.fit)]
+    panels = [Panel(Topic.RESULT, title, caption, draw, 4.0, "region"), spectrum_panel(region.fit)]
     return Figures(title, draw, panels, region.fit.analysis)
 
 

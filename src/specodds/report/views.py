@@ -4,19 +4,21 @@ Matplotlib, Jinja and Astropy nor the other analyses."""
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-from specodds.files import StrPath, atomic_write, spare_inputs
+from specodds.exceptions import InputError
+from specodds.files import StrPath, atomic_write, check_writable
 from specodds.inference.result import Result
-from specodds.provenance import files_in
-from specodds.report.destinations import check_report
-from specodds.report.summary import as_html, as_text
+from specodds.report.blocks import MAIN, named_panels
+from specodds.report.destinations import check_report, check_table
+from specodds.report.summary import as_html, as_text, printable
 
 if TYPE_CHECKING:
     from astropy.table import Table
     from matplotlib.figure import Figure
 
     from specodds.lines.result import LineSearch
+    from specodds.report.saved.result import SavedResult
 
 
 def _view(result: Result) -> ModuleType:
@@ -43,6 +45,8 @@ def _view(result: Result) -> ModuleType:
             from specodds.report import ranking as view
         case "region":
             from specodds.report import region as view
+        case "saved":
+            from specodds.report.saved import view
     return view
 
 
@@ -76,12 +80,31 @@ def latex(table: "Table", columns: Sequence[str] | None) -> str:
     return as_latex(table, columns)
 
 
-def figure(result: Result, path: StrPath | None, overwrite: bool) -> "Figure":
+def write_table(result: Result, path: StrPath, overwrite: bool) -> None:
+    result._spare(path)
+    check_table(path, overwrite)
+    with atomic_write(path, overwrite=overwrite) as scratch:
+        result.to_table().write(scratch, format="ascii.ecsv")
+
+
+def figure_names(result: Result) -> tuple[str, ...]:
+    return MAIN, *named_panels(_view(result).figures(result).panels)
+
+
+def figure(result: Result, path: StrPath | None, name: str | None, overwrite: bool) -> "Figure":
     from specodds.report.plots import figure_of, save
 
-    figure = figure_of(result, _view(result).figures(result).draw)
+    figures = _view(result).figures(result)
+    drawing = figures.draw
+    if name not in (None, MAIN):
+        panels = named_panels(figures.panels)
+        if name not in panels:
+            names = printable(", ".join([MAIN, *panels]))
+            raise InputError(f"This result has no figure {name}. Choose from: {names}.")
+        drawing = panels[name]
+    figure = figure_of(result, drawing)
     if path is not None:
-        _spare_inputs(result, path)
+        result._spare(path)
         save(figure, path, overwrite=overwrite)
     return figure
 
@@ -89,15 +112,27 @@ def figure(result: Result, path: StrPath | None, overwrite: bool) -> "Figure":
 def page(result: Result, path: StrPath, overwrite: bool, typed: Sequence[str] | None = None) -> Path:
     """`typed` is the command line that made the result, if one did."""
     from specodds.report.pages import render
+    from specodds.report.pages.description import describe
 
-    _spare_inputs(result, path)
+    result._spare(path)
     check_report(path, overwrite)
     view = _view(result)
-    source = render(result, view.summarise(result), view.figures(result), typed)
+    figures = view.figures(result)
+    description = figures.page or describe(result, figures, typed)
+    source = render(result, view.summarise(result), [*figures.panels], description)
     with atomic_write(path, overwrite=overwrite) as scratch:
         scratch.write_text(source, encoding="utf-8")
     return Path(path)
 
 
-def _spare_inputs(result: Result, path: StrPath) -> None:
-    spare_inputs(path, (file["path"] for file in files_in(result.to_dict()["provenance"])))
+def save(result: Result, path: StrPath, overwrite: bool, typed: Sequence[str] | None = None) -> Path:
+    from specodds.report.saved.writing import archive_of
+
+    result._spare(path)
+    check_writable(path, overwrite=overwrite)
+    if result.view == "saved":
+        archive = cast("SavedResult", result)._copy_for(path)
+    else:
+        archive = archive_of(result, _view(result), path, typed)
+    archive.write(path, overwrite)
+    return Path(path)

@@ -49,7 +49,7 @@ class Script:
             case Maker():
                 return self._source(value())
             case Model():
-                return repr(repr(value)) if all(map(_has_text, value.components)) else self._unknown()
+                return repr(repr(value)) if all(map(has_text, value.components)) else self._unknown()
             case FunctionType(__name__=name) if is_ours(value):
                 return f"so.{name}"
             case PathLike():
@@ -123,7 +123,7 @@ def _fit_call(fit: Fit) -> Call:
     return Call("fit", (data, analysis.model), keywords)
 
 
-def _has_text(part: Component) -> bool:
+def has_text(part: Component) -> bool:
     """Whether it reads back from its printed form, as ours and those of XSPEC's library do."""
     kind = part.component_type
     if kind.foreign:

@@ -7,15 +7,12 @@ from typing import Any
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from specodds.report.blocks import Panel
+from specodds.report.blocks import PANEL_FONT_SIZE, PANEL_WIDTH, Panel
 from specodds.report.plots import SETTINGS_LOCK
-
-WIDTH = 5.0
-"""Inches. A phone shows it at its natural size, a desktop a little larger."""
 
 _STYLE: Any = [
     "default",  # a report looks the same whoever makes it
-    {"font.size": 10.5, "svg.hashsalt": "specodds", "axes.linewidth": 0.7},
+    {"font.size": PANEL_FONT_SIZE, "svg.hashsalt": "specodds", "axes.linewidth": 0.7},
 ]
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
@@ -24,7 +21,7 @@ def image_of(panel: Panel, result: Any) -> str:
     """A data address. As an image, an SVG can run no script, and its names cannot clash with another's."""
     buffer = io.BytesIO()
     with SETTINGS_LOCK, style.context(_STYLE):
-        figure = Figure(figsize=(WIDTH, panel.height), layout="constrained")
+        figure = Figure(figsize=(PANEL_WIDTH, panel.height), layout="constrained")
         panel.draw(result, figure)
         figure.savefig(buffer, format="svg", metadata=_NO_METADATA)
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,48 @@
+"""The view of a saved result, which hands back what the file holds."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from specodds.exceptions import InputError
+from specodds.report.blocks import MAIN, Block, Doubt, Figures, Heading, Panel, Records
+from specodds.report.saved import schema
+from specodds.report.saved.archive import damage_explained
+from specodds.report.saved.result import SavedResult
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def summarise(result: SavedResult) -> list[Block]:
+    verdict, *blocks = result._summary
+    return [verdict, *[Doubt(result.notice)] * bool(result.notice), *blocks]
+
+
+def tabulate(result: SavedResult) -> Records:
+    stored = schema.checked(result._archive.get("table.json"), schema.RECORDS)
+    return Records(stored["caption"], stored["rows"], stored["units"], stored["stat"])
+
+
+def figures(result: SavedResult) -> Figures:
+    panels = []
+    for entry in result._contents["figures"]:
+        name, panel = entry["name"], entry["panel"]
+        if panel and _member(name) in result._archive:
+            draw = partial(_draw, name)
+            panels.append(Panel(Heading(panel["heading"]), panel["title"], panel["caption"], draw, name=name))
+    return Figures(result._page.title, partial(_draw, MAIN), panels, page=result._page)
+
+
+def _draw(name: str, result: SavedResult, figure: "Figure") -> None:
+    from specodds.report.saved.scene import draw_scene
+
+    if _member(name) not in result._archive:
+        raise InputError(
+            f"The {MAIN} figure could not be saved in {result.path}. Choose another by its name."
+        )
+    with damage_explained(result.path):
+        draw_scene(result._archive.get(_member(name)), figure)
+
+
+def _member(name: str) -> str:
+    return f"figures/{name}.json"

@@ -1,0 +1,66 @@
+"""Saving a result: everything that its view shows goes into one archive."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict
+from types import ModuleType
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+
+from specodds.files import StrPath
+from specodds.inference.result import Result
+from specodds.report.blocks import MAIN, Panel, named_panels
+from specodds.report.pages.description import describe
+from specodds.report.plots import SETTINGS_LOCK, figure_of
+from specodds.report.saved.archive import Archive
+from specodds.report.saved.capture import scene_of
+from specodds.report.saved.inputs import stored_inputs
+from specodds.report.saved.models import stored_models
+from specodds.report.saved.summary import stored_blocks, stored_page
+
+
+def archive_of(result: Result, view: ModuleType, path: StrPath, typed: Sequence[str] | None) -> Archive:
+    archive, figures, records = Archive(), view.figures(result), view.tabulate(result)
+    panels = {MAIN: None, **named_panels(figures.panels)}
+    # A model's files are checked when the model is asked for.
+    data_files = [file for file in result._inputs() if file.get("role", "model") != "model"]
+    contents = {
+        "kind": result.view,
+        "finding": result.finding,
+        "doubts": [asdict(doubt) | {"disqualifies": bool(doubt.disqualifies)} for doubt in result.doubts],
+        "summary": stored_blocks(view.summarise(result)),
+        "page": stored_page(describe(result, figures, typed)),
+        "figures": [{"name": name, "panel": panel and _caption(panel)} for name, panel in panels.items()],
+        "models": stored_models(result),
+        "inputs": stored_inputs(data_files, path),
+    }
+    archive.put("result.json", contents)
+    archive.put("fields.json", result.to_dict())
+    rows = [dict(row) for row in records.rows]
+    archive.put("table.json", records._asdict() | {"rows": rows, "units": dict(records.units)})
+    if samples := _samples(result):
+        archive.put("samples.json", samples)
+    for name, panel in panels.items():
+        try:
+            figure = figure_of(result, panel or figures.draw)
+            with SETTINGS_LOCK, mpl.rc_context(figure.settings):
+                archive.put(f"figures/{name}.json", scene_of(figure))
+        except Exception as error:  # no figure is worth the numbers
+            warnings.warn(f"The figure {name} could not be saved: {error}", stacklevel=4)
+    return archive
+
+
+def _caption(panel: Panel) -> dict[str, str]:
+    return {"heading": panel.topic.value, "title": panel.title, "caption": panel.caption}
+
+
+def _samples(result: Any) -> dict[str, Any] | None:
+    if result.view != "posterior":
+        return None
+    return {
+        "draws": {name: np.asarray(values) for name, values in result.draws.items()},
+        "units": {name: result.unit(name) for name in result.draws},
+        "log_density": np.asarray(result.chains.log_density),
+    }
