@@ -1,6 +1,5 @@
 """The sources of a catalogue: each one's files, and its own values of the settings."""
 
-import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,8 +13,11 @@ from specodds.catalogue.source_table import Cell, SourceTable, of_astropy, read_
 from specodds.data import Spectrum, limits, load
 from specodds.data.calibrating import calibrated
 from specodds.data.choosing import CHOICES, chosen
-from specodds.data.file_names import is_none, split_row
-from specodds.data.loading import note_linked_files, refuse_counting_twice
+from specodds.data.file_names import is_none, matching_files, parse_name, split_list, split_row, split_rows
+from specodds.data.loading import TIME_SETTINGS, each_row, load_together, note_linked_files, source_table
+from specodds.data.ogip_spectrum import is_type_ii
+from specodds.data.response_matching import response_files
+from specodds.data.time_series import TimeSeries, is_time_series, parse_times
 from specodds.exceptions import InputError, suggestion
 from specodds.files import StrPath, note_named
 
@@ -26,7 +28,9 @@ Sources: TypeAlias = "StrPath | Iterable[StrPath] | Table"
 
 FILE_SETTINGS = ("rmf", "arf", "bkg", "row")
 CALIBRATION_SETTINGS = ("gain", "area_error", "arfs")
-DATA_SETTINGS = (*FILE_SETTINGS, *CHOICES, *CALIBRATION_SETTINGS)
+_SHARED_SETTINGS = ("responses", "corr", "corr_scale", *TIME_SETTINGS)
+DATA_SETTINGS = (*FILE_SETTINGS, *_SHARED_SETTINGS, *CHOICES, *CALIBRATION_SETTINGS)
+_TIME_UNITS = {"tstart": "s", "tstop": "s"}
 # Not XSPEC's `atable{file}` or `file.pha{3}`.
 _PLACEHOLDER = re.compile(r"(?<![aem]table)\{([^\W\d][\w .-]*)\}", re.IGNORECASE)
 _TABLE_MODEL = re.compile(r"""[aem]table\s*[{(]\s*(?:file\s*=\s*)?["']?([^{}"']+)""", re.IGNORECASE)
@@ -56,8 +60,8 @@ class Source:
         if not self.files:
             raise InputError("The catalogue names no spectrum here. Fill the cell in, or remove the row.")
         shared = {key: self.filled(settings.get(key)) for key in FILE_SETTINGS}
-        spectra = [load(**shared | files) for files in self.files]
-        refuse_counting_twice(spectra)
+        for_all = {key: self.filled(settings.get(key)) for key in _SHARED_SETTINGS}
+        spectra = load_together([shared | files for files in self.files], **for_all)
         spectra = calibrated(spectra, *(self.filled(settings.get(key)) for key in CALIBRATION_SETTINGS))
         return chosen(spectra, {key: self.filled(settings.get(key)) for key in CHOICES})
 
@@ -72,9 +76,14 @@ class Source:
         ]
         tables = [name for text in parts if isinstance(text, str) for name in _TABLE_MODEL.findall(text)]
         note_named(os.path.expanduser(name.strip()) for name in tables)  # noqa: PTH111
+        with suppress(InputError):  # no match, which becomes an error row
+            responses = response_files(filled.get("responses") or ())
+            note_named(responses)
+        note_named(split_row(name)[0] for name in split_list(filled.get("corr") or ()))
         for own in self.files:
             files = {key: filled.get(key) for key in FILE_SETTINGS} | own
-            note_named(split_row(name)[0] for name in files.values() if isinstance(name, str | os.PathLike))
+            names = [name for key in files.keys() - {"row"} for name in split_list(files[key] or ())]
+            note_named(split_row(name)[0] for name in names)
             note_linked_files(own["path"], files["row"])
 
     def _value(self, name: str) -> Cell:
@@ -94,7 +103,7 @@ def placeholders(setting: Any) -> Iterator[tuple[str, bool]]:
 
 class Catalogue:
     def __init__(self, sources: Sources, settings: Mapping[str, Any]) -> None:
-        self.table = table = _table_of(sources)
+        self.table = table = _table_of(sources, settings)
         if not table.heading("spectrum") or not table.lines:
             raise InputError(f"{table.name} names no spectra. It needs a column `spectrum` of file names.")
         numbers = takewhile(lambda number: table.heading("spectrum", number), count(1))
@@ -136,6 +145,8 @@ class Catalogue:
         if key == "row":
             return key, int(cell) if isinstance(cell, str) and cell.isdecimal() else cell
         name = os.path.expanduser(str(cell))  # noqa: PTH111 (Path's raises on an unknown user)
+        if key in ("rmf", "arf") and "," in name and not os.path.exists(self._folder / split_row(name)[0]):  # noqa: PTH110
+            return key, [own if is_none(own) else str(self._folder / own) for own in split_list(name)]
         return "path" if key == "spectrum" else key, name if is_none(name) else str(self._folder / name)
 
     def _find_folder(self) -> Path:
@@ -158,28 +169,42 @@ class Catalogue:
         return list(self.table.typed(heading) if may_be_text else self.table.numbers(heading))
 
 
-def _table_of(sources: Sources) -> SourceTable:
+def _table_of(sources: Sources, settings: Mapping[str, Any]) -> SourceTable:
     if hasattr(sources, "colnames"):
         return of_astropy(sources)
     given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     if not all(isinstance(name, str | os.PathLike) for name in given):
         raise InputError("The sources must be a catalogue, a pattern such as spectra/*.pi, or file names.")
-    names = [name for pattern in given for name in _matches(os.fspath(pattern))]
-    if len(names) == 1 and split_row(names[0])[1] is None:
-        if table := read_table(names[0]):
-            return table
-        _require_spectrum(names[0])
-    limits.check_size("The list of spectra", len(names), limits.MAX_SOURCES, "names")
-    return SourceTable("The list of spectra", {"spectrum": list(names)}, range(1, len(names) + 1))
+    names = [name for pattern in given for name in matching_files(os.fspath(pattern))]
+    if len(names) == 1 and split_rows(names[0])[1] is None:
+        spectra = source_table(names[0])
+        if spectra is None:
+            if parse_name(names[0]).extension is None and (table := read_table(names[0])):
+                return table
+            _require_spectrum(names[0])
+        elif is_type_ii(spectra) and spectra.rows > 1 and not (settings.get("row") or settings.get("time")):
+            names = [names[0] + "{*}"]
+    rows = [row for name in names for row in _rows_of(name, settings.get("time"))]
+    limits.check_size("The list of spectra", len(rows), limits.MAX_SOURCES, "names")
+    columns = {key: [row.get(key) for row in rows] for key in ("spectrum", *_TIME_UNITS)}
+    filled = {key: cells for key, cells in columns.items() if any(cell is not None for cell in cells)}
+    return SourceTable("The list of spectra", filled, range(1, len(rows) + 1), _TIME_UNITS)
 
 
-def _matches(pattern: str) -> list[str]:
-    if not re.search(r"[*?[]", pattern) or os.path.exists(pattern):  # noqa: PTH110
-        return [pattern]
-    found = sorted(glob.glob(os.path.expanduser(pattern), recursive=True))  # noqa: PTH111, PTH207
-    if not found:
-        raise InputError(f"No file matches {pattern}. Check the folder and the pattern.")
-    return found
+def _rows_of(name: str, time: Any) -> list[dict[str, Cell]]:
+    """The spectra that a name stands for. Time-resolved ones have their times, and lie in `time`."""
+    path, rows = split_rows(name)
+    names, table = each_row(name), source_table(path) if rows else None
+    if table is None or not is_time_series(table):
+        return [{"spectrum": own} for own in names]
+    series = TimeSeries(table)
+    times = {
+        row: dict(zip(_TIME_UNITS, ends, strict=True)) for row, ends in enumerate(series.times.tolist(), 1)
+    }
+    if time:
+        inside = set((series.good(series.within(parse_times(time, "--time")), "--time") + 1).tolist())
+        names = [own for own in names if split_row(own)[1] in inside]
+    return [{"spectrum": own} | times.get(split_row(own)[1] or 0, {}) for own in names]
 
 
 def _require_spectrum(name: str) -> None:

@@ -11,7 +11,7 @@ from cyclopts import App, Group, Parameter
 
 import specodds
 from specodds.cli.command import Command, Outcome, default_of
-from specodds.cli.files import Files
+from specodds.cli.files import FOR_EACH
 from specodds.cli.inputs import Inputs
 from specodds.cli.options import Probability, Running
 from specodds.cli.output import Output
@@ -54,7 +54,7 @@ def _settings(inputs: Inputs, options: Any) -> dict[str, Any]:
         if (value := getattr(group, field.name)) != field.default
     }
     settings = {key: value for key, value in (settings | inputs.choices).items() if value is not None}
-    for option in (field.name for field in fields(Files) if field.name in settings):
+    for option in (option for option in FOR_EACH if option in settings):
         settings[option], *more = settings[option]
         if more:
             raise InputError(f"Give --{option} once, or give the catalogue a column {option}.")

@@ -25,6 +25,11 @@ class Detector(NamedTuple):
     side: str | None = None
     """The sign of a transmission grating's order."""
 
+    def __str__(self) -> str:
+        sign = {"positive": "+", "negative": "-", None: ""}[self.side]
+        order = None if self.order is None else f"order {sign}{self.order}"
+        return " ".join(filter(None, (self.name, self.arm, order))) or "nothing stated"
+
 
 # For each field, its wording and where it is read from.
 _DESCRIPTIONS = (

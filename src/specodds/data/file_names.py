@@ -1,7 +1,9 @@
 """File names as users and OGIP headers write them."""
 
+import glob
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,12 +13,13 @@ from specodds.files import StrPath, note_input
 _ROW_SUFFIX = re.compile(r"(.+)\{(\d{1,9})\}")
 _EXTENSION_SUFFIX = re.compile(r"(.+)\[([^][/]+)\]")
 # What %match% puts in place of the spectrum's suffix.
-_MATCHING_SUFFIXES = {"RESPFILE": ".rsp", "ANCRFILE": ".arf", "BACKFILE": ".bak", "CORRFILE": ".cor"}
+_MATCHING_SUFFIXES = {"RESPFILE": ".rsp", "ANCRFILE": ".arf", "BACKFILE": ".bak .bck", "CORRFILE": ".cor"}
+_ROWS_SUFFIX = re.compile(r"(.+)\{(\*|\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*)\}")
 _RESPONSE_NAME = re.compile(r"(?<![a-z])(rmf|rsp|arf)(?![a-z])", re.IGNORECASE)
 _NAMES_SHOWN = 6
 
 
-def is_none(name: StrPath) -> bool:
+def is_none(name: object) -> bool:
     """Whether `name` is the word that stands for no file."""
     return isinstance(name, str) and name.strip().lower() == "none"
 
@@ -51,11 +54,39 @@ def split_row(name: StrPath) -> tuple[str, int | None]:
     return path, row
 
 
+def split_rows(name: str) -> tuple[str, str | None]:
+    """A name, and what stands in the braces of XSPEC's `file{3}`, `file{1,3-5}` or `file{*}`."""
+    match = _ROWS_SUFFIX.fullmatch(name)
+    return (match[1], match[2]) if match else (name, None)
+
+
+def split_list(names: StrPath | Sequence[StrPath]) -> list[StrPath]:
+    """The names in `a.rmf,b.rmf`, unless a file is called so."""
+    if not isinstance(names, str | os.PathLike):
+        return list(names)
+    if not isinstance(names, str) or os.path.isfile(parse_name(names).path):  # noqa: PTH113
+        return [names]
+    return list(re.split(r",(?![^][]*\])", names))
+
+
+def matching_files(pattern: str) -> list[str]:
+    """The names that a pattern stands for, each with the pattern's extension and rows."""
+    stem = split_rows(pattern)[0]
+    for path in dict.fromkeys((stem, parse_name(stem).path)):  # brackets may be the pattern's or an extension
+        if not re.search(r"[*?[]", path) or os.path.exists(path):  # noqa: PTH110
+            return [pattern]
+        if found := sorted(glob.glob(os.path.expanduser(path), recursive=True)):  # noqa: PTH111, PTH207
+            return [name + pattern.removeprefix(path) for name in found]
+    raise InputError(f"No file matches {pattern}. Check the folder and the pattern.")
+
+
 def expand_match(name: str, spectrum: str, keyword: str) -> str:
     """XSPEC's %match% is the spectrum's own name with the usual suffix for `keyword`."""
     if not _is_match(name):
         return name
-    return Path(spectrum.removesuffix(".gz")).stem + _MATCHING_SUFFIXES[keyword] + parse_name(name).selector
+    stem = Path(spectrum.removesuffix(".gz")).stem
+    names = [stem + suffix for suffix in _MATCHING_SUFFIXES[keyword].split()]
+    return next((own for own in names if locate_named(own, spectrum)), names[0]) + parse_name(name).selector
 
 
 def _is_match(name: StrPath) -> bool:

@@ -1,6 +1,6 @@
 """The part of a FITS file that a name such as `file.pha[SPECTRUM]` or `file.rsp2{2}` selects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from specodds.data.file_names import FileName
 from specodds.data.fits_tables import FitsTable
@@ -14,9 +14,9 @@ class FilePart(InputFile):
     """What follows the path in its name."""
 
     selection: tuple[tuple[str, str | int], ...] = ()
-    """The keywords of `load` that chose several of its rows."""
+    """The keywords of `load` that say how it was read, such as `time`."""
     rows: tuple[int, ...] = ()
-    """Those rows, counted from 1."""
+    """The rows that were summed, counted from 1."""
 
     def provenance(self) -> dict[str, str]:
         stated = {"selector": self.selector, **dict(self.selection)}
@@ -26,6 +26,15 @@ class FilePart(InputFile):
 def part_of(file: InputFile, name: FileName) -> InputFile:
     """The file's record, with the selector if there is one."""
     return FilePart(**vars(file), selector=name.selector) if name.selector else file
+
+
+def whole_file(file: InputFile) -> InputFile:
+    return InputFile(file.role, file.path, file.location, file.sha256)
+
+
+def with_selection(file: InputFile, **keywords: str | int) -> FilePart:
+    part = file if isinstance(file, FilePart) else FilePart(**vars(file), selector="")
+    return replace(part, selection=(*part.selection, *keywords.items()))
 
 
 def selector_of(file: InputFile) -> str:

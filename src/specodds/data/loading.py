@@ -1,6 +1,6 @@
 """`load`: a spectrum together with the files that belong to it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import permutations
@@ -8,79 +8,168 @@ from typing import Any
 
 import numpy as np
 
+from specodds.arrays import read_only
 from specodds.data.detectors import check_same_detector, detector_of
-from specodds.data.file_names import FileName, expand_match, is_none, linked_file, locate_named, parse_name
-from specodds.data.file_parts import extension_of, in_extension, part_of
+from specodds.data.file_names import (
+    FileName,
+    expand_match,
+    is_none,
+    locate_named,
+    parse_name,
+    split_rows,
+)
+from specodds.data.file_parts import FilePart, extension_of, in_extension, part_of, whole_file, with_selection
 from specodds.data.fits_tables import FitsTable, fits_tables, is_fits
 from specodds.data.input_file import InputFile, read_file
 from specodds.data.missions import check_same_mission
-from specodds.data.ogip_response import read_response
 from specodds.data.ogip_spectrum import PhaRecord, is_background, is_type_ii, spectrum_tables
-from specodds.data.region import Region
+from specodds.data.polynomial_background import polynomial_background
+from specodds.data.region import BAD, Correction, Region
 from specodds.data.response import Response
+from specodds.data.response_matching import Names
 from specodds.data.spectrum import Spectrum
+from specodds.data.spectrum_response import linked, spectrum_response
 from specodds.data.table_columns import Columns, columns_of_fits
 from specodds.data.table_text import columns_of_text
-from specodds.data.time_slices import interval_of
+from specodds.data.time_series import Rows, SummedRecord, Times, chosen_record, is_time_series
 from specodds.exceptions import InputError
 from specodds.files import StrPath
+
+TIME_SETTINGS = ("time", "bkg_time", "bkg_order")
 
 
 def load(
     path: StrPath,
     *,
-    rmf: StrPath | None = None,
-    arf: StrPath | None = None,
+    rmf: Names | None = None,
+    arf: Names | None = None,
     bkg: StrPath | None = None,
-    row: int | None = None,
+    row: Rows | None = None,
+    time: Times | None = None,
+    bkg_time: Times | None = None,
+    bkg_order: int | None = None,
+    responses: Names | None = None,
+    corr: StrPath | None = None,
+    corr_scale: float | None = None,
 ) -> Spectrum:
     """Read an OGIP spectrum or a plain table.
 
-    `rmf`, `arf` and `bkg` default to the files that the header names; "none" does without.
+    `rmf`, `arf` and `bkg` default to the files that the header names; "none" does without. So do the
+    correction file `corr` and its factor `corr_scale`.
     `row` picks a spectrum of a type II file, counted from 1, as does a name like `file.pha{3}`.
     Likewise `file.rsp2{2}` picks a matrix, `file.arf{2}` an area, and `file.pha[SPECTRUM]` an extension.
+
+    Lists for `rmf` and `arf` are overlapping orders, which are summed. `responses` are files or patterns,
+    among which the RMF and ARF are found by their headers.
+
+    Of a time-resolved file, `row="3:7"` sums rows, and `time=(0, 10)` those whose middles lie in that time:
+    in seconds from the trigger, or else of the mission. `bkg_time=[(-50, -10), (100, 200)]` takes the
+    background from a polynomial through those times, of `bkg_order` or else of the order that they need.
     """
     name = parse_name(path)
     if None not in (row, name.number) and row != name.number:
         raise InputError(f"{path} names row {name.number}, but row={row} is given too. Give one of them.")
+    if split_rows(name.path)[1]:
+        raise InputError(f"{path} names several spectra. Load each row, or sum them with a row such as 3:7.")
+    if bkg_time is not None and bkg is not None:
+        raise InputError("--bkg and --bkg-time each give a background. Leave one of them out.")
+    if bkg_time is None and bkg_order is not None:
+        raise InputError("--bkg-order is that of the polynomial through --bkg-time. Give those times too.")
     row = name.number if row is None else row
     file, contents = read_file(name.path, "spectrum")
     tables = fits_tables(file.path, contents) if is_fits(contents) else None
     if spectra := spectrum_tables(tables or []):
-        return _ogip_spectrum(_source_record(file, spectra, name, row), spectra, rmf, arf, bkg)
+        record = _source_record(file, spectra, name, row, time)
+        _note_links(record)
+        response = spectrum_response(record, rmf, arf, responses)
+        source, background = _on_channels(record, record.region(), response), None
+        if bkg_time is not None:
+            background = polynomial_background(record, source, bkg_time, bkg_order)
+            background = _on_channels(record, background, response)
+        elif bkg is None or not is_none(bkg):
+            background = _background(record, spectra, bkg, response)
+        if source.net and background and (bkg or record.named_file("BACKFILE")):
+            source = _on_channels(record, record.region(as_total=True), response)
+            record.refuse_subtracting_twice(source, background)
+        own_row = None if isinstance(record, SummedRecord) else record.row
+        source = _corrected(record, source, response, corr, corr_scale)
+        return Spectrum(source, background, response, row=own_row)
 
     if name.extension is not None:
         raise InputError(f"{file.path} is not an OGIP spectrum. Leave [{name.extension}] out of its name.")
     columns = columns_of_text(file.path, contents) if tables is None else columns_of_fits(file.path, tables)
-    if row is not None or any(given is not None and not is_none(given) for given in (rmf, arf, bkg)):
+    files = [given for given in (rmf, arf, bkg, corr) if given is not None and not is_none(given)]
+    if files or any(given is not None for given in (row, time, bkg_time, responses)):
         raise InputError(
-            f"{file.path} is a plain table, which takes no response, background file or row. Leave them out: "
-            "a background goes in a column, and Spectrum.from_arrays joins arrays to a response."
+            f"{file.path} is a plain table, which takes no response, background file, row or time. Leave "
+            "them out: a background goes in a column, and Spectrum.from_arrays joins arrays to a response."
         )
     return _table_spectrum(file, columns, with_background=bkg is None)
 
 
-def note_linked_files(path: StrPath, row: int | None = None) -> None:
+def load_together(files: Sequence[Mapping[str, Any]], **shared: Any) -> list[Spectrum]:
+    """A joint analysis's spectra, from each one's arguments of `load` and those for all. Times are for the
+    spectra that are time-resolved, if any is."""
+    timing = {key: value for key in TIME_SETTINGS if (value := shared.pop(key, None)) not in (None, ())}
+    tables = [source_table(own["path"]) if timing and files[1:] else None for own in files]
+    timed = [table is not None and is_time_series(table) for table in tables]
+    spectra = [
+        load(**shared, **own, **(timing if is_timed or not any(timed) else {}))
+        for own, is_timed in zip(files, timed, strict=True)
+    ]
+    refuse_counting_twice(spectra)
+    return spectra
+
+
+def source_table(path: StrPath) -> FitsTable | None:
+    """None if the file is no OGIP spectrum; `load` says what is wrong."""
+    name = parse_name(path)
+    with suppress(InputError):
+        file, contents = read_file(name.path, "spectrum")
+        if is_fits(contents) and (spectra := spectrum_tables(fits_tables(file.path, contents))):
+            return min(in_extension(spectra, name), key=is_background)
+    return None
+
+
+def each_row(name: str) -> list[str]:
+    """A name for each spectrum of XSPEC's `file{1,3-5}` or `file{*}`."""
+    path, rows = split_rows(name)
+    if rows is None or rows.isdecimal():
+        return [name]
+    table = source_table(path)
+    if table is None or not is_type_ii(table):
+        return [f"{path}{{1}}" if rows == "*" else name]
+    spans = [
+        [int(end) for end in span.split("-")] for span in rows.replace("*", f"1-{table.rows}").split(",")
+    ]
+    if not all(1 <= span[0] <= span[-1] <= table.rows for span in spans):
+        raise InputError(f"{path} has no rows {rows}. Choose rising rows from 1 to {table.rows}.")
+    return [f"{path}{{{row}}}" for span in spans for row in range(span[0], span[-1] + 1)]
+
+
+def note_linked_files(path: StrPath, row: Rows | None = None) -> None:
     """Protect the files that a spectrum's header names, without reading them."""
     name = parse_name(path)
     record = None
     with suppress(InputError):  # `load` says what is wrong
         file, contents = read_file(name.path, "spectrum")
         if is_fits(contents) and (spectra := spectrum_tables(fits_tables(file.path, contents))):
-            record = _source_record(file, spectra, name, row or name.number)
+            record = _source_record(file, spectra, name, row or name.number or 1, None)
     if record:
         _note_links(record)
 
 
-def _source_record(file: InputFile, spectra: list[FitsTable], name: FileName, row: int | None) -> PhaRecord:
+def _source_record(
+    file: InputFile, spectra: list[FitsTable], name: FileName, row: Rows | None, time: Times | None
+) -> PhaRecord:
     table = min(in_extension(spectra, name), key=is_background)
-    return PhaRecord(part_of(file, name._replace(number=None)), table, row)
+    return chosen_record(part_of(file, name._replace(number=None)), table, row, time)
 
 
 def _note_links(record: PhaRecord) -> None:
     """They are the observation's, even where an option stands in for them."""
     for keyword in ("RESPFILE", "ANCRFILE", "BACKFILE", "CORRFILE"):
-        if named := record.named_file(keyword):
+        if named := PhaRecord.named_file(record, keyword):  # of a sum's first row
             locate_named(parse_name(expand_match(named, record.file.path, keyword)).path, record.file.path)
 
 
@@ -88,7 +177,7 @@ def refuse_counting_twice(spectra: Sequence[Spectrum]) -> None:
     """A pattern such as `*.pi` easily takes in a file too many, and the fit would look fine."""
     for first, second in permutations(spectra, 2):
         file = first.source.file
-        if file is None or first.row != second.row:
+        if file is None or not _rows(first) & _rows(second):
             continue
         if second.source.file and second.source.file.location.samefile(file.location):
             raise InputError(f"{file.path} is given twice, so its counts would be used twice. Give it once.")
@@ -100,79 +189,102 @@ def refuse_counting_twice(spectra: Sequence[Spectrum]) -> None:
             )
 
 
+def _rows(spectrum: Spectrum) -> set[int | None]:
+    file = spectrum.source.file
+    return set(file.rows) if isinstance(file, FilePart) and file.rows else {spectrum.row}
+
+
 def _table_spectrum(file: InputFile, columns: Columns, *, with_background: bool) -> Spectrum:
     kept = {key: values for key, values in columns.items() if with_background or "background" not in key}
     spectrum = Spectrum.from_arrays(name=file.path, response=None, exposure=1.0, **kept)
     return replace(spectrum, source=replace(spectrum.source, file=file))
 
 
-def _ogip_spectrum(
+def _corrected(
     record: PhaRecord,
-    spectra: list[FitsTable],
-    rmf: StrPath | None,
-    arf: StrPath | None,
-    bkg: StrPath | None,
-) -> Spectrum:
-    _note_links(record)
-    record.refuse_correction()
-    response = _response(record, rmf, arf)
-    source = _on_channels(record, record.region(), response)
-    background = None if bkg is not None and is_none(bkg) else _background(record, spectra, bkg, response)
-    if source.net and background and (bkg or record.named_file("BACKFILE")):
-        record.refuse_subtracting_twice(source, background)
-        source = _on_channels(record, record.region(as_total=True), response)
-    return Spectrum(source, background, response, row=record.row)
-
-
-def _linked(record: PhaRecord, given: StrPath | None, keyword: str, option: str) -> StrPath | None:
-    named = record.named_file(keyword) if given is None else None
-    return linked_file(given, named, record.file.path, keyword, option)
-
-
-def _response(record: PhaRecord, rmf: StrPath | None, arf: StrPath | None) -> Response | None:
-    rmf = _linked(record, rmf, "RESPFILE", "--rmf")
-    if rmf is None or is_none(rmf):
-        return None
-    arf = _linked(record, arf, "ANCRFILE", "--arf")
-    response = read_response(rmf, arf, interval=interval_of(record.table, record.row))
-    check_same_mission(record.name, record.telescope, str(rmf), response.telescope)
-    own = detector_of(record.table, record.row)
-    for file, detector in zip(response.files, response.detectors, strict=True):
-        check_same_detector(record.name, own, file.path, detector)
-    return response
+    source: Region,
+    response: Response | None,
+    corr: StrPath | None,
+    given_scale: float | None,
+) -> Region:
+    """With its CORRFILE, whose rate times CORRSCAL is what XSPEC subtracts."""
+    if is_none(corr) or given_scale == 0:
+        is_named = PhaRecord.named_file(record, "CORRFILE")
+        return replace(source, file=with_selection(record.file, corr="none")) if is_named else source
+    if not (corr or record.named_file("CORRFILE")):
+        if given_scale is not None:
+            raise InputError(f"{record.name} names no CORRFILE for --corr-scale to scale. Pass --corr FILE.")
+        return source
+    scale = record.correction_scale if given_scale is None else float(given_scale)
+    if scale == 0:
+        if corr:
+            raise InputError(
+                f"{record.name} has a CORRSCAL of 0, so {corr} would do nothing. Pass --corr-scale."
+            )
+        return source
+    name = linked(record, corr, "CORRFILE", "--corr")
+    assert name is not None
+    other = _companion_record(parse_name(name), record, "correction")
+    region = _on_channels(other, other.region(), response)
+    if region.counts.size != source.counts.size:
+        raise InputError(
+            f"{source.name} has {source.counts.size} channels, but its correction {region.name} has "
+            f"{region.counts.size}. Pass the matching one as --corr, or --corr none."
+        )
+    used = source.usable & region.usable
+    if not np.allclose(region.backscal[used], source.backscal[used], rtol=1e-4, atol=0):
+        raise InputError(
+            f"{region.name} has another BACKSCAL than {source.name}, so it is unclear how it scales. "
+            "Give it the spectrum's BACKSCAL, and put the whole factor into CORRSCAL."
+        )
+    rate = np.zeros(used.size)
+    rate[used] = scale * (region.counts * source.areascal)[used] / (region.exposure * region.areascal[used])
+    if not np.isfinite(rate).all():
+        raise InputError(f"{region.name} or its CORRSCAL holds NaN or infinite values. Correct them.")
+    quality = read_only(np.where(region.usable, source.quality, BAD))
+    file = part_of(whole_file(other.file), parse_name(name))
+    return replace(source, quality=quality, correction=Correction(read_only(rate), scale, file))
 
 
 def _background(
     source: PhaRecord, spectra: list[FitsTable], bkg: StrPath | None, response: Response | None
 ) -> Region | None:
-    if (name := _linked(source, bkg, "BACKFILE", "--bkg")) is not None:
-        record = _background_record(parse_name(name), source)
+    if (name := linked(source, bkg, "BACKFILE", "--bkg")) is not None:
+        record = _companion_record(parse_name(name), source, "background")
     elif any(is_background(table) for table in spectra) and not is_background(source.table):
-        record = _background_record(FileName(source.file.path, None, None), source)
+        record = _companion_record(FileName(source.file.path, None, None), source, "background")
     else:
         sides = source.side_background()
         return None if sides is None else _on_channels(source, sides, response)
     return _on_channels(record, record.region(), response)
 
 
-def _background_record(name: FileName, source: PhaRecord) -> PhaRecord:
+def _companion_record(name: FileName, source: PhaRecord, role: str) -> PhaRecord:
+    """A background or correction. If it has as many rows as the source's file, the same ones are taken."""
     path, _, row = name
-    file, contents = read_file(path, "background")
+    file, contents = read_file(path, role)
     spectra = spectrum_tables(fits_tables(file.path, contents))
+    remedy = "Pass {0} FILE or {0} none.".format("--bkg" if role == "background" else "--corr")
     if not spectra:
-        raise InputError(
-            f"{path} is not an OGIP spectrum. Pass a background spectrum as --bkg, or --bkg none."
-        )
-    table = max(in_extension(spectra, name), key=is_background)
-    if row is None and is_type_ii(table) and table.rows == source.table.rows:
-        row = source.row
-    record = PhaRecord(part_of(file, name._replace(number=None)), table, row)
+        raise InputError(f"{path} is not an OGIP spectrum, so it is no {role}. {remedy}")
+    table, file = (
+        max(in_extension(spectra, name), key=is_background),
+        part_of(file, name._replace(number=None)),
+    )
+    has_same_rows = row is None and is_type_ii(table) and table.rows == source.table.rows
+    if has_same_rows and isinstance(source, SummedRecord) and source.positions.size > 1:
+        record: PhaRecord = source.same_rows(file, table)
+    else:
+        record = PhaRecord(file, table, source.row if has_same_rows else row)
     check_same_mission(source.name, source.telescope, record.name, record.telescope)
+    check_same_detector(
+        source.name, detector_of(source.table, source.row), record.name, detector_of(table, record.row)
+    )
     same_table = extension_of(table) == extension_of(source.table) and is_background(table) == is_background(
         source.table
     )
-    if file.sha256 == source.file.sha256 and same_table and record.row == source.row:
-        raise InputError(f"{source.name} is given as its own background. Pass --bkg FILE or --bkg none.")
+    if file.sha256 == source.file.sha256 and same_table and record.positions[0] in source.positions:
+        raise InputError(f"{source.name} is given as its own {role}. {remedy}")
     return record
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,11 @@ from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints, read_only
 from specodds.data import limits
-from specodds.data.detectors import check_same_detector, detector_of, in_common
+from specodds.data.detectors import Detector, check_same_detector, detector_of, in_common
 from specodds.data.file_names import FileName, is_none, parse_name
 from specodds.data.file_parts import in_extension, part_of
 from specodds.data.fits_header import damaged
-from specodds.data.fits_tables import FitsTable, fits_tables
+from specodds.data.fits_tables import FitsTable, fits_tables, is_fits
 from specodds.data.input_file import InputFile, read_file
 from specodds.data.response import Response, assemble, check_not_zero, lock, non_negative, rising_rows
 from specodds.data.response_arrays import GRID_SLACK, edge_slack
@@ -38,12 +38,26 @@ class _Matrix(NamedTuple):
     labelled_full: bool
     interval: Interval
 
+    @property
+    def holds_area(self) -> bool:
+        return self.peak > _LARGEST_EFFICIENCY or (self.labelled_full and abs(self.peak - 1) > 0.01)
+
+
+class Candidate(NamedTuple):
+    """A matrix or area that a file offers."""
+
+    name: str
+    detector: Detector
+    is_matrix: bool
+    holds_area: bool
+
 
 class MatrixStore:
     """While it is in use, spectra that name the same RMF share one reading of it."""
 
     def __init__(self) -> None:
         self.read = lru_cache(_MATRICES_KEPT)(_read_slices)
+        self.candidates = cache(_read_candidates)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return MatrixStore, ()
@@ -77,6 +91,31 @@ def _read_slices(rmf: StrPath) -> list[_Matrix]:
     return [_read_matrix(part_of(file, name), parts, bounds, matrices) for parts in slices]
 
 
+def _slices(rmf: StrPath) -> list[_Matrix]:
+    store = _store.get()
+    return store.read(os.fspath(rmf)) if store else _read_slices(rmf)
+
+
+def candidates_in(path: str) -> list[Candidate]:
+    """None, if it is no response: a pattern may take in the spectra too."""
+    store = _store.get()
+    return store.candidates(path) if store else _read_candidates(path)
+
+
+def _read_candidates(path: str) -> list[Candidate]:
+    file, contents = read_file(path, "response")
+    tables = fits_tables(file.path, contents) if is_fits(contents) else []
+    if matrices := [table for table in tables if table.has("MATRIX")]:
+        detector = in_common([detector_of(table) for table in matrices])
+        return [Candidate(path, detector, True, _slices(path)[0].holds_area)]
+    if not (areas := _area_tables(tables)):
+        return []
+    if np.all(areas[0].lengths("SPECRESP") == 1):
+        return [Candidate(path, detector_of(areas[0]), False, True)]
+    rows = range(1, areas[0].rows + 1)
+    return [Candidate(f"{path}{{{row}}}", detector_of(areas[0], row), False, True) for row in rows]
+
+
 def _read_matrix(
     file: InputFile, blocks: list[FitsTable], bounds: FitsTable, matrices: list[FitsTable]
 ) -> _Matrix:
@@ -98,7 +137,7 @@ def _chosen_blocks(matrices: list[FitsTable], name: FileName) -> list[FitsTable]
     return [matrices[name.number - 1]]
 
 
-def _during(slices: list[_Matrix], interval: Interval | None) -> _Matrix:
+def _during(slices: list[_Matrix], interval: Interval | Floats | None) -> _Matrix:
     """The mean of the time slices over a spectrum's `interval`."""
     if len(slices) == 1:
         return slices[0]
@@ -109,18 +148,18 @@ def _during(slices: list[_Matrix], interval: Interval | None) -> _Matrix:
     return slices[weights.argmax()]._replace(response=mean)
 
 
-def read_response(rmf: StrPath, arf: StrPath | None = None, *, interval: Interval | None = None) -> Response:
+def read_response(
+    rmf: StrPath, arf: StrPath | None = None, *, interval: Interval | Floats | None = None
+) -> Response:
     """Read a response. A matrix that lacks the area needs `arf`, or `arf="none"` to do without.
 
     Time slices are averaged over `interval`, a start and stop in the file's seconds, unless a name like
     `file.rsp2{2}` picks one.
     """
-    store = _store.get()
-    slices = store.read(os.fspath(rmf)) if store else _read_slices(rmf)
-    response, peak, labelled_full, _ = _during(slices, interval)
-    file = response.files[0]
+    matrix = _during(_slices(rmf), interval)
+    response, peak, labelled_full, _ = matrix
+    file, holds_area = response.files[0], matrix.holds_area
     check_not_zero(np.array(peak), f"{file.path}: the matrix")
-    holds_area = peak > _LARGEST_EFFICIENCY or (labelled_full and abs(peak - 1) > 0.01)
     if arf is None and not holds_area:
         raise InputError(
             f"{file.path} does not include the effective area, and no ARF is named. "

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from specodds.arrays import Floats
+from specodds.arrays import Floats, Ints
 from specodds.data.file_names import is_none
 from specodds.data.fits_header import damaged
 from specodds.data.fits_tables import FitsTable
 from specodds.data.input_file import InputFile
 from specodds.data.region import BAD, GOOD, STARTS_BIN, Region, is_whole
+from specodds.data.time_slices import interval_of, row_intervals
 from specodds.exceptions import InputError
 
 
@@ -21,7 +22,7 @@ def spectrum_tables(tables: list[FitsTable]) -> list[FitsTable]:
         table
         for table in tables
         if (table.has("COUNTS") or table.has("RATE"))
-        and not table.has("TIME")
+        and (not table.has("TIME") or is_type_ii(table))
         and (table.header.label("HDUCLAS1") == "SPECTRUM" or (table.has("CHANNEL") and not table.has("E_LO")))
     ]
 
@@ -46,6 +47,13 @@ class PhaRecord:
         """Counted from 1; None for type I."""
         self.name = file.path if self.row is None else f"{file.path}{{{self.row}}}"
         self.telescope = table.header.label("TELESCOP")
+        self.positions: Ints = np.array([(self.row or 1) - 1])
+        """Of its rows, from 0."""
+
+    def intervals(self) -> Floats | None:
+        """(n, 2): its times, if the file states them."""
+        start, stop = interval_of(self.table, self.row)
+        return np.array([[start, stop]]) if -math.inf < start < stop < math.inf else None
 
     def named_file(self, key: str) -> str | None:
         in_column = self.row is not None and self.table.has(key)
@@ -61,7 +69,7 @@ class PhaRecord:
         to_counts = exposure if is_rate and 0 < exposure < math.inf else 1.0
         counts = self._column("RATE" if is_rate else "COUNTS") * to_counts
         net = not as_total and self.table.header.label("HDUCLAS2") == "NET"
-        return Region.of(
+        region = Region.of(
             self.name,
             counts,
             self._errors(counts, to_counts, net),
@@ -74,6 +82,7 @@ class PhaRecord:
             grouping=self._values("GROUPING", STARTS_BIN) if self.table.has("GROUPING") else STARTS_BIN,
             file=self.file,
         )
+        return replace(region, intervals=self.intervals())
 
     def side_background(self) -> Region | None:
         """The regions on either side of a Chandra grating spectrum, summed."""
@@ -99,21 +108,17 @@ class PhaRecord:
             raise InputError(f"{self.name}: its channel numbers do not rise. Sort the rows by CHANNEL.")
         return numbers
 
-    def refuse_correction(self) -> None:
-        correction = self.named_file("CORRFILE")
-        if correction is not None and self._number("CORRSCAL", 1) != 0:
-            raise InputError(
-                f"{self.name} names {correction} as its CORRFILE, and correction files are not supported. "
-                "Add the correction to the background, then set CORRFILE to none."
-            )
+    @property
+    def correction_scale(self) -> float:
+        return self._number("CORRSCAL", 1)
 
-    def refuse_subtracting_twice(self, net: Region, background: Region) -> None:
+    def refuse_subtracting_twice(self, total: Region, background: Region) -> None:
         """Old converters label totals NET, and XSPEC subtracts their BACKFILE. So the label alone counts
         only in a file that names none."""
-        if self.named_file("BACKFILE") is None or net.shows_subtraction_of(background):
+        if self.named_file("BACKFILE") is None or total.shows_subtraction_of(background):
             raise InputError(
                 f"{self.name} is a net spectrum (HDUCLAS2 = NET), so a background would be subtracted twice. "
-                "Pass --bkg none, or load the total spectrum."
+                "Pass --bkg none, or load the total spectrum. If this is one, set HDUCLAS2 to TOTAL."
             )
 
     def _errors(self, counts: Floats, to_counts: float, net: bool) -> Floats | float | None:
@@ -159,7 +164,9 @@ def _checked_row(table: FitsTable, row: int | None) -> int | None:
     try:
         row = None if row is None else operator.index(row)
     except TypeError:
-        raise InputError(f"The row of {table.path} is given as {row!r}. Give a whole number.") from None
+        raise InputError(
+            f"The row of {table.path} is given as {row!r}. Give a whole number, or a range to sum, as in 3:7."
+        ) from None
     if not is_type_ii(table):
         if row not in (None, 1):
             raise InputError(f"{table.path} holds one spectrum, so it has no row {row}. Leave the row out.")
@@ -170,5 +177,7 @@ def _checked_row(table: FitsTable, row: int | None) -> int | None:
         raise InputError(
             f"{table.path} holds {table.rows} spectra (type II). Choose a row from 1 to {table.rows}, "
             f"as in '{table.path}{{1}}' or --row 1 (row=1 in Python)."
+            + " Or sum a time, as in --time 0:10."
+            * (row_intervals(table) is not None)
         )
     return row

@@ -48,6 +48,8 @@ def pha_file(region: Region, first_channel: int, kind: str, links: Mapping[str, 
         "CORRSCAL": 1.0,
     }
     keywords |= dict.fromkeys(("RESPFILE", "ANCRFILE", "BACKFILE", "CORRFILE"), "none") | dict(links)
+    if region.intervals is not None:
+        keywords |= {"TSTART": region.intervals.min(), "TSTOP": region.intervals.max()}
     for name, values in (("BACKSCAL", region.backscal), ("AREASCAL", region.areascal)):
         if np.all(values == values[0]) and np.isfinite(values[0]):
             keywords[name] = float(values[0])

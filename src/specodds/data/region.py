@@ -15,6 +15,8 @@ from specodds.exceptions import InputError
 
 GOOD, BAD, DUBIOUS = 0, 1, 2
 STARTS_BIN, CONTINUES_BIN = 1, -1
+# A total may fall short of its background by noise, and by this share for an imperfect scale.
+_SHORTFALL_SIGMAS, _SHORTFALL = 5.0, 0.1
 # What a region says of each channel beside its counts: the OGIP name, and the value where none is given.
 _PER_CHANNEL = {
     "systematic": ("SYS_ERR", 0),
@@ -31,6 +33,8 @@ class Correction:
 
     rate: Floats
     """Counts/s in each channel, with CORRSCAL applied."""
+    scale: float
+    """CORRSCAL."""
     file: InputFile
 
 
@@ -76,7 +80,7 @@ class Region:
             field: vector(per_channel.get(field, default), f"{name}: {keyword}", values.size)
             for field, (keyword, default) in _PER_CHANNEL.items()
         }
-        judged = _usable(columns["quality"]) & np.isfinite(values)
+        judged = is_usable(columns["quality"]) & np.isfinite(values)
         poisson = raw and not net and _is_poisson(values[judged], None if sigma is None else sigma[judged])
         values = read_only(np.round(values)) if poisson else values
         return cls(name, values, sigma, poisson, net, float(exposure), file=file, **columns)
@@ -84,7 +88,7 @@ class Region:
     @property
     def usable(self) -> Bools:
         """Channels that are not flagged bad and were exposed."""
-        return _usable(self.quality) & (self.areascal != 0)
+        return is_usable(self.quality) & (self.areascal != 0)
 
     @property
     def collecting_power(self) -> Floats:
@@ -92,17 +96,24 @@ class Region:
         return self.exposure * self.backscal * self.areascal
 
     def shows_subtraction_of(self, background: "Region") -> bool:
-        """Whether some values are negative, or most errors are those of counts less this background."""
+        """Whether these counts, read as a total, lack this background: some are negative, they fall short of
+        it, or their errors are nearer to those of net counts than to their square roots."""
         if np.any(self.counts[self.usable] < 0):
             return True
-        if self.errors is None or background.counts.size != self.counts.size:
+        if background.counts.size != self.counts.size:
             return False
         variance = background.counts if background.errors is None else background.errors**2
         with np.errstate(all="ignore"):  # channels that are not in use may hold anything
             scale = self.collecting_power / background.collecting_power
-            if_net = np.sqrt(self.counts + scale * background.counts + scale**2 * variance)
-            telling = self.usable & np.isfinite(if_net) & ~errors_match(np.sqrt(self.counts), if_net)
-            return bool(np.sum(telling & errors_match(self.errors, if_net)) > telling.sum() / 2)
+            under = scale * background.counts
+            added = under + scale**2 * variance  # to the variance, beyond the net counts
+            used = self.usable & background.usable & np.isfinite(added + self.counts) & (added > 0)
+            shortfall = np.sum((under - self.counts)[used])
+            if shortfall > _SHORTFALL_SIGMAS * np.sqrt(added[used].sum()) + _SHORTFALL * under[used].sum():
+                return True
+            if self.errors is None or self.poisson or not used.any():
+                return False
+            return bool(np.median(((self.errors**2 - self.counts) / added)[used]) > 0.5)
 
     def with_counts(self, counts: ArrayLike, exposure: float) -> "Region":
         """Whole counts are raw ones. Others keep a Gaussian region's errors, as a rate."""
@@ -149,7 +160,7 @@ def is_whole(counts: Floats) -> bool:
     return bool(np.all(np.abs(counts - whole) <= np.minimum(1e-6 * np.abs(whole), 0.25)))
 
 
-def _usable(quality: Floats) -> Bools:
+def is_usable(quality: Floats) -> Bools:
     return (quality == GOOD) | (quality == DUBIOUS)
 
 

@@ -30,4 +30,6 @@ def load_keywords(spectrum: Spectrum, name: Callable[[InputFile], str]) -> dict[
         keywords |= selection_of(background.file)
         if row or background.file.sha256 != file.sha256:  # else it is found in the spectrum's own file
             keywords["bkg"] = name(background.file) + (f"{{{row}}}" if row else "")
+    if correction := spectrum.source.correction:
+        keywords |= {"corr": name(correction.file), "corr_scale": correction.scale}
     return keywords | {"row": spectrum.row} | selection_of(file)

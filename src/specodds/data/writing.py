@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from specodds.data.binned import Binned
 from specodds.data.file_names import split_row
 from specodds.data.file_parts import selector_of
@@ -31,29 +33,43 @@ def write_response(
 def write_pha(
     path: Path, source: Region, background: Region | None, response: ResponseArrays | None, *, overwrite: bool
 ) -> list[Path]:
-    """The spectrum, its background, and its response unless that has files already."""
+    """The spectrum, its background and correction, and its response unless the header can name that."""
     planned: list[_Planned] = []
-    linked: dict[str, Path] = {}
+    linked, selectors, origins = dict[str, Path](), dict[str, str](), list[Path]()
     if response is not None:
-        places = [file.location for file in response.files]
-        if not places:
-            places = [path.parent / f"{path.stem}.{suffix}" for suffix in ("rmf", "arf")]
-            planned += _response_files(response, *places)
-        elif path.resolve() in (place.resolve() for place in places):
+        origins = [file.location for file in response.files]
+        if path.resolve() in (place.resolve() for place in origins):
             raise InputError(f"{path} is this spectrum's response. Choose another name.")
-        linked |= zip(("RESPFILE", "ANCRFILE"), places, strict=False)
+        if _can_link(response, source):
+            linked |= zip(("RESPFILE", "ANCRFILE"), origins, strict=False)
+            selectors = dict(zip(linked, map(selector_of, response.files), strict=True))
+        else:
+            linked |= {
+                "RESPFILE": path.parent / f"{path.stem}.rmf",
+                "ANCRFILE": path.parent / f"{path.stem}.arf",
+            }
+            planned += _response_files(response, *linked.values())
     first = 1 if response is None else response.first_channel
     if background is not None:
         linked["BACKFILE"] = background_path(path)
         grouped = replace(background, grouping=source.grouping)
         planned.append((linked["BACKFILE"], pha_file(grouped, first, "BKG", {}).writeto))
-    links = {keyword: _link(place, path) for keyword, place in linked.items()}
-    for keyword, file in zip(("RESPFILE", "ANCRFILE"), response.files if response else (), strict=False):
-        links[keyword] += selector_of(file)
+    if source.correction is not None:
+        linked["CORRFILE"] = path.parent / f"{path.stem}_cor{path.suffix}"
+        counts = source.correction.rate * source.exposure
+        correction = replace(source, counts=counts, errors=np.zeros(counts.size), poisson=False)
+        planned.append((linked["CORRFILE"], pha_file(correction, first, "BKG", {}).writeto))
+    links = {keyword: _link(place, path) + selectors.get(keyword, "") for keyword, place in linked.items()}
     spectrum = pha_file(source, first, "NET" if source.net else "TOTAL", links)
-    origins: list[StrPath] = [_origin(region) for region in (source, background) if region]
-    origins += [file.location for file in response.files] if response else []
+    origins += [Path(_origin(region)) for region in (source, background) if region]
     return _write_together([(path, spectrum.writeto), *planned], origins, overwrite=overwrite)
+
+
+def _can_link(response: ResponseArrays, source: Region) -> bool:
+    """Whether a header can say what the response is. It names one RMF, and one stretch of time for slices."""
+    times = source.intervals
+    has_gaps = times is not None and np.diff(times).sum() < (1 - 1e-6) * np.ptp(times)
+    return sum(file.role == "rmf" for file in response.files) == 1 and not has_gaps
 
 
 def background_path(spectrum: Path) -> Path:

@@ -58,7 +58,7 @@ class Statistic:
         if kind.is_poisson and binned.correction is not None and binned.correction.min() < 0:
             raise InputError(
                 f"The correction of {source} is negative in some bins, so it is no Poisson expectation. Use "
-                "--stat chi2 on grouped data, or take it out of the background and set CORRSCAL to 0."
+                "--stat chi2 on grouped data, or take it out of the background and pass --corr none."
             )
         if not binned.poisson and (binned.errors is None or not binned.errors.any()):
             raise InputError(
