@@ -322,6 +322,7 @@ class Spectrum:
     def provenance(self) -> dict[str, Any]:
         """The inputs and settings, ready for JSON. An open end of a range is None."""
         files = [self.source.file, self.background.file if self.background else None]
+        files += [self.source.correction.file] if self.source.correction else []
         files += (*self.response.files, *self.calibration.files) if self.response else ()
         return {
             "name": self.name,

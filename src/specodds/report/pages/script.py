@@ -10,9 +10,9 @@ from typing import Any
 
 from specodds.data import Spectrum
 from specodds.data.axis import ENERGY
-from specodds.data.file_names import split_row
 from specodds.data.file_parts import selector_of
 from specodds.data.input_file import InputFile
+from specodds.data.reloading import load_keywords
 from specodds.frequentist.fitting import Fit
 from specodds.inference.result import Call, Result, is_ours
 from specodds.models import Model
@@ -87,20 +87,10 @@ class Script:
         return self._names[file.path] + selector_of(file)
 
     def _load(self, spectrum: Spectrum) -> str:
-        file, background = spectrum.source.file, spectrum.background
+        file = spectrum.source.file
         if file is None:
             return self._unknown()
-        # Each file is named, since a header may point to where only its owner has it.
-        keywords: dict[str, Any] = {}
-        if responses := spectrum.response.files if spectrum.response else ():
-            keywords = {"rmf": None, "arf": "none"} | {part.role: self._name(part) for part in responses}
-        if background is None:
-            keywords["bkg"] = "none"
-        elif background.file:
-            row = split_row(background.name)[1]
-            if row or background.file.sha256 != file.sha256:  # else it is found in the spectrum's own file
-                keywords["bkg"] = self._name(background.file) + (f"{{{row}}}" if row else "")
-        text = self._call(Call("load", (self._name(file),), keywords | {"row": spectrum.row}))
+        text = self._call(Call("load", (self._name(file),), load_keywords(spectrum, self._name)))
         if ranges := spectrum.provenance()["ranges"]:
             text += f".select({', '.join(map(self._source, ranges if ranges[1:] else ranges[0]))})"
         if spectrum.channels:
