@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from astropy.io import fits
 
 import specodds as so
 from specodds.examples import DEMO
@@ -63,3 +64,44 @@ def test_nothing_is_written_if_one_file_exists(cli):
 def test_refusals(cli, arguments, words):
     assert words in cli.refusal("simulate", *arguments, "-o", "fake.pha")
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("errors", [None, np.full(400, 10.0)])
+def test_the_background_gets_its_own_exposure(cli, errors):
+    edges = np.linspace(1, 5, 401)
+    response = so.Response.from_arrays(edges[:-1], edges[1:], np.eye(400), edges[:-1], edges[1:])
+    off = np.full(400, 100.0 if errors is None else 100.5)
+    so.Spectrum.from_arrays(
+        np.ones(400),
+        response=response,
+        exposure=10,
+        background=off,
+        background_errors=errors,
+        background_scale=0.5,
+    ).write("template.pha")
+    before = fits.getheader("template_bkg.pha", 1)
+    times = "--exposure", 20, "--bkg-exposure", 9 * before["EXPOSURE"]
+    cli.text(
+        "simulate",
+        "template.pha",
+        "--model",
+        "powerlaw(PhoIndex=1, norm=0)",
+        *times,
+        "--seed",
+        1,
+        "-o",
+        "fake.pha",
+    )
+    after = fits.getheader("fake_bkg.pha", 1)
+    assert (fits.getval("fake.pha", "EXPOSURE", 1), after["EXPOSURE"]) == (20, 9 * before["EXPOSURE"])
+    assert (after["BACKSCAL"], after["POISSERR"]) == (before["BACKSCAL"], errors is None)
+    binned = so.load("fake.pha").binned
+    assert binned.background.scale == pytest.approx(0.5 * 2 / 9)
+    assert binned.counts.mean() == pytest.approx(off[0], abs=2)
+    assert binned.background.counts.mean() == pytest.approx(9 * off[0], abs=6)
+    assert binned.background.counts.std() == pytest.approx(30, rel=0.15)
+    assert errors is None or binned.background.errors == pytest.approx(30)
+
+
+def test_a_background_exposure_needs_a_background(cli):
+    assert "no background" in cli.refusal("simulate", DEMO, *MODEL, "--bkg-exposure", 10, "-o", "fake.pha")

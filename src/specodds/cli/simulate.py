@@ -26,6 +26,7 @@ def simulate(
     model: ModelText,
     output: Annotated[Path, Parameter(alias=("-o", "--out"), metavar="FILE")],
     exposure: Annotated[float | None, Parameter(metavar="SECONDS")] = None,
+    bkg_exposure: Annotated[float | None, Parameter(metavar="SECONDS")] = None,
     number: Count = 1,
     files: Files = Files(),
     systematic: Annotated[float | None, Parameter(metavar="FRACTION")] = None,
@@ -51,6 +52,8 @@ def simulate(
         The file to write: a table if it ends in .csv or .ecsv, else an OGIP spectrum.
     exposure
         By default the template's.
+    bkg_exposure
+        The background's exposure; by default the template's background's.
     number
         How many spectra. Several are numbered, as fake_1.pha, and take the seeds that follow `--seed`.
     systematic
@@ -65,8 +68,9 @@ def simulate(
     from specodds.data.writing import TABLE_SUFFIXES, background_path
     from specodds.engine.parallel import Runner, whole_number
 
-    if exposure is not None and not 0 < exposure < math.inf:
-        raise InputError(f"--exposure is {exposure:g}. Give a positive time in seconds.")
+    for option, seconds in ("--exposure", exposure), ("--bkg-exposure", bkg_exposure):
+        if seconds is not None and not 0 < seconds < math.inf:
+            raise InputError(f"{option} is {seconds:g}. Give a positive time in seconds.")
     number, first_seed = whole_number("--number", number, 1, _MAX_FILES), Runner.of(seed, 1).seed
     numbered = (output.parent / f"{output.stem}_{n + 1}{output.suffix}" for n in range(number))
     targets = [output] if number == 1 else list(numbered)
@@ -74,7 +78,7 @@ def simulate(
         spectrum = files.load([template])[0] if template else _blank(files, exposure)
         spectrum = spectrum if systematic is None else spectrum.with_systematic(systematic)
         (spectrum,) = instrument.calibrated([spectrum])
-        draw = specodds.simulator(spectrum, model, exposure=exposure)
+        draw = specodds.simulator(spectrum, model, exposure=exposure, background_exposure=bkg_exposure)
         has_background_file = spectrum.background and output.suffix.lower() not in TABLE_SUFFIXES
         for target in [*map(background_path, targets), *targets] if has_background_file else targets:
             check_writable(target, overwrite=overwrite)

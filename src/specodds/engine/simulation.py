@@ -21,25 +21,35 @@ _OVERSHOOT = 0.01  # of the highest channel; a gain's interpolation dips below 0
 
 
 def simulate(
-    template: Spectrum, model: Model | str, *, exposure: float | None = None, seed: int | None = None
+    template: Spectrum,
+    model: Model | str,
+    *,
+    exposure: float | None = None,
+    background_exposure: float | None = None,
+    seed: int | None = None,
 ) -> Spectrum:
     """A spectrum drawn from `model`, with the response, scalings and selection of `template`.
 
     A gain or area error that has a prior is drawn from it.
     The model's values are the truth, so every norm needs one. If the template has a background, both
-    regions are drawn anew from its adaptive blocks. `exposure` is in seconds; the background keeps its own.
-    Systematic errors are drawn too, correlated over a resolution element.
+    regions are drawn anew from its adaptive blocks. `exposure` and `background_exposure` are in seconds, and
+    each is the template's if left out. Systematic errors are drawn too, correlated over a resolution element.
     """
-    return simulator(template, model, exposure=exposure)(seed)
+    return simulator(template, model, exposure=exposure, background_exposure=background_exposure)(seed)
 
 
 def simulator(
-    template: Spectrum, model: Model | str, *, exposure: float | None = None
+    template: Spectrum,
+    model: Model | str,
+    *,
+    exposure: float | None = None,
+    background_exposure: float | None = None,
 ) -> Callable[[int | None], Spectrum]:
     """`simulate` as a function of the seed alone. The model is folded once, so many spectra come quickly."""
+    for name, seconds in ("exposure", exposure), ("background's exposure", background_exposure):
+        if seconds is not None and not 0 < seconds < np.inf:
+            raise InputError(f"The {name} must be a positive number of seconds, not {seconds}.")
     if exposure is not None:
-        if not 0 < exposure < np.inf:
-            raise InputError(f"The exposure must be a positive number of seconds, not {exposure}.")
         if not template.source.poisson:
             raise InputError(
                 f"The errors of {template.name} hold only for its own exposure. Leave exposure out."
@@ -57,6 +67,8 @@ def simulator(
     statistic = replace(Statistic.choose(None, binned, template.name), drawn_errors="smooth")
     if background:
         bkg = statistic.background_alone()
+    if background_exposure is not None:
+        template, statistic = _with_background_exposure(template, statistic, background_exposure)
 
     def draw(seed: int | None) -> Spectrum:
         runner = Runner.of(seed, 1)
@@ -67,6 +79,25 @@ def simulator(
         return template.with_counts(counts[0], None if off is None else off[0])
 
     return draw
+
+
+def _with_background_exposure(
+    template: Spectrum, statistic: Statistic, seconds: float
+) -> tuple[Spectrum, Statistic]:
+    """The rate stays, and Gaussian errors of the counts grow as the root of the time."""
+    region, background = template.background, statistic.binned.background
+    if region is None or background is None:
+        raise InputError(f"{template.name} has no background to give an exposure to. Pass one as --bkg.")
+    ratio = seconds / region.exposure
+    errors, binned_errors = (
+        None if own.errors is None else own.errors * ratio**0.5 for own in (region, background)
+    )
+    region = replace(region, exposure=float(seconds), errors=errors)
+    background = replace(
+        background, counts=background.counts * ratio, errors=binned_errors, scale=background.scale / ratio
+    )
+    binned = replace(statistic.binned, background=background)
+    return replace(template, background=region), replace(statistic, binned=binned)
 
 
 def _expected_counts(template: Spectrum, binned: Binned, model: Model) -> Callable[[Runner], Floats]:
