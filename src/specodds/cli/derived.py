@@ -17,7 +17,7 @@ _DERIVED = Parameter(group=Group("Derived quantities", sort_key=2))
 @dataclass(frozen=True)
 class Derived:
     flux: Annotated[Ranges, _DERIVED] = ()
-    """Band of an energy flux, in keV; may repeat."""
+    """Band of an energy flux, in keV or as `10:20A`; may repeat."""
     photon_flux: Annotated[Ranges, _DERIVED] = ()
     """Band of a photon flux."""
     unabsorbed_flux: Annotated[Ranges, _DERIVED] = ()
@@ -29,7 +29,7 @@ class Derived:
         from specodds.inference.derived import band_flux, equivalent_width
 
         fluxes = [
-            band_flux(analysis, *closed_range(band, option), **kind)
+            band_flux(analysis, *closed_range(band, option, of_energies=True), **kind)
             for option, bands, kind in (
                 ("--flux", self.flux, dict[str, Any]()),
                 ("--photon-flux", self.photon_flux, {"photons": True}),

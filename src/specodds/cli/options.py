@@ -44,10 +44,10 @@ _Address = Annotated[str | None, Parameter(metavar="ADDRESS")]
 Ranges = Annotated[tuple[str, ...], repeated("LO:HI")]
 
 
-def closed_range(text: str, option: str) -> tuple[float, float]:
-    from specodds.data.ranges import range_of_text
+def closed_range(text: str, option: str, *, of_energies: bool = False) -> tuple[float, float]:
+    from specodds.data.ranges import energy_range, range_of_text
 
-    lo, hi = range_of_text(text, option)
+    lo, hi = energy_range(text, option)[0] if of_energies else range_of_text(text, option)
     if lo is None or hi is None:
         raise InputError(f"{option} {text} needs both ends, as in 0.5:7.")
     return lo, hi

@@ -9,6 +9,7 @@ from specodds.exceptions import InputError
 from specodds.models.components import find_maker
 from specodds.models.expression_settings import keywords, read_setting
 from specodds.models.expression_text import Source, chain
+from specodds.models.expression_wavelengths import has_wavelength, in_kev
 from specodds.models.model import Bracket, Component, Model, Product, require_few_components
 from specodds.models.registry import Maker
 from specodds.models.xspec.makers import library_maker
@@ -99,9 +100,12 @@ def _operand(source: Source, node: ast.expr) -> Model:
 
 
 def _component(source: Source, call: ast.Call, maker: Maker) -> Model:
+    settings = keywords(source, call)
+    if any(map(has_wavelength, settings.values())):
+        settings = in_kev(source, settings, maker.outline().parameters)
     named: dict[str, Any] = {
         key: (_option if key.lower() in (*maker.options, "name") else read_setting)(source, value)
-        for key, value in keywords(source, call).items()
+        for key, value in settings.items()
     }
     match call.args:
         case [ast.Name() | ast.Attribute() | ast.Call() | ast.BinOp() as inner] if (

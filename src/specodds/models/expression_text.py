@@ -8,12 +8,15 @@ from specodds.quiet import without_warnings
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 40
+ANGSTROM = "angstrom"
+"""`12.1A` becomes a call of this name."""
 _SHOWN = 45  # characters on each side of a fault
 
 _XSPEC_HABITS = re.compile(
     r"""(?P<quoted>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
     r"|\s*\{(?P<file>[^{}]*)\}(?P<settings>\s*\((?=\s*\w+\s*=))?"
     r"|(?P<adjacent>\)(?=\s*[A-Za-z]))"
+    r"|(?<![\w.])(?P<length>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?(?P<milli>m)?[A\u00c5\u212b](?!\w)"
     r"|\s+"
 )
 
@@ -22,6 +25,8 @@ def _in_python_syntax(match: re.Match[str]) -> str:
     if match["file"] is not None:
         file = match["file"].strip().strip("\"'")
         return f"({file!r}{', ' if match['settings'] else ')'}"
+    if match["length"]:
+        return f"{ANGSTROM}({float(match['length']) / (1000 if match['milli'] else 1)!r})"
     return match["quoted"] or (")*" if match["adjacent"] else " ")
 
 
