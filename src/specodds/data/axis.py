@@ -22,6 +22,8 @@ class Axis(ABC):
     """A thousandth of `unit`."""
     is_logarithmic: bool
     """Whether a wide band is drawn so."""
+    is_falling = False
+    """Whether it falls as energy rises."""
 
     @abstractmethod
     def at(self, energy: Any) -> Any:
@@ -34,6 +36,9 @@ class Axis(ABC):
     @property
     def label(self) -> str:
         return f"{self.quantity.capitalize()} ({self.unit})"
+
+    def text(self, energy: float, digits: int = 3) -> str:
+        return f"{self.at(energy):.{digits}g} {self.unit}"
 
     def span(self, lo: Any, hi: Any) -> tuple[Any, Any]:
         """The places of two energies, the lower place first."""
@@ -53,6 +58,7 @@ class _Energy(Axis):
 
 class _Wavelength(Axis):
     quantity, unit, fine_unit, is_logarithmic = "wavelength", "Å", "mÅ", False
+    is_falling = True
 
     def at(self, energy: Any) -> Any:
         with np.errstate(divide="ignore"):

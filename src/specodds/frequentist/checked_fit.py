@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from specodds.data.axis import ENERGY
 from specodds.engine.blas import single_threaded_blas
 from specodds.engine.default_bins import ENOUGH, SPARSE, sparse_bins
 from specodds.engine.emulator import true_type
@@ -17,6 +18,7 @@ from specodds.frequentist.goodness import Goodness, goodness_of_fit
 from specodds.inference.degeneracy import interchangeable, without_effect
 from specodds.inference.doubts import Doubt
 from specodds.inference.minimum import Minimum
+from specodds.inference.on_axis import converted
 from specodds.inference.p_values import MARGINAL
 from specodds.inference.result import Result
 from specodds.inference.row import Fields, Row, estimates, scalars
@@ -147,6 +149,14 @@ class CheckedFit(Minimum, Result):
         if names := ", ".join(compress(self.free, interchangeable(self.problem, self.x))):
             yield Doubt("degenerate", f"The data determine only a combination of {names}. Fix one of them.")
 
+    def converted(self) -> dict[str, dict[str, Any]]:
+        """Places and widths on the spectra's axis, if that is not energy."""
+        if self.analysis.axis is ENERGY:
+            return {}
+        return converted(
+            self.analysis, {**self.parameters, **{q.name: self.value_of(q) for q in self.quantities}}
+        )
+
     def parameter_fields(self) -> dict[str, dict[str, Any]]:
         fields: dict[str, dict[str, Any]] = {
             name: {
@@ -183,7 +193,8 @@ class CheckedFit(Minimum, Result):
             "statistic": self.statistic._asdict(),
             "goodness": None if isinstance(goodness, str) else asdict(goodness),
             "parameters": self.parameter_fields(),
-            "quantities": {q.name: {"value": self.value_of(q), "unit": q.unit} for q in self.quantities},
+            "quantities": {q.name: {"value": self.value_of(q), "unit": q.unit} for q in self.quantities}
+            | self.converted(),
             "notes": [*self.notes, goodness] if isinstance(goodness, str) else self.notes,
             "provenance": self.analysis.provenance(None if isinstance(goodness, str) else goodness.seed),
         }

@@ -1,7 +1,7 @@
 """Intervals as a user gets them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Generic, Literal
 
@@ -15,6 +15,7 @@ from specodds.frequentist.checked_fit import AnyFit
 from specodds.frequentist.goodness import Goodness
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.inference.doubts import Doubt
+from specodds.inference.on_axis import conversions
 from specodds.inference.profile import Profile
 from specodds.inference.result import Result
 from specodds.inference.row import Fields, Row, estimates, scalars
@@ -61,14 +62,19 @@ class Interval:
 
     def through(self, link: Link, unit: str) -> "Interval":
         """The interval of a parameter that is tied to this one."""
-        changes: dict[str, Any] = {"value": link.factor * self.value + link.offset, "unit": unit}
-        for new, old in zip(
-            ("lower", "upper"), ("lower", "upper")[:: 1 if link.factor > 0 else -1], strict=True
-        ):
+        return self.mapped(lambda value: link.factor * value + link.offset, lambda _: link.factor, unit)
+
+    def mapped(
+        self, function: Callable[[float], float], slope: Callable[[float], float], unit: str
+    ) -> "Interval":
+        """The interval of a monotonic function of this parameter."""
+        changes: dict[str, Any] = {"value": function(self.value), "unit": unit}
+        is_falling = function(self.lower) > function(self.upper)
+        for new, old in zip(("lower", "upper"), ("lower", "upper")[:: -1 if is_falling else 1], strict=True):
             changes |= {field.format(new): getattr(self, field.format(old)) for field in _ENDS}
-            changes[new] = link.factor * changes[new] + link.offset
             if changes[f"{new}_error"]:
-                changes[f"{new}_error"] *= abs(link.factor)
+                changes[f"{new}_error"] *= abs(float(slope(changes[new])))
+            changes[new] = function(changes[new])
         return replace(self, **changes)
 
     def fields(self) -> dict[str, Any]:
@@ -129,6 +135,17 @@ class Intervals(Result, Generic[AnyFit]):
     @property
     def intervals(self) -> dict[str, Interval]:
         return {**self.parameters, **self.quantities}
+
+    @property
+    def converted(self) -> dict[str, Interval]:
+        """The intervals of places and widths on the spectra's axis, if that is not energy."""
+        found = self.intervals
+        values = {**self.fit.parameters, **{name: interval.value for name, interval in found.items()}}
+        return {
+            to.name: found[to.source].mapped(to.of, to.slope, to.unit)
+            for to in conversions(self.fit.analysis, values)
+            if to.source in found
+        }
 
     @property
     def well_behaved(self) -> bool:
@@ -195,7 +212,7 @@ class Intervals(Result, Generic[AnyFit]):
             "method": self.method,
             "statistic": self.fit.statistic._asdict(),
             "parameters": entries(self.parameters),
-            "quantities": entries(self.quantities),
+            "quantities": entries({**self.quantities, **self.converted}),
             "well_behaved": self.well_behaved,
             "covariance": {"parameters": self.fit.free, "matrix": self.covariance},
             "lower_minimum": self.improvement > 0,
