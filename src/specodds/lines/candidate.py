@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from specodds.data.axis import ENERGY, WAVELENGTH
 from specodds.engine.blas import single_threaded_blas
 from specodds.frequentist.fitting import Fit
 from specodds.inference.p_values import PValue, one_sided_sigma
 from specodds.lines.alternatives import Contest
 from specodds.lines.area_error import AreaError
 from specodds.lines.joint import Line
-from specodds.lines.measure import Measures, measure_alone
+from specodds.lines.measure import Measures, Placed, measure_alone
 from specodds.lines.scan import Peak
 
 _AT_BOUND, _AT_END = 0.02, 0.5  # observed σ
@@ -76,6 +77,25 @@ class Candidate:
         return self.joint.energy.value if self.joint and self.joint.energy else self.peak.energy
 
     @property
+    def wavelength(self) -> float:
+        """Å, as observed."""
+        return float(WAVELENGTH.at(self.energy))
+
+    @property
+    def placed(self) -> Placed:
+        """The measures on the analysis's axis. On any but energy, the width is as observed."""
+        axis, found = self.null.analysis.axis, self.measures
+        if axis is ENERGY:
+            return Placed(found.energy, found.width, found.equivalent_width)
+        factor = float(axis.per_kev(found.energy.value if found.energy else self.energy))
+        stretch = float(self.line.hypothesis.stretch(self.peak.coordinates[None])[0])
+        return Placed(
+            found.energy and found.energy.on(axis),
+            found.width and found.width.times(factor / stretch),
+            found.equivalent_width and found.equivalent_width.times(factor),
+        )
+
+    @property
     def norm(self) -> float:
         return self.joint.norm.value if self.joint and self.joint.norm else self.peak.norm
 
@@ -109,9 +129,15 @@ class Candidate:
             "energy norm delta_statistic p_local sigma_local "
             "p_global p_global_error sigma_global significant accepted on_wing_of explained_by"
         )
-        intervals = {name: interval and interval._asdict() for name, interval in vars(self.measures).items()}
+        measures, axis, place = dict(vars(self.measures)), self.null.analysis.axis, {}
+        if axis is not ENERGY:
+            keys = axis.quantity, f"{axis.quantity}_width", f"{axis.quantity}_equivalent_width"
+            measures |= zip(keys, self.placed, strict=True)
+            place = {axis.quantity: float(axis.at(self.energy))}
+        intervals = {name: interval and interval._asdict() for name, interval in measures.items()}
         return (
-            {name: getattr(self, name) for name in names.split()}
+            place
+            | {name: getattr(self, name) for name in names.split()}
             | (self.significance.fields("p_global") if self.significance else {})
             | {
                 "area_error": self.area_error and self.area_error.size,

@@ -180,7 +180,12 @@ class Hypothesis:
         """The observed energy of the line, or of the first of a complex."""
         x, part = self.point(np.zeros(self.amplitude), 1.0, coordinates), self._leader
         location = next(spec for spec in part.component_type.parameters if spec.role == "location")
-        return self.layout.link(part, location, 0).at(x) / self.layout.frame(part, 0).stretch(x)
+        return self.layout.link(part, location, 0).at(x) / self.stretch(coordinates)
+
+    def stretch(self, coordinates: Floats) -> Floats:
+        """By how much energies in the line's own frame exceed the observed ones."""
+        x = self.point(np.zeros(self.amplitude), 1.0, coordinates)
+        return self.layout.frame(self._leader, 0).stretch(x) * np.ones(len(x))
 
     def positions_at(self, energies: Floats) -> Floats:
         """The positions at which the line is observed at `energies`."""

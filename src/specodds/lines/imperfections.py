@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.data.axis import Axis
 from specodds.engine.analysis import Analysis
 from specodds.engine.calibration import GAIN, Gains
 from specodds.frequentist.fitting import Fit
@@ -88,6 +89,7 @@ def _factors(fit: Fit, line: Line) -> list[Imperfection]:
     if not low / 2 <= energy <= 2 * high:  # they are all shaped in ln E
         return []
     resolved = energy_grid((spectrum.binned for spectrum in fit.analysis.spectra), low, high, _STEP, _PLACES)
+    axis = fit.analysis.axis
     places = np.unique(np.clip(np.r_[resolved, energy + _NEARBY * line.observed_width], low, high))
     inside, anywhere = free(energy, min(low, energy), max(high, energy)), free(energy, low / 2, 2 * high)
     narrow = line.observed_width / energy
@@ -101,7 +103,7 @@ def _factors(fit: Fit, line: Line) -> list[Imperfection]:
             ),
             "height",
             _every_pair(centre=hump_places, sigma=np.geomspace(broad, _WIDEST_HUMP / 1.5, 4)),
-            partial(_hump_text, low, high),
+            partial(_hump_text, axis, low, high),
         ),
         Imperfection(
             Component(_BUMP).set(
@@ -110,20 +112,20 @@ def _factors(fit: Fit, line: Line) -> list[Imperfection]:
             "height",
             _every_pair(centre=places, sigma=np.array([min(narrow, broad), broad / 2])),
             lambda centre, _, height: (
-                f"an {'emission' if height > 0 else 'absorption'} line at {centre:.3g} keV"
+                f"an {'emission' if height > 0 else 'absorption'} line at {axis.text(centre)}"
             ),
         ),
         Imperfection(
             edge(edgeE=inside, MaxTau=free(0, 0, 10)),
             "MaxTau",
             {"edgeE": places},
-            lambda at, _: f"an absorption edge at {at:.3g} keV",
+            lambda at, _: f"an absorption edge at {axis.text(at)}",
         ),
         Imperfection(
             Component(_BREAK).set(at=inside),
             "change",
             {"at": np.r_[np.geomspace(low, high, 22)[1:-1], energy]},
-            lambda at, _: f"a break at {at:.3g} keV",
+            lambda at, _: f"a break at {axis.text(at)}",
         ),
         Imperfection(
             Component(_CURVATURE).set(pivot=math.sqrt(low * high)),
@@ -155,12 +157,13 @@ def _every_pair(**values: Floats) -> dict[str, Floats]:
     return dict(zip(values, (grid.ravel() for grid in np.meshgrid(*values.values())), strict=True))
 
 
-def _hump_text(low: float, high: float, centre: float, sigma: float, height: float) -> str:
+def _hump_text(axis: Axis, low: float, high: float, centre: float, sigma: float, height: float) -> str:
     if centre / math.exp(sigma) < low:
         return f"a soft {'excess' if height > 0 else 'deficit'}"
     if centre * math.exp(sigma) > high:
         return f"a hard {'excess' if height > 0 else 'deficit'}"
-    return f"a broad {'hump' if height > 0 else 'trough'} at {centre:.3g} keV (σ = {sigma * centre:.2g} keV)"
+    width = f"{sigma * centre * axis.per_kev(centre):.2g} {axis.unit}"
+    return f"a broad {'hump' if height > 0 else 'trough'} at {axis.text(centre)} (σ = {width})"
 
 
 def _gain_shift(fit: Fit, line: Line) -> list[Imperfection]:

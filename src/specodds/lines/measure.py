@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
+from specodds.data.axis import Axis
 from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
@@ -29,7 +30,12 @@ LINE_UNITS = {
     "width": "keV",
     "equivalent_width": "keV",
     "velocity": "km/s",
+    "wavelength": "Å",
+    "wavelength_width": "Å",
+    "wavelength_equivalent_width": "Å",
 }
+
+_STUCK = 0.02  # of the error that a line's observed width and its ΔC imply for its position
 
 
 class Interval(NamedTuple):
@@ -41,6 +47,11 @@ class Interval(NamedTuple):
 
     def times(self, factor: float) -> "Interval":
         return Interval(*(factor * end for end in self))
+
+    def on(self, axis: Axis) -> "Interval":
+        """Of an energy. A profile's interval is the same in any monotonic function of its parameter."""
+        value, *ends = (float(axis.at(energy)) for energy in self)
+        return Interval(value, *(ends[::-1] if axis.is_falling else ends))
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,14 @@ class Measures:
     """The photons/cm²/s of the whole line or complex as observed, before the continuum's factors."""
     equivalent_width: Interval | None = None
     """keV. Its interval is the flux's, on the best-fit continuum."""
+
+
+class Placed(NamedTuple):
+    """A line's measures in the unit of an axis."""
+
+    place: Interval | None
+    width: Interval | None
+    equivalent_width: Interval | None
 
 
 class _OneValley(Profile):
@@ -87,7 +106,10 @@ def measure_alone(fit: Fit, line: Line) -> Measures:
     except (LowerMinimum, UntrustworthyError):
         return Measures()
     strayed = found.position and abs(found.position.value - line.peak.coordinates[0]) > line.spread
-    return Measures() if strayed else found
+    # A dip that empties a bin holds the fit against the bound of no counts, where a profile cannot move.
+    least = _STUCK * line.spread / math.sqrt(line.peak.delta)
+    is_stuck = found.position and found.position.upper - found.position.lower < least
+    return Measures() if strayed or is_stuck else found
 
 
 def _measures(fit: Fit, lines: Sequence[Line], profiling: type[Profile]) -> list[Measures]:

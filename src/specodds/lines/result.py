@@ -142,7 +142,7 @@ class LineSearch(Result):
         return search_row(fields)
 
     def _fields(self) -> dict[str, Any]:
-        sample, odds = self.null or self.predictive, self.odds
+        sample, odds, axis = self.null or self.predictive, self.odds, self.scan.axis
         provenance = self.continuum.analysis.provenance(self.seed) | {
             "line": self.line,
             "kind": self.hypothesis.kind,
@@ -172,6 +172,7 @@ class LineSearch(Result):
             "parameters": self.continuum.parameter_fields(),
             "limits": [
                 {key: value for key, value in vars(limits).items() if key != "track"}
+                | {axis.quantity: axis.at(limits.energy)}
                 | {"power": limits.power.value, "power_error": limits.power.error, "bound_level": BOUND_LEVEL}
                 for limits in self.limits
             ],

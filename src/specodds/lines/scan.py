@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from specodds.arrays import Floats, Ints, read_only
+from specodds.data.axis import ENERGY, Axis
 from specodds.engine.emulation import emulation_error
 from specodds.inference.converged import require_converged
 from specodds.lines.search import Search
@@ -42,13 +43,17 @@ class Scan:
     width: Floats | None
     track: Ints
     """Lines on one track have one width, and follow each other in energy."""
+    axis: Axis = ENERGY
 
-    def energy_text(self, energy: float, extra_digits: int = 0) -> str:
-        """To a fraction of the scan's step, which follows the instrument's resolution."""
+    def place_text(self, energy: float) -> str:
+        return f"{self.number_text(energy)} {self.axis.unit}"
+
+    def number_text(self, energy: float, extra_digits: int = 0) -> str:
+        """On the axis, to a fraction of the scan's step, which follows the instrument's resolution."""
         distances = np.unique(np.abs(self.energy[self.track == self.track[0]] - energy))
         step = distances[min(4, len(distances) - 1)] / 2
         digits = math.ceil(math.log10(abs(energy) / step) + 0.5) if step > 0 and energy else 4
-        return f"{energy:#.{min(max(digits, 3), 7) + extra_digits}g}".rstrip(".")
+        return f"{self.axis.at(energy):#.{min(max(digits, 3), 7) + extra_digits}g}".rstrip(".")
 
 
 def _counts(search: Search, peaks: list[Peak]) -> Floats:
@@ -106,7 +111,9 @@ def scan_data(search: Search) -> tuple[Scan, list[Peak]]:
             kept.append(index)
     width = read_only(bank.coordinates[:, -1].copy()) if hypothesis.width else None
     energies, track = read_only(hypothesis.energies(bank.coordinates)), read_only(bank.track.copy())
-    return Scan(energies, read_only(curve), width, track), [peaks[index] for index in kept]
+    return Scan(energies, read_only(curve), width, track, hypothesis.analysis.axis), [
+        peaks[index] for index in kept
+    ]
 
 
 def _peak(search: Search, curve: Floats, x: Floats, node: int, delta: float) -> Peak:

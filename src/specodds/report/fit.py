@@ -54,6 +54,7 @@ def tabulate(fit: Fit) -> Records:
         state = "on its bound" if name in fit.on_bound else "free" if parameter.free else "fixed"
         rows.append((name, fit[name], parameter.spec.unit, repr(parameter.tie) if parameter.tie else state))
     rows += [(quantity.name, fit.value_of(quantity), quantity.unit, "derived") for quantity in fit.quantities]
+    rows += [(name, entry["value"], entry["unit"], "derived") for name, entry in fit.converted().items()]
     records = [dict(zip(("parameter", "value", "unit", "state"), row, strict=True)) for row in rows]
     return Records(f"Best fit: {statistic_text(fit)}.", records)
 

@@ -1,7 +1,7 @@
 """The view of confidence intervals."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from specodds.engine.confidence import delta_statistic
 from specodds.frequentist.fitting import Fit
@@ -46,7 +46,8 @@ def summarise(result: Intervals[Fit]) -> list[Block]:
         facts.append(("Simulated", f"{result.simulations:,} spectra{where}, seed {result.seed}"))
     return [
         *with_doubts(result, verdict(result)),
-        _side_by_side(result) if result.side_by_side else _table(result),
+        _side_by_side(result) if result.side_by_side else _table(result.intervals, _long_units(result)),
+        _table(result.converted),
         "± on an end is its Monte Carlo error." if result.simulations else "",
         *result.remarks,
         Topic.DATA,
@@ -61,6 +62,10 @@ def tabulate(result: Intervals[Fit]) -> Records:
         for name in result.intervals
         for found in result.side_by_side.values() or [result.intervals]
         if name in found
+    ]
+    rows += [
+        {"parameter": name} | {key: getattr(interval, key) for key in names.split()}
+        for name, interval in result.converted.items()
     ]
     return Records(f"Best fit, with {percent(result.level)} confidence intervals.", rows)
 
@@ -78,7 +83,7 @@ def figures(result: Intervals[Fit]) -> Figures:
     return Figures("Confidence intervals", plots.draw, panels, result.fit.analysis)
 
 
-def _table(result: Intervals[Fit]) -> Table:
+def _table(intervals: Mapping[str, Interval], title: str = "") -> Table:
     rows = [
         (
             _label(name, interval),
@@ -87,9 +92,9 @@ def _table(result: Intervals[Fit]) -> Table:
             _end(interval, interval.upper, interval.upper_error),
             ", ".join([interval.method, *_remarks(interval)]),
         )
-        for name, interval in result.intervals.items()
+        for name, interval in intervals.items()
     ]
-    return Table(("Parameter", "Value", "Lower", "Upper", "Method"), rows, _long_units(result))
+    return Table(("Parameter", "Value", "Lower", "Upper", "Method"), rows, title)
 
 
 def _side_by_side(result: Intervals[Fit]) -> Table:

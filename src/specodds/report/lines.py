@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from specodds.data.axis import ENERGY
 from specodds.lines.candidate import Candidate
 from specodds.lines.doubts import check_text
 from specodds.lines.limits import BOUND_LEVEL
@@ -15,7 +16,7 @@ from specodds.lines.result import LineSearch
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, on_axes, with_doubts
 from specodds.report.fit import display_text, parameter_table, spectrum_panel, statistic_text
 from specodds.report.numbers import plain, probability, with_error, with_interval
-from specodds.report.setting import setting
+from specodds.report.setting import band_text, setting
 from specodds.report.summary import listed
 from specodds.report.verdicts import SIGNIFICANCE, delta_symbol, odds_clause, p_clause, p_text
 
@@ -26,13 +27,13 @@ _UNITS = LINE_UNITS | {"on_wing_of": "keV"}
 
 
 def verdict(result: LineSearch) -> str:
-    best, energy_text = result.candidates[0], result.scan.energy_text
+    best, scan = result.candidates[0], result.scan
     grave = next((doubt for doubt in result.doubts if doubt.disqualifies), None)
     if best.delta_statistic == 0 and not grave:
         return "There is no line: adding one does not improve the fit anywhere."
     searched = result.hypothesis.position is not None
     noun = ("The best candidate" if searched else "The line") + ", an absorption line" * (best.norm < 0)
-    text = f"{noun}, at {energy_text(best.energy)} keV, is {best.sigma_local:.1f} σ locally"
+    text = f"{noun}, at {scan.place_text(best.energy)}, is {best.sigma_local:.1f} σ locally"
     if best.significance:
         counted = "once the search is counted (global " if searched else "by simulation ("
         text += f" and {SIGNIFICANCE[result.finding]} {counted}{p_clause(best.significance)})"
@@ -40,16 +41,16 @@ def verdict(result: LineSearch) -> str:
         text = grave.text
     else:
         text += ", but this cannot be trusted: the model does not fit the data." if grave else "."
-    if further := [energy_text(candidate.energy) for candidate in further_lines(result)]:
+    if further := [scan.number_text(candidate.energy) for candidate in further_lines(result)]:
         lines = "further lines are" if len(further) > 1 else "a further line is"
-        text += f" With it in the model, {lines} significant at {listed(further)} keV."
+        text += f" With it in the model, {lines} significant at {listed(further)} {scan.axis.unit}."
     return text
 
 
 def _choices(result: LineSearch) -> str:
     chosen, spectra = result.chosen, result.continuum.analysis.spectra
     bands = [
-        f"{band[0]:g} to {band[1]:g} keV" + f" for {spectrum.name}" * (len(spectra) > 1)
+        band_text(result.scan.axis, *band, digits=4) + f" for {spectrum.name}" * (len(spectra) > 1)
         for spectrum, band in zip(spectra, chosen.bands, strict=True)
         if band
     ]
@@ -64,8 +65,7 @@ def _on_smooth(result: LineSearch) -> str:
         return ""
     if isinstance(other, str):
         return f"{opening} the search fails. {other}"
-    low, high = other.continuum.analysis.band
-    return f"{opening}, from {plain(low, 3)} to {plain(high, 3)} keV: {verdict(other)}"
+    return f"{opening}, from {band_text(other.scan.axis, *other.continuum.analysis.band)}: {verdict(other)}"
 
 
 def further_lines(result: LineSearch) -> list[Candidate]:
@@ -77,10 +77,10 @@ def kind_text(result: LineSearch) -> str:
 
 
 def searched_text(result: LineSearch) -> str:
-    scan = result.scan
-    text = f"at {plain(scan.energy[0])} keV"
+    scan, axis = result.scan, result.scan.axis
+    text = f"at {plain(axis.at(scan.energy[0]))} {axis.unit}"
     if result.hypothesis.position:
-        text = f"{plain(scan.energy.min(), 4)} to {plain(scan.energy.max(), 4)} keV"
+        text = band_text(axis, scan.energy.min(), scan.energy.max(), digits=4)
     if scan.width is not None:
         widths = np.unique(scan.width)
         text += f", {len(widths)} widths from {plain(widths[0], 2)} to {plain(widths[-1], 2)} keV"
@@ -97,14 +97,14 @@ def _interval(interval: Interval | None, factor: float = 1.0) -> str:
 
 def _tests(result: LineSearch) -> Table:
     def remark(candidate: Candidate) -> str:
-        wing = candidate.on_wing_of is not None and f"wing of {result.scan.energy_text(candidate.on_wing_of)}"
+        wing = candidate.on_wing_of is not None and f"wing of {result.scan.number_text(candidate.on_wing_of)}"
         dip = "absorption" * (candidate.norm < 0 and len(result.hypothesis.signs) > 1)
         state = "accepted" if candidate.accepted else "not established" * candidate.significant
         return ", ".join(filter(None, (state, dip, wing or "")))
 
     tests = [
         (
-            result.scan.energy_text(c.energy, 1),
+            result.scan.number_text(c.energy, 1),
             f"{c.delta_statistic:.2f}",
             f"{probability(c.peak.log_p_local)} ({c.sigma_local:.1f} σ)",
             p_text(c.significance) if c.significance else "",
@@ -116,25 +116,30 @@ def _tests(result: LineSearch) -> Table:
     title = "Candidates"
     if result.candidates[0].significant and len(tests) > 1:
         title += ", each given the significant ones above it"
-    return Table(("Energy (keV)", delta_symbol(result.continuum), "Local p", counted, ""), tests, title)
+    return Table(
+        (result.scan.axis.label, delta_symbol(result.continuum), "Local p", counted, ""), tests, title
+    )
 
 
 def _measures(result: LineSearch) -> Table:
-    columns = {}
+    columns, axis = {}, result.scan.axis
+    width_unit, width_factor = (axis.unit, 1.0) if axis is ENERGY else (axis.fine_unit, 1e3)
     measured = [c for c in result.candidates if c.measures.flux]
-    columns["Energy (keV)"] = [
-        _interval(c.measures.energy) if c.measures.energy else result.scan.energy_text(c.energy, 1)
+    columns[result.scan.axis.label] = [
+        _interval(c.placed.place) if c.placed.place else result.scan.number_text(c.energy, 1)
         for c in measured
     ]
     if _is_shifted(result):
         columns["Redshift"] = [_interval(c.measures.position) for c in measured]
         columns["Velocity (km/s)"] = [_interval(c.measures.velocity) for c in measured]
     if any(c.measures.width for c in measured):
-        columns["Width (keV)"] = [
-            _interval(c.measures.width) if c.measures.width else "as searched" for c in measured
+        columns[f"Width ({width_unit})"] = [
+            _interval(c.placed.width, width_factor) if c.measures.width else "as searched" for c in measured
         ]
     columns["Flux (photons/cm²/s)"] = [_interval(c.measures.flux) for c in measured]
-    columns["Equivalent width (eV)"] = [_interval(c.measures.equivalent_width, 1e3) for c in measured]
+    columns[f"Equivalent width ({axis.fine_unit})"] = [
+        _interval(c.placed.equivalent_width, 1e3) for c in measured
+    ]
     title = "1 σ intervals, which hold if the line is real"
     if sum(c.significant for c in result.candidates) > 1:
         title += ". Significant ones are fitted jointly"
@@ -149,7 +154,7 @@ def _is_shifted(result: LineSearch) -> bool:
 def _area_errors(result: LineSearch) -> Table:
     rows = [
         (
-            result.scan.energy_text(c.energy, 1),
+            result.scan.number_text(c.energy, 1),
             with_error(100 * area.size, 100 * area.error) if math.isfinite(area.size) else "none would",
             plain(100 * area.ordinary, 2),
         )
@@ -157,7 +162,7 @@ def _area_errors(result: LineSearch) -> Table:
         if (area := c.area_error)
     ]
     title = "The error of the effective area that would explain each, in % of the continuum"
-    return Table(("Energy (keV)", "Needed", "Ordinary"), rows, title)
+    return Table((result.scan.axis.label, "Needed", "Ordinary"), rows, title)
 
 
 def _alternatives(result: LineSearch) -> Table:
@@ -192,11 +197,11 @@ def _limit_tables(result: LineSearch) -> list[Block]:
         shown = np.unique(np.linspace(0, len(limits.energy) - 1, 2 * _LIMIT_ROWS + 1)[1::2].astype(int))
         rows = [
             (
-                result.scan.energy_text(limits.energy[k]),
+                result.scan.number_text(limits.energy[k]),
                 _limit(limits.upper_bound[k], "unknown"),
                 _limit(limits.upper_limit[k], "none"),
             )
-            for k in shown.tolist()
+            for k in shown.tolist()[:: -1 if result.scan.axis.is_falling else 1]
         ]
         found = "No line could be found"
         if math.isfinite(limits.power.value):
@@ -205,8 +210,10 @@ def _limit_tables(result: LineSearch) -> list[Block]:
             f"Limits on {'a further' if result.candidates[0].significant else 'an'} {limits.kind} line, in "
             f"photons/cm²/s. The bound ends the {BOUND_LEVEL:.0%} interval. {found} "
             f"at a false-alarm rate of {plain(limits.alpha, 3)}."
-        ) + " The JSON and the plot have every energy." * (len(limits.energy) > len(rows))
-        tables.append(Table(("Energy (keV)", "Upper bound", "Upper limit"), rows, title))
+        ) + f" The JSON and the plot have every {result.scan.axis.quantity}." * (
+            len(limits.energy) > len(rows)
+        )
+        tables.append(Table((result.scan.axis.label, "Upper bound", "Upper limit"), rows, title))
     return tables
 
 
@@ -247,20 +254,21 @@ def summarise(result: LineSearch) -> list[Block]:
 
 
 def tabulate(result: LineSearch) -> Records:
-    shifted, rows = _is_shifted(result), []
+    shifted, axis, rows = _is_shifted(result), result.scan.axis, []
     for candidate in result.candidates:
-        found, row = candidate.measures, dict[str, Any]()
-        measures = {"energy": found.energy}
+        found, placed, row = candidate.measures, candidate.placed, dict[str, Any]()
+        measures = {axis.quantity: placed.place}
         measures |= {"redshift": found.position, "velocity": found.velocity} if shifted else {}
-        measures |= {"width": found.width} if any(c.measures.width for c in result.candidates) else {}
-        measures |= {"norm": found.norm, "flux": found.flux, "equivalent_width": found.equivalent_width}
+        measures |= {"width": placed.width} if any(c.measures.width for c in result.candidates) else {}
+        measures |= {"norm": found.norm, "flux": found.flux, "equivalent_width": placed.equivalent_width}
         for name, interval in measures.items():
             row |= zip((name, f"{name}_lower", f"{name}_upper"), interval or (None,) * 3, strict=True)
         fields = {name: value for name, value in candidate.fields().items() if name != "intervals"}
         fields["explained_by"] = "; ".join(fields["explained_by"])
         rows.append(row | fields | {"log_p_local": candidate.peak.log_p_local, "trusted": result.trusted})
     caption = "Line candidates, with 1 sigma intervals that hold if the line is real."
-    return Records(caption, rows, _UNITS, result.continuum.statistic.name)
+    units = _UNITS | dict.fromkeys(("width", "equivalent_width"), axis.unit)
+    return Records(caption, rows, units, result.continuum.statistic.name)
 
 
 def figures(result: LineSearch) -> Figures:
@@ -274,13 +282,14 @@ def _panels(result: LineSearch) -> Iterator[Panel]:
     from specodds.report.plots.display import displays_of
 
     best, odds, searched = result.candidates[0], result.odds, plots.is_searched(result)
+    quantity = result.scan.axis.quantity
     against = "without and with the significant peaks" if best.significant else "against the continuum alone"
     caption = f"Residuals are {against}. {display_text(result.continuum, summed=True)}"
     height = 4.3 + 1.1 * best.significant
     yield Panel(Topic.DATA, "Data and continuum", caption, plots.draw_spectrum, height)
     band, whole = plots.close_up(result), result.continuum.analysis.band
     if best.delta_statistic and 0 < band[1] - band[0] < 0.7 * (whole[1] - whole[0]):
-        title = f"Around the best candidate, at {result.scan.energy_text(best.energy)} keV"
+        title = f"Around the best candidate, at {result.scan.place_text(best.energy)}"
         caption = (
             "The same on a linear scale, binned for display only. Counts are at their channels' "
             "nominal energies, which may lie a little off the line's own."
@@ -303,13 +312,13 @@ def _panels(result: LineSearch) -> Iterator[Panel]:
         if best.delta_statistic > _SHARP and result.hypothesis.on_tables:
             caption += " A flat top is one bin of the table, inside which no line can be placed."
         draw = on_axes(plots.plot_location)
-        yield Panel(Topic.LOCATION, "The posterior of the line's energy", caption, draw, 2.2)
+        yield Panel(Topic.LOCATION, f"The posterior of the line's {quantity}", caption, draw, 2.2)
     if odds and odds.variations:
         caption = "Each row changes one prior. Positive values favour a line; 2.3 is odds of 10 to 1."
         draw, height = on_axes(plots.plot_prior_sensitivity), 0.9 + 0.25 * len(odds.variations)
         yield Panel(Topic.PRIORS, "How much the Bayes factor owes to the priors", caption, draw, height)
     if result.limits and searched:
-        title = f"What {'further ' * best.significant}line could hide at each energy"
+        title = f"What {'further ' * best.significant}line could hide at each {quantity}"
         yield Panel(Topic.LIMITS, title, _limits_caption(result), on_axes(plots.plot_limits))
 
 

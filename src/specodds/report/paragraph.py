@@ -1,11 +1,12 @@
 """A line search's method and result, worded for a paper."""
 
+from specodds.data.axis import ENERGY
 from specodds.lines.result import LineSearch
 from specodds.models.library.spline import has_smooth
 from specodds.provenance import own_version
 from specodds.report.lines import further_lines, kind_text, searched_text
-from specodds.report.numbers import plain, with_error
-from specodds.report.setting import calibration_text
+from specodds.report.numbers import with_error
+from specodds.report.setting import band_text, calibration_text
 from specodds.report.summary import listed
 from specodds.report.verdicts import delta_symbol, p_clause
 
@@ -18,8 +19,8 @@ def paragraph(result: LineSearch) -> str:
         treatment = result.continuum.problem.segments[0].statistic.background_treatment
         background = f" with the background {'subtracted' if treatment == 'subtracted' else 'fitted too'}"
     sentences = [
-        f"We fitted {names} from {plain(analysis.band[0], 3)} to {plain(analysis.band[1], 3)} "
-        f"keV with {analysis.model}, using {analysis.statistic_name}{background}, "
+        f"We fitted {names} from {band_text(analysis.axis, *analysis.band)} "
+        f"with {analysis.model}, using {analysis.statistic_name}{background}, "
         f"and tested for an {kind} line, {result.line}, "
         f"{'over ' * bool(hypothesis.position)}{searched_text(result)} "
         f"(specodds {own_version()}, seed {result.seed})."
@@ -36,8 +37,10 @@ def paragraph(result: LineSearch) -> str:
         return f"{sentences[0]} {'. '.join(reasons)}. We therefore make no claim about a line."
     sentences += [
         f"The largest improvement is {delta_symbol(result.continuum)} = {best.delta_statistic:.1f} "
-        f"at {result.scan.energy_text(best.energy)} keV ({best.sigma_local:.1f} σ locally).",
+        f"at {result.scan.place_text(best.energy)} ({best.sigma_local:.1f} σ locally).",
     ]
+    if analysis.axis is not ENERGY:
+        sentences[0] += " The models' parameters are in keV."
     if result.null and best.significance:
         how = "" if result.null.weights is None else ", with importance sampling,"
         sentences.append(
@@ -60,7 +63,7 @@ def paragraph(result: LineSearch) -> str:
             "sign explains the feature."
         )
     further = [
-        f"{result.scan.energy_text(c.energy)} keV ({p_clause(c.significance)})"
+        f"{result.scan.place_text(c.energy)} ({p_clause(c.significance)})"
         for c in further_lines(result)
         if c.significance
     ]

@@ -1,17 +1,25 @@
 """What an analysis was done on, as every summary states it."""
 
 from specodds.data import Spectrum
+from specodds.data.axis import ENERGY, Axis
+from specodds.data.channels import describe_channels
 from specodds.engine.analysis import Analysis
 from specodds.report.blocks import Table
 from specodds.report.numbers import plain
 from specodds.report.summary import listed
 
+_MOST_RANGES = 6
 _BACKGROUNDS = {"none": "no background", "subtracted": "background subtracted"}
 _HELD = {
     "nothing": "Nothing is held, so errors include the background's, but its lines stay near that fit.",
     "lines": "Its lines' energies and widths are held at that fit, and errors leave theirs out.",
     "shapes": "All but its norms is held at that fit, so errors may be too small.",
 }
+
+
+def band_text(axis: Axis, lo: float, hi: float, digits: int = 3) -> str:
+    first, last = (plain(end, digits).replace("inf", "∞") for end in axis.span(lo, hi))
+    return f"{first} to {last} {axis.unit}"
 
 
 def calibration_text(spectrum: Spectrum) -> str:
@@ -30,13 +38,16 @@ def setting(analysis: Analysis, *more: tuple[str, str], model_label: str = "Mode
         background = _BACKGROUNDS.get(treatment, f"background as {treatment}")
         if analysis.background_model and binned.background:
             background = "background fitted by its own model"
-        unit = " keV" if (binned.bin_hi > binned.bin_lo).any() else ""  # points may be any x
+        band = band_text(analysis.axis, binned.bin_lo.min(), binned.bin_hi.max(), digits=4)
+        is_any_x = analysis.axis is ENERGY and not (binned.bin_hi > binned.bin_lo).any()
         facts = [
-            f"{plain(binned.bin_lo.min(), 4)} to {plain(binned.bin_hi.max(), 4)}{unit}",
+            band.removesuffix(" keV") if is_any_x else band,
             f"{len(binned.counts):,} bins",
         ]
         facts += [f"{binned.counts.sum():,.0f} counts"] if binned.poisson else []
         facts += [f"grouping {spectrum.grouping_in_force}", background]
+        facts += [describe_channels(spectrum.channels)] if 0 < len(spectrum.channels) <= _MOST_RANGES else []
+        facts += [segment.statistic.name] if "+" in analysis.statistic_name else []
         if binned.scatter:
             least, most = (f"{100 * end(binned.scatter.fraction):.2g}%" for end in (min, max))
             facts += [f"systematic errors of {most if least == most else f'up to {most}'}"]

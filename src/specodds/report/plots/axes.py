@@ -15,6 +15,8 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from specodds.arrays import Floats
+from specodds.data.axis import ENERGY
+from specodds.data.axis import Axis as SpectralAxis
 from specodds.report.numbers import plain
 from specodds.report.plots import literal
 
@@ -22,9 +24,10 @@ _MOST_VERTICES = 2000
 _LETTER, _HANDLE = 0.56, 3.3  # widths in a legend, in units of the font's size
 
 
-def energy_axis(ax: Axes, lo: float, hi: float) -> None:
-    """Logarithmic over a wide band, and labelled with plain numbers."""
-    if lo > 0 and hi / lo > 4:
+def energy_axis(ax: Axes, lo: float, hi: float, shown: SpectralAxis = ENERGY) -> None:
+    """From `lo` to `hi` keV, labelled with plain numbers. Energy is logarithmic over a wide band."""
+    lo, hi = shown.span(lo, hi)
+    if shown.is_logarithmic and lo > 0 and hi / lo > 4:
         ax.set_xscale("log")
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if hi / lo < 300 else (1,)))
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: plain(value)))
@@ -34,8 +37,8 @@ def energy_axis(ax: Axes, lo: float, hi: float) -> None:
         ax.ticklabel_format(axis="x", useOffset=False)
         ax.locator_params(axis="x", nbins=6)
     if lo < hi:
-        ax.set_xlim(lo, hi)
-    ax.set_xlabel("Energy (keV)")
+        ax.set_xlim(lo, hi if hi < math.inf else None)
+    ax.set_xlabel(shown.label)
 
 
 def parameter_axis(axis: Axis, name: str, unit: str, *, letters: int = 48, ticks: int = 6) -> None:

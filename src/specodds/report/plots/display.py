@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, hstack
 from scipy.special import gammaincinv, ndtr, xlogy
 
 from specodds.arrays import Floats, Ints
+from specodds.data.axis import Axis
 from specodds.data.binned import Binned
 from specodds.engine.statistic_kinds import CSTAT
 from specodds.engine.statistics import Statistic
@@ -40,6 +41,7 @@ class Display:
     """(bins, blocks): how far an error of 1 σ in each of the background's levels moves `bkg`."""
     systematic: Floats
     """(2, bins): the systematic variance of each bin, and the widened one that the statistic assumes."""
+    axis: Axis
 
     @property
     def binned(self) -> Binned:
@@ -62,12 +64,22 @@ class Display:
         return self.statistic.kind.is_poisson
 
     @cached_property
+    def edges(self) -> tuple[Floats, Floats]:
+        """Of the spectrum's own bins. These, and all other places, are on the axis."""
+        return self.axis.span(self.binned.bin_lo, self.binned.bin_hi)
+
+    @property
+    def band(self) -> Band:
+        """keV."""
+        return self.binned.bin_lo[self.kept].min(), self.binned.bin_hi[self.kept].max()
+
+    @cached_property
     def lo(self) -> Floats:
-        return np.minimum.reduceat(self.binned.bin_lo[self.kept], self.starts)
+        return np.minimum.reduceat(self.edges[0][self.kept], self.starts)
 
     @cached_property
     def hi(self) -> Floats:
-        return np.maximum.reduceat(self.binned.bin_hi[self.kept], self.starts)
+        return np.maximum.reduceat(self.edges[1][self.kept], self.starts)
 
     @property
     def centre(self) -> Floats:
@@ -118,7 +130,7 @@ class Display:
         return np.sum([self.total(values[offset:]) for offset in self.offsets], axis=0)
 
     def density(self, totals: Floats) -> Floats:
-        size = self.total(self.binned.bin_hi - self.binned.bin_lo)
+        size = self.total(self.edges[1] - self.edges[0])
         return totals / self.exposure / (size if size.all() else self.total(np.ones(len(self.source))))
 
     def steps(self, totals: Floats) -> Floats:
@@ -160,13 +172,14 @@ def source_counts(fit: Fit) -> Floats:
 
 def displays_of(fit: Fit, band: Band | None = None, summed: bool = False) -> list[Display]:
     """Each spectrum that has bins in the `band`; or their sum, if they are counts in the same bins."""
-    problem, source, displays = fit.problem, source_counts(fit), []
+    problem, source, axis, displays = fit.problem, source_counts(fit), fit.analysis.axis, []
     points = _MOST_IN_BAND if band else _MOST_POINTS
     most = max(points // len(problem.segments), 2 * _FEWEST_POINTS)
     for segment, bins in zip(problem.segments, problem.slices, strict=True):
         statistic, binned = segment.statistic, segment.statistic.binned
         lo, hi = band or (-np.inf, np.inf)
-        if not len(kept := np.flatnonzero((binned.bin_hi >= lo) & (binned.bin_lo <= hi))):
+        shown = (binned.bin_hi >= lo) & (binned.bin_lo <= hi) & np.isfinite(axis.at(binned.bin_lo))
+        if not len(kept := np.flatnonzero(shown)):
             continue
         # From the background region alone: fitted levels would take up part of a line that the model lacks.
         modelled = statistic.kind.is_poisson and binned.background
@@ -177,7 +190,9 @@ def displays_of(fit: Fit, band: Band | None = None, summed: bool = False) -> lis
             widened = statistic.dispersion * (source[bins] + bkg) ** 2
         systematic = np.array([widened / statistic.widening, widened])
         counts = statistic.observed[0], source[bins], bkg, noise, systematic
-        displays.append(Display(segment.name, statistic, binned.exposure, kept, (bins.start,), most, *counts))
+        displays.append(
+            Display(segment.name, statistic, binned.exposure, kept, (bins.start,), most, *counts, axis)
+        )
     end = problem.slices[len(fit.analysis.spectra) - 1].stop  # a background's own region is no part of a sum
     sources = [display for display in displays if display.offsets[0] < end]
     return (

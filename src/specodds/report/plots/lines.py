@@ -56,7 +56,12 @@ def plot_scan(ax: Axes, result: LineSearch) -> None:
         on = scan.track == track
         narrowest = scan.width is None or scan.width[on][0] == scan.width[0]
         weight = 1 if narrowest else 0.5
-        ax.plot(*thinned(scan.energy[on], scan.delta_statistic[on]), color=BLUE, lw=weight, alpha=weight)
+        ax.plot(
+            *thinned(scan.axis.at(scan.energy[on]), scan.delta_statistic[on]),
+            color=BLUE,
+            lw=weight,
+            alpha=weight,
+        )
     local = float(ndtri(SIGMA_LEVELS[_LOCAL_SIGMA] / len(signs))) ** 2
     levels = [(local, f"{_LOCAL_SIGMA} σ local", GREY, "-.")]
     levels += [
@@ -65,7 +70,13 @@ def plot_scan(ax: Axes, result: LineSearch) -> None:
     for level, label, colour, style in levels:
         for sign in signs:
             ax.axhline(sign * level, color=colour, lw=0.9, ls=style, label=label * (sign == signs[0]))
-    ax.plot(best.peak.energy, np.copysign(best.delta_statistic, best.norm), "o", color="black", ms=3.5)
+    ax.plot(
+        scan.axis.at(best.peak.energy),
+        np.copysign(best.delta_statistic, best.norm),
+        "o",
+        color="black",
+        ms=3.5,
+    )
     highest = max(level for level, *_ in levels)
     top = max(best.delta_statistic, highest)
     if crowded := top > 3 * highest:  # a strong line would press the thresholds together
@@ -75,7 +86,7 @@ def plot_scan(ax: Axes, result: LineSearch) -> None:
     reach = top * (1.5 if crowded else 1.1)
     ax.set_ylim(-reach * (-1 in signs), reach * (1 in signs))
     ax.set_ylabel(delta_symbol(result.continuum) + " (absorption < 0)" * (-1 in signs))
-    energy_axis(ax, scan.energy.min(), scan.energy.max())
+    energy_axis(ax, scan.energy.min(), scan.energy.max(), scan.axis)
     legend_above(ax)
 
 
@@ -104,11 +115,12 @@ def plot_location(ax: Axes, result: LineSearch) -> None:
     low, high = np.quantile(odds.energies, (0.001, 0.999), weights=odds.weights, method="inverted_cdf")
     if 0 < 8 * (high - low) < edges[-1] - edges[0]:  # over the whole band it would be a mere spike
         edges = np.linspace(low - (high - low) / 2, high + (high - low) / 2, 61)
-    density = np.histogram(odds.energies, edges, weights=odds.weights)[0] / np.diff(edges)
-    energy, height = thinned(np.repeat(edges, 2)[1:-1], np.repeat(density, 2))
+    places = scan.axis.at(edges)
+    density = np.histogram(odds.energies, edges, weights=odds.weights)[0] / np.abs(np.diff(places))
+    energy, height = thinned(np.repeat(places, 2)[1:-1], np.repeat(density, 2))
     ax.fill_between(energy, height, color=BLUE, lw=0.5)
-    ax.set(ylabel="Posterior density\n(keV$^{-1}$)", ylim=(0, None))
-    energy_axis(ax, edges[0], edges[-1])
+    ax.set(ylabel=f"Posterior density\n({scan.axis.unit}$^{{-1}}$)", ylim=(0, None))
+    energy_axis(ax, edges[0], edges[-1], scan.axis)
 
 
 def plot_prior_sensitivity(ax: Axes, result: LineSearch) -> None:
@@ -138,10 +150,11 @@ def plot_limits(ax: Axes, result: LineSearch) -> None:
             (limits.upper_limit, VERMILION, 1.4, f"upper limit{kind}"),
             (limits.upper_bound, BLUE, 0.9, f"{BOUND_LEVEL:.0%} bound{kind}"),
         ):
-            energy, size = thinned(*np.insert([limits.energy, np.abs(norms)], gaps, np.nan, axis=1))
+            places = result.scan.axis.at(limits.energy)
+            energy, size = thinned(*np.insert([places, np.abs(norms)], gaps, np.nan, axis=1))
             ax.plot(energy, size, style if len(energy) > 1 else "o", color=colour, lw=weight, label=label)
     ax.set(yscale="log", ylabel="Line flux\n(photons cm$^{-2}$ s$^{-1}$)")
-    energy_axis(ax, result.scan.energy.min(), result.scan.energy.max())
+    energy_axis(ax, result.scan.energy.min(), result.scan.energy.max(), result.scan.axis)
     legend_above(ax)
 
 
@@ -166,7 +179,7 @@ def draw(result: LineSearch, figure: Figure) -> None:
     for ax, plot in zip(axes[len(upper) :], plots, strict=True):
         plot(ax, result)
     label_lowest(axes)
-    energy_axis(axes[-1], *result.continuum.analysis.band)
+    energy_axis(axes[-1], *result.continuum.analysis.band, result.scan.axis)
 
 
 def _spectrum_heights(result: LineSearch) -> list[float]:

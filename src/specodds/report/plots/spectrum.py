@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from specodds.arrays import Floats
+from specodds.data.axis import ENERGY
 from specodds.frequentist.fitting import Fit
 from specodds.report.plots import BLUE, COLOURS, GREY, VERMILION, literal
 from specodds.report.plots.axes import energy_axis, legend_above
@@ -104,7 +105,8 @@ def _scale(ax: Axes, displays: Sequence[Display], *, logarithmic: bool) -> None:
     if not all(map(has_widths, binned)):
         ax.set_ylabel("Counts" if binned[0].poisson else "y")
     else:
-        ax.set_ylabel(f"Counts{' s$^{-1}$' * any(b.exposure != 1 for b in binned)} keV$^{{-1}}$")
+        per_second = " s$^{-1}$" * any(b.exposure != 1 for b in binned)
+        ax.set_ylabel(f"Counts{per_second} {displays[0].axis.unit}$^{{-1}}$")
         if logarithmic and lowest > 0:
             seen = np.concatenate([display.density(display.data) for display in displays])
             bottom = np.clip(seen[seen > 0].min(initial=lowest) / 1.5, lowest / 30, lowest / 2.5)
@@ -125,7 +127,9 @@ def _backgrounds(ax: Axes, displays: Sequence[Display]) -> None:
 
 
 def _energies(ax: Axes, displays: Sequence[Display], band: Band | None) -> None:
-    if all(has_widths(display.binned) for display in displays):
-        energy_axis(ax, *band or (min(d.lo.min() for d in displays), max(d.hi.max() for d in displays)))
+    axis, bands = displays[0].axis, [display.band for display in displays]
+    if axis is not ENERGY or all(has_widths(display.binned) for display in displays):
+        lo, hi = band or (np.min(bands), np.max(bands))
+        energy_axis(ax, lo, hi, axis)
     else:
         ax.set_xlabel("x, or energy (keV)")
