@@ -19,6 +19,7 @@ from specodds.data.channels import ChannelRanges, channel_numbers, describe_chan
 from specodds.data.count_errors import floored, variance_of_a_count
 from specodds.data.file_names import responses_beside
 from specodds.data.grouping import Bins, make_bins, parse_scheme
+from specodds.data.input_file import InputFile
 from specodds.data.ogip_response import read_response
 from specodds.data.ranges import Ranges, describe, intersect, overlapping, parse_ranges
 from specodds.data.region import CONTINUES_BIN, Region
@@ -51,6 +52,10 @@ class Spectrum:
     """Its own statistic, in place of the analysis's."""
     axis: str = ENERGY.quantity
     """What results are shown against."""
+    sessions: tuple[InputFile, ...] = ()
+    """The XSPEC scripts that loaded it."""
+    amended: bool = False
+    """Whether a session changed its files' QUALITY or SYS_ERR in a way that no method here does."""
 
     def __post_init__(self) -> None:
         channels = self.source.counts.size
@@ -233,7 +238,7 @@ class Spectrum:
     @cached_property
     def binned(self) -> Binned:
         """The bins to analyse, with range, quality and grouping applied."""
-        binned = bin_for_analysis(self.source, self.background, self.require_response(), self._bins())
+        binned = bin_for_analysis(self.source, self.background, self.require_response(), self.bins())
         if self.floored and binned.errors is not None:
             return replace(binned, errors=read_only(floored(binned.errors, binned.channels)))
         return binned
@@ -242,7 +247,7 @@ class Spectrum:
     def binned_without_area(self) -> Binned:
         """`binned` of a spectrum with a background, through the redistribution alone."""
         source = replace(self.source, exposure=self.binned.exposure)
-        binned = bin_unchecked(source, None, self.require_response().without_area(), self._bins())
+        binned = bin_unchecked(source, None, self.require_response().without_area(), self.bins())
         return replace(binned, background=self.binned.background)
 
     @cached_property
@@ -265,7 +270,7 @@ class Spectrum:
 
     def effective_counts(self) -> Floats:
         """For each bin, the counts that its error was made from; infinite if it was not made from counts."""
-        return self._bins().sum(self._effective_counts)
+        return self.bins().sum(self._effective_counts)
 
     @property
     def _effective_counts(self) -> Floats:
@@ -278,7 +283,8 @@ class Spectrum:
             return np.maximum(variance / self.count_variance, least)  # no fewer give such a signal to noise
         return source.counts if source.poisson else np.full(source.counts.size, np.inf)
 
-    def _bins(self) -> Bins:
+    def bins(self) -> Bins:
+        """The channels in use, and which of them share a bin."""
         response, usable = self.require_response(), self.usable
         if not usable.any():
             raise InputError(f"{self.source.name}: every channel is flagged bad. Check QUALITY and AREASCAL.")
@@ -324,6 +330,7 @@ class Spectrum:
         files = [self.source.file, self.background.file if self.background else None]
         files += [self.source.correction.file] if self.source.correction else []
         files += (*self.response.files, *self.calibration.files) if self.response else ()
+        files += self.sessions
         return {
             "name": self.name,
             "files": [file.provenance() for file in files if file is not None],
@@ -352,10 +359,10 @@ class Spectrum:
         target, source = Path(path), self.source
         spare_inputs(target, [source.file.location] if source.file else [])
         if target.suffix.lower() in TABLE_SUFFIXES:
-            binned = bin_unchecked(source, self.background, self.require_response(), self._bins())
+            binned = bin_unchecked(source, self.background, self.require_response(), self.bins())
             return write_table(target, binned, overwrite=overwrite)
         if self.grouping not in (None, "file"):
-            source = replace(source, grouping=self._bins().flags(source.counts.size))
+            source = replace(source, grouping=self.bins().flags(source.counts.size))
         return write_pha(target, source, self.background, self.response, overwrite=overwrite)
 
     def __repr__(self) -> str:

@@ -88,7 +88,7 @@ class Script:
 
     def _load(self, spectrum: Spectrum) -> str:
         file = spectrum.source.file
-        if file is None:
+        if file is None or spectrum.amended:
             return self._unknown()
         text = self._call(Call("load", (self._name(file),), load_keywords(spectrum, self._name)))
         if ranges := spectrum.provenance()["ranges"]:
