@@ -69,10 +69,14 @@ def test_unclear_settings_in_wavelength_are_refused(given):
         parse(f"gaussian({given})")
 
 
-def test_a_search_gives_wavelengths(grating):
-    line = "gaussian(LineE=uniform(12.3A, 12.7A), Sigma=uniform(0, 80mA))"
+@pytest.mark.parametrize(
+    ("model", "window"),
+    [("powerlaw", "12.3A, 12.7A"), ("zashift(Redshift=fixed(0.25))*powerlaw", "9.85A, 10.15A")],
+)
+def test_a_search_gives_observed_wavelengths(grating, model, window):
+    line = f"gaussian(LineE=uniform({window}), Sigma=uniform(0, 80mA))"
     options = {"compute": "p-value", "sims": 20, "max_lines": 1, "seed": 1, "workers": 1}
-    found = so.find_lines(grating.select("12:13A"), "powerlaw", line, **options)
+    found = so.find_lines(grating.select("12:13A"), model, line, **options)
     best = found.to_dict()["candidates"][0]
     place, energy, width = (best["intervals"][key] for key in ("wavelength", "energy", "wavelength_width"))
     assert (best["wavelength"], place["value"]) == pytest.approx((PLACE, PLACE), abs=2e-3)
@@ -85,6 +89,19 @@ def test_a_search_gives_wavelengths(grating):
     assert table["wavelength"].unit == table["width"].unit == units.AA
     assert table["width"][0] == width["value"]
     assert r"\mathring{A}" in found.to_latex()
+
+
+def test_a_dip_that_empties_a_bin_gets_no_interval_of_no_width(shared):
+    folder = shared / "chandra-hetg"
+    files = {"rmf": folder / "meg_1.rmf.gz", "arf": folder / "3c120_meg_1.arf.gz", "bkg": "none"}
+    data = so.load(folder / "3c120_meg_1.pha.gz", **files).select("10:20A")
+    line = "gaussian(LineE=uniform(13.3A, 13.6A), Sigma=fixed(0))"
+    found = so.find_lines(
+        data, "powerlaw", line, kind="absorption", compute="p-value", sims=20, seed=1, workers=1
+    )
+    best = found.candidates[0]
+    assert best.wavelength == pytest.approx(13.46, abs=0.01)
+    assert best.placed.place is None or best.placed.place.upper - best.placed.place.lower > 1e-3
 
 
 def test_a_fit_gives_wavelengths_and_draws_counts_per_angstrom(grating):
