@@ -112,13 +112,15 @@ def figure(result: Result, path: StrPath | None, name: str | None, overwrite: bo
 def page(result: Result, path: StrPath, overwrite: bool, typed: Sequence[str] | None = None) -> Path:
     """`typed` is the command line that made the result, if one did."""
     from specodds.report.pages import render
-    from specodds.report.pages.description import describe
 
     result._spare(path)
     check_report(path, overwrite)
     view = _view(result)
     figures = view.figures(result)
-    description = figures.page or describe(result, figures, typed)
+    if (description := figures.page) is None:
+        from specodds.report.pages.description import describe
+
+        description = describe(result, figures, typed)
     source = render(result, view.summarise(result), [*figures.panels], description)
     with atomic_write(path, overwrite=overwrite) as scratch:
         scratch.write_text(source, encoding="utf-8")

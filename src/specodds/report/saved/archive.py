@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 
 from specodds.exceptions import InputError, SpecoddsError
 from specodds.files import StrPath, atomic_write, note_input
+from specodds.report.summary import printable
 
 FORMAT, FORMAT_VERSION = "specodds result", 1
 _HEADER, _ARRAY = "format.json", "$array"
@@ -103,6 +103,10 @@ class Archive:
                 return cls({entry.filename: _unpacked(file, entry) for entry in file.infolist()})
 
 
+def figure_member(name: str) -> str:
+    return f"figures/{name}.json"
+
+
 @contextmanager
 def damage_explained(path: StrPath) -> Iterator[None]:
     """Anyone may have written the file, and ZIP, JSON and Matplotlib each fail on nonsense in many ways."""
@@ -111,7 +115,7 @@ def damage_explained(path: StrPath) -> Iterator[None]:
     except SpecoddsError:
         raise
     except Exception as error:
-        cause = ascii(str(error)[:80]) if not isinstance(error, zlib.error) else "bad compressed data"
+        cause = printable(str(error)[:80])
         raise InputError(
             f"{path} is cut off or damaged ({cause}). Copy it again, or save the result again."
         ) from error

@@ -10,6 +10,7 @@ from specodds.files import StrPath, checksum_of, places_read
 from specodds.report.summary import listed
 
 _MOST_NAMED = 5
+_MOST_BYTES = 2**33  # as many as any input may have
 
 
 class Input(NamedTuple):
@@ -31,16 +32,18 @@ def stored_inputs(files: Iterable[Mapping[str, str]], destination: StrPath) -> l
         # One name may have been read in several folders.
         same = (place for place in places if len(places) == 1 or checksum_of(place) == sha256)
         location = next(same, places[0])
-        size = _size(location)
-        entry = {"role": role, "path": path, "sha256": sha256, "bytes": size}
-        stored.append(entry | {"relative": relative_to(destination, location)})
+        relative = relative_to(destination, location)
+        stored.append({"role": role, "path": path, "sha256": sha256, "relative": relative})
     return stored
 
 
 def relative_to(saved: StrPath, location: Path) -> str:
     """The way from the saved file's folder. It holds when both are moved, and names no folder above them."""
-    folder = Path(saved).parent.resolve()
-    return Path(os.path.relpath(location.parent.resolve() / location.name, folder)).as_posix()
+    folder, target = Path(saved).parent.resolve(), location.parent.resolve() / location.name
+    direct, through_links = os.path.relpath(target, folder), os.path.relpath(location, folder)
+    is_same = os.path.realpath(folder / through_links) == os.path.realpath(target)
+    ways = map(Path, [direct] + [through_links] * is_same)
+    return min(ways, key=lambda way: len(way.parts)).as_posix()
 
 
 def checked_inputs(stored: list[dict[str, Any]], saved: StrPath) -> tuple[Input, ...]:
@@ -48,15 +51,16 @@ def checked_inputs(stored: list[dict[str, Any]], saved: StrPath) -> tuple[Input,
     folder, checksum = Path(saved).resolve().parent, cache(checksum_of)
 
     def check(entry: dict[str, Any]) -> Input:
-        named = Path(entry["path"])
-        places = [Path(os.path.normpath(folder / entry["relative"])), named.absolute(), folder / named.name]
-        sizes = {place: size for place in places if (size := _size(place)) is not None}
-        facts = entry["role"], entry["path"], entry["sha256"]
-        for place, size in sizes.items():
+        facts, named = (entry["role"], entry["path"], entry["sha256"]), Path(entry["path"])
+        expected = Path(os.path.normpath(folder / entry["relative"]))
+        others = []
+        for place in filter(_may_be_input, (expected, named.absolute(), folder / named.name)):
             # The system's endless files have a size of 0.
-            if size and entry["bytes"] in (size, None) and checksum(place) == entry["sha256"]:
+            found = checksum(place.resolve()) if place.stat().st_size else ""
+            if found == entry["sha256"]:
                 return Input(*facts, "unchanged", place)
-        return Input(*facts, "changed", next(iter(sizes))) if sizes else Input(*facts, "missing", places[0])
+            others += [place] * (found is not None)
+        return Input(*facts, "changed", others[0]) if others else Input(*facts, "missing", expected)
 
     return tuple(map(check, stored))
 
@@ -82,5 +86,5 @@ def _some(names: list[str]) -> str:
     return listed(names[:_MOST_NAMED] + [f"{more:,} more"] * (more > 0))
 
 
-def _size(path: Path) -> int | None:
-    return path.stat().st_size if os.path.isfile(path) else None  # noqa: PTH113 (Path's raises on a long name)
+def _may_be_input(path: Path) -> bool:
+    return os.path.isfile(path) and path.stat().st_size <= _MOST_BYTES  # noqa: PTH113 (Path's may raise)

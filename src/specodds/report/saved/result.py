@@ -15,7 +15,7 @@ from specodds.files import StrPath
 from specodds.inference.doubts import Doubt
 from specodds.inference.result import Result
 from specodds.report.saved import schema
-from specodds.report.saved.archive import Archive, damage_explained
+from specodds.report.saved.archive import Archive, damage_explained, figure_member
 from specodds.report.saved.inputs import Input, checked_inputs, notice, relative_to
 from specodds.report.saved.summary import blocks_of, page_of
 from specodds.report.summary import printable
@@ -46,6 +46,9 @@ class SavedResult(Result):
         self._archive = Archive.read(path)
         with damage_explained(path):
             self._contents = schema.checked(self._archive.get("result.json"), schema.RESULT)
+            figures = [figure_member(entry["name"]) for entry in self._contents["figures"]]
+            if not all(name in self._archive for name in ("fields.json", "table.json", *figures)):
+                raise ValueError("a part is missing")
             self._summary = blocks_of(self._contents["summary"])
             self._page = page_of(self._contents["page"])
             self.inputs: tuple[Input, ...] = checked_inputs(self._contents["inputs"], path)
@@ -54,7 +57,7 @@ class SavedResult(Result):
     @property
     def kind(self) -> str:
         """fit, intervals, region, lines, comparison, power, posterior, evidence, ranking or batch."""
-        return str(self._contents["kind"])
+        return printable(self._contents["kind"])
 
     @property
     def notice(self) -> str:
@@ -63,7 +66,7 @@ class SavedResult(Result):
 
     @property
     def finding(self) -> str:
-        return str(self._contents["finding"])
+        return printable(self._contents["finding"])
 
     @property
     def model(self) -> "Model":
@@ -136,7 +139,8 @@ class SavedResult(Result):
             return dict(self._archive.get("fields.json").items())
 
     def _doubts(self) -> Iterator[Doubt]:
-        return (Doubt(each["code"], each["text"], each["disqualifies"]) for each in self._contents["doubts"])
+        stored = schema.without_controls(self._contents["doubts"])
+        return (Doubt(each["code"], each["text"], each["disqualifies"]) for each in stored)
 
     def _kept_files(self) -> Iterator[StrPath]:
         yield from (file.location for file in self.inputs)
@@ -148,7 +152,7 @@ class SavedResult(Result):
         if "samples.json" not in self._archive:
             raise InputError(f"{self.path} holds no samples. Only the result of posterior has them.")
         with damage_explained(self.path):
-            return self._archive.get("samples.json")
+            return schema.without_controls(self._archive.get("samples.json"))
 
     def _model(self, which: str) -> "Model":
         from specodds.models import parse

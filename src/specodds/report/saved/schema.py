@@ -1,6 +1,7 @@
-"""The shape of `result.json`, against which a file is checked before any of it is shown."""
+"""The shape of the documents, against which a file is checked before any of it is shown."""
 
-from types import NoneType, UnionType
+import re
+from types import NoneType
 from typing import Any
 
 # A dict is an object with at least these keys, a list an array of such items, and a tuple any of these.
@@ -22,9 +23,19 @@ RESULT = {
     },
     "figures": [{"name": str, "panel": (NoneType, {"heading": str, "title": str, "caption": str})}],
     "models": {"best": _MODEL, "continuum": _MODEL},
-    "inputs": [{"role": str, "path": str, "relative": str, "sha256": str, "bytes": int | NoneType}],
+    "inputs": [{"role": str, "path": str, "relative": str, "sha256": str}],
 }
 RECORDS = {"caption": str, "rows": [dict], "units": dict, "stat": str}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def without_controls(value: Any) -> Any:
+    """For text that is handed to the reader's own code, which may print it."""
+    if isinstance(value, dict):
+        return {without_controls(key): without_controls(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [*map(without_controls, value)]
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], value) if isinstance(value, str) else value
 
 
 def checked(document: Any, shape: dict[str, Any]) -> Any:
@@ -35,7 +46,7 @@ def checked(document: Any, shape: dict[str, Any]) -> Any:
 
 
 def _conforms(value: Any, shape: Any) -> bool:
-    if isinstance(shape, type | UnionType):
+    if isinstance(shape, type):
         return isinstance(value, shape)
     if isinstance(shape, tuple):
         return any(_conforms(value, choice) for choice in shape)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from specodds.exceptions import InputError
 from specodds.report.blocks import MAIN, Block, Doubt, Figures, Heading, Panel, Records
 from specodds.report.saved import schema
-from specodds.report.saved.archive import damage_explained
+from specodds.report.saved.archive import damage_explained, figure_member
 from specodds.report.saved.result import SavedResult
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def summarise(result: SavedResult) -> list[Block]:
 
 
 def tabulate(result: SavedResult) -> Records:
-    stored = schema.checked(result._archive.get("table.json"), schema.RECORDS)
+    stored = schema.without_controls(schema.checked(result._archive.get("table.json"), schema.RECORDS))
     return Records(stored["caption"], stored["rows"], stored["units"], stored["stat"])
 
 
@@ -27,7 +27,7 @@ def figures(result: SavedResult) -> Figures:
     panels = []
     for entry in result._contents["figures"]:
         name, panel = entry["name"], entry["panel"]
-        if panel and _member(name) in result._archive:
+        if panel:
             draw = partial(_draw, name)
             panels.append(Panel(Heading(panel["heading"]), panel["title"], panel["caption"], draw, name=name))
     return Figures(result._page.title, partial(_draw, MAIN), panels, page=result._page)
@@ -36,13 +36,9 @@ def figures(result: SavedResult) -> Figures:
 def _draw(name: str, result: SavedResult, figure: "Figure") -> None:
     from specodds.report.saved.scene import draw_scene
 
-    if _member(name) not in result._archive:
+    if figure_member(name) not in result._archive:
         raise InputError(
             f"The {MAIN} figure could not be saved in {result.path}. Choose another by its name."
         )
     with damage_explained(result.path):
-        draw_scene(result._archive.get(_member(name)), figure)
-
-
-def _member(name: str) -> str:
-    return f"figures/{name}.json"
+        draw_scene(result._archive.get(figure_member(name)), figure)

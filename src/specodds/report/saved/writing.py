@@ -14,7 +14,7 @@ from specodds.inference.result import Result
 from specodds.report.blocks import MAIN, Panel, named_panels
 from specodds.report.pages.description import describe
 from specodds.report.plots import SETTINGS_LOCK, figure_of
-from specodds.report.saved.archive import Archive
+from specodds.report.saved.archive import Archive, figure_member
 from specodds.report.saved.capture import scene_of
 from specodds.report.saved.inputs import stored_inputs
 from specodds.report.saved.models import stored_models
@@ -24,6 +24,14 @@ from specodds.report.saved.summary import stored_blocks, stored_page
 def archive_of(result: Result, view: ModuleType, path: StrPath, typed: Sequence[str] | None) -> Archive:
     archive, figures, records = Archive(), view.figures(result), view.tabulate(result)
     panels = {MAIN: None, **named_panels(figures.panels)}
+    for name, panel in list(panels.items()):
+        try:
+            figure = figure_of(result, panel or figures.draw)
+            with SETTINGS_LOCK, mpl.rc_context(figure.settings):
+                archive.put(figure_member(name), scene_of(figure))
+        except Exception as error:  # no figure is worth the numbers
+            warnings.warn(f"The figure {name} could not be saved: {error}", stacklevel=4)
+            del panels[name]
     # A model's files are checked when the model is asked for.
     data_files = [file for file in result._inputs() if file.get("role", "model") != "model"]
     contents = {
@@ -42,13 +50,6 @@ def archive_of(result: Result, view: ModuleType, path: StrPath, typed: Sequence[
     archive.put("table.json", records._asdict() | {"rows": rows, "units": dict(records.units)})
     if samples := _samples(result):
         archive.put("samples.json", samples)
-    for name, panel in panels.items():
-        try:
-            figure = figure_of(result, panel or figures.draw)
-            with SETTINGS_LOCK, mpl.rc_context(figure.settings):
-                archive.put(f"figures/{name}.json", scene_of(figure))
-        except Exception as error:  # no figure is worth the numbers
-            warnings.warn(f"The figure {name} could not be saved: {error}", stacklevel=4)
     return archive
 
 
