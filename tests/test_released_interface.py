@@ -69,10 +69,15 @@ def test_a_command_keeps_its_options(cli, command):
     assert not missing(OPTIONS[command], re.findall(r"-[-\w]+", cli.text(*command.split(), "--help")))
 
 
+@pytest.mark.filterwarnings("error:The figure")  # which holds something that a saved file cannot
 @pytest.mark.parametrize("name", RUNS)
-def test_a_result_keeps_its_json_keys(cli, name):
+def test_a_result_keeps_its_json_keys_and_can_be_saved(cli, name):
     words = [DEMO if word == "src.pi" else word for word in shlex.split(RUNS[name]["command"])]
-    assert not set(RUNS[name]["keys"]) - key_paths(cli.json(*words))
+    saving = [] if name in ("simulate", "models") else ["--save", "saved"]
+    fields = cli.json(*words, *saving)
+    assert not set(RUNS[name]["keys"]) - key_paths(fields)
+    if saving:
+        assert cli.json("show", "saved") == fields
 
 
 @pytest.mark.parametrize("name", [name for name, run in RUNS.items() if "columns" in run])

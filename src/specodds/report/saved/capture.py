@@ -21,6 +21,7 @@ from matplotlib.text import Annotation, Text
 from specodds.report.plots import DOTS_PER_INCH
 from specodds.report.saved.scene import LEGEND_SPACING, Scene, frames_of, title_of
 
+_SIDES = ("left", "right", "bottom", "top")
 _SCALE_NODES = 513  # at which a scale is tabulated, so that it is right to a fraction of a pixel
 
 
@@ -57,7 +58,7 @@ class _Capture:
         if any(text not in titles.values() for text in part.texts):
             raise UnknownArtist("text outside axes")
         return {
-            "axes": [self._of_axes(ax, ax.get_position(original=True).bounds) for ax in own],
+            "axes": [self._of_axes(ax, ax.get_position().bounds) for ax in own],
             "parts": [self._part(sub) | {"cell": self._cell(sub._subplotspec)} for sub in part.subfigs],
             "legends": [self._legend(legend, part.transSubfigure) for legend in part.legends],
             "labels": {name: self._words(text) for name, text in titles.items() if text},
@@ -78,7 +79,7 @@ class _Capture:
         }
 
     def _of_axes(self, ax: Any, box: Any) -> Scene:
-        if ax.name != "rectilinear" and ax.name != "secondary":
+        if ax.name not in ("rectilinear", "secondary"):
             raise UnknownArtist(f"{ax.name} axes")
         shared = (place for place, other in enumerate(self._axes) if ax.get_shared_x_axes().joined(ax, other))
         shares_x = next(shared, None)
@@ -95,7 +96,7 @@ class _Capture:
             "opaque": ax.patch.get_visible(),
             "aspect": ax.get_aspect(),
             "box_aspect": ax.get_box_aspect(),
-            "spines": [side for side, spine in ax.spines.items() if spine.get_visible()],
+            "spines": [side for side in _SIDES if ax.spines.get("outline", ax.spines[side]).get_visible()],
             "x": self._axis(ax.xaxis),
             "y": self._axis(ax.yaxis),
             "titles": {side: self._words(text) for side, text in titles.items() if text.get_text()},

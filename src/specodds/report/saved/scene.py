@@ -110,7 +110,7 @@ class _Drawing:
         for side, words in stored["titles"].items():
             _write(ax.set_title("", loc=side, pad=stored["title_pad"]), words)
         for side, spine in ax.spines.items():
-            spine.set_visible(side in stored["spines"] or "outline" in stored["spines"])
+            spine.set_visible(side in stored["spines"])
         if not stored["shown"]:
             ax.set_axis_off()
         ax.patch.set_visible(stored["opaque"])
