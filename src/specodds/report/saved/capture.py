@@ -58,7 +58,7 @@ class _Capture:
         if any(text not in titles.values() for text in part.texts):
             raise UnknownArtist("text outside axes")
         return {
-            "axes": [self._of_axes(ax, ax.get_position().bounds) for ax in own],
+            "axes": [self._of_axes(ax, _box(ax).bounds) for ax in own],
             "parts": [self._part(sub) | {"cell": self._cell(sub._subplotspec)} for sub in part.subfigs],
             "legends": [self._legend(legend, part.transSubfigure) for legend in part.legends],
             "labels": {name: self._words(text) for name, text in titles.items() if text},
@@ -108,9 +108,7 @@ class _Capture:
 
     def _inset(self, child: Any, parent: Axes) -> Scene:
         """A secondary axis is an inset without thickness."""
-        box = child.get_axes_locator()(child, None)
-        child.apply_aspect(box)
-        on_page = box.transformed(child.figure.transSubfigure)
+        on_page = _box(child).transformed(child.figure.transSubfigure)
         return self._of_axes(child, on_page.transformed(parent.transAxes.inverted()).bounds)
 
     def _axis(self, axis: Any) -> Scene:
@@ -144,10 +142,11 @@ class _Capture:
         }
 
     def _words(self, text: Text) -> Scene:
+        colour = to_rgba(text.get_color(), text.get_alpha())
         return {
             "text": text.get_text(),
             "size": float(text.get_fontsize()) / self._em,
-            "colour": to_rgba(text.get_color(), text.get_alpha()),
+            "colour": None if colour == to_rgba(mpl.rcParams["text.color"]) else colour,
             "weight": text.get_fontweight(),
             "style": text.get_fontstyle(),
         }
@@ -220,6 +219,13 @@ class _Capture:
             "rotation": text.get_rotation(),
             "rotation_mode": text.get_rotation_mode(),
         }
+
+
+def _box(ax: Any) -> Any:
+    """As drawing would place the axes."""
+    locator = ax.get_axes_locator()
+    ax.apply_aspect(locator(ax, None) if locator else None)
+    return ax.get_position()
 
 
 def _frame(transform: Any, frames: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from specodds.exceptions import SpecoddsError
 from specodds.frequentist.fitting import Fit
 from specodds.report.pages.script import has_text
 
@@ -24,7 +25,10 @@ def stored_models(result: Any) -> dict[str, dict[str, Any]]:
 
 
 def _stored(fit: Fit) -> dict[str, Any]:
-    model = fit.model
+    try:
+        model = fit.model
+    except SpecoddsError as error:  # the numbers are worth keeping without it
+        return {"absent": str(error).rstrip(".")}
     if own := [part.component_type.name for part in model.components if not has_text(part)]:
         return {"absent": f"its component {own[0]} was made in Python, and a saved result holds no code"}
     return {"expression": repr(model), "files": model.provenance()["files"]}

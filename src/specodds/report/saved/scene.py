@@ -21,7 +21,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import Formatter, Locator
 from matplotlib.transforms import Affine2D, IdentityTransform, ScaledTranslation
 
-from specodds.report.summary import printable_lines
+from specodds.report.saved.schema import without_controls
 
 Scene = dict[str, Any]
 LEGEND_SPACING = {
@@ -34,14 +34,8 @@ LEGEND_SPACING = {
 }
 _SIDES = {"x": ("bottom", "top"), "y": ("left", "right")}
 # Far beyond any figure of ours, and short of what would exhaust the memory or never end.
-_MOST_INCHES, _MOST_AXES, _MOST_TICKS, _MOST_LETTERS, _LARGEST_TEXT, _SHORTEST_DASH = (
-    60,
-    400,
-    1000,
-    2000,
-    10,
-    0.1,
-)
+_MOST_SQUARE_INCHES, _MOST_AXES, _MOST_TICKS, _MOST_LETTERS = 2500, 400, 1000, 2000
+_LARGEST_TEXT, _SHORTEST_DASH = 10, 0.1
 _FAR = 1e3  # times a scale's length, to which its ends are continued
 
 
@@ -60,7 +54,9 @@ def title_of(ax: Any, side: str) -> Any:
 
 
 def draw_scene(scene: Scene, figure: Figure) -> None:
-    figure.set_size_inches(*(_at_most(inches, _MOST_INCHES) for inches in scene["size"]))
+    width, height = scene["size"]
+    _at_most(width * height, _MOST_SQUARE_INCHES)
+    figure.set_size_inches(width, height)
     if is_fixed := scene["layout"] == "fixed":
         figure.set_layout_engine("none")
     _Drawing(is_fixed).fill(figure, scene)
@@ -332,14 +328,15 @@ def _dashes(lengths: Sequence[float] | None) -> Any:
 
 def _write(text: Text, words: Scene) -> None:
     text.set_text(_plain_text(words["text"]))
-    text.set(color=tuple(words["colour"]), fontweight=words["weight"], fontstyle=words["style"])
+    if words["colour"]:
+        text.set_color(tuple(words["colour"]))
+    text.set(fontweight=words["weight"], fontstyle=words["style"])
     text.set_fontsize(_points(words["size"]))
 
 
 def _plain_text(text: str) -> str:
-    """A zero-width space is how a label keeps its leading `_`."""
     _at_most(len(text), _MOST_LETTERS)
-    return "\N{ZERO WIDTH SPACE}".join(map(printable_lines, text.split("\N{ZERO WIDTH SPACE}")))
+    return str(without_controls(text))
 
 
 def _points(size: float) -> float:

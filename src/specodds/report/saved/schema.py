@@ -30,7 +30,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def without_controls(value: Any) -> Any:
-    """For text that is handed to the reader's own code, which may print it."""
+    """For text that is handed to other code, which may print it."""
     if isinstance(value, dict):
         return {without_controls(key): without_controls(entry) for key, entry in value.items()}
     if isinstance(value, list):

@@ -6,6 +6,8 @@ from typing import Any
 from specodds.report.blocks import Block, Doubt, Heading, Page, Table, Topic, has_content
 from specodds.report.summary import printable_lines
 
+_MOST_LETTERS = 2**27  # of a table whose cells are padded to their columns
+
 
 def stored_blocks(blocks: Iterable[Block]) -> list[dict[str, Any]]:
     stored: list[dict[str, Any]] = []
@@ -45,6 +47,11 @@ def _table(stored: dict[str, Any]) -> Table:
     widths = {*map(len, table.rows), *[len(table.columns)] * bool(table.columns)}
     if len(widths) > 1 or 0 in widths:
         raise ValueError("a ragged table")
+    line = sum(
+        max(map(len, column)) for column in zip(*table.rows, *filter(None, [table.columns]), strict=True)
+    )
+    if line * len(table.rows) > _MOST_LETTERS:
+        raise ValueError("a table is too large")
     return table
 
 

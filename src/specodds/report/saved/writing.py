@@ -6,18 +6,19 @@ from dataclasses import asdict
 from types import ModuleType
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
+from matplotlib import style
 
 from specodds.files import StrPath
 from specodds.inference.result import Result
-from specodds.report.blocks import MAIN, Panel, named_panels
+from specodds.report.blocks import MAIN, Draw, Panel, named_panels
 from specodds.report.pages.description import describe
 from specodds.report.plots import SETTINGS_LOCK, figure_of
 from specodds.report.saved.archive import Archive, figure_member
 from specodds.report.saved.capture import scene_of
 from specodds.report.saved.inputs import stored_inputs
 from specodds.report.saved.models import stored_models
+from specodds.report.saved.scene import Scene
 from specodds.report.saved.summary import stored_blocks, stored_page
 
 
@@ -26,9 +27,7 @@ def archive_of(result: Result, view: ModuleType, path: StrPath, typed: Sequence[
     panels = {MAIN: None, **named_panels(figures.panels)}
     for name, panel in list(panels.items()):
         try:
-            figure = figure_of(result, panel or figures.draw)
-            with SETTINGS_LOCK, mpl.rc_context(figure.settings):
-                archive.put(figure_member(name), scene_of(figure))
+            archive.put(figure_member(name), _scene(result, panel or figures.draw))
         except Exception as error:  # no figure is worth the numbers
             warnings.warn(f"The figure {name} could not be saved: {error}", stacklevel=4)
             del panels[name]
@@ -51,6 +50,13 @@ def archive_of(result: Result, view: ModuleType, path: StrPath, typed: Sequence[
     if samples := _samples(result):
         archive.put("samples.json", samples)
     return archive
+
+
+def _scene(result: Result, drawing: Draw | Panel) -> Scene:
+    with SETTINGS_LOCK, style.context("default"):  # the reader's style applies, not the writer's
+        figure = figure_of(result, drawing)
+        with style.context(figure.settings):
+            return scene_of(figure)
 
 
 def _caption(panel: Panel) -> dict[str, str]:
