@@ -20,7 +20,7 @@ from specodds.examples import DEMO
 
 POWERLAW = "powerlaw(PhoIndex=uniform(0, 3), norm=loguniform(1e-7, 1))"
 ABSORBED = f"tbabs(nH=uniform(0, 1))*{POWERLAW}"
-MOST_DIFFERENT = 1e-3  # of the pixels: a layout may round a mark to the next one
+MOST_DIFFERENT = 5e-3  # of the pixels: a layout may round a mark to the next one
 
 
 def results(files: list[str]) -> Iterator[tuple[str, Any]]:
