@@ -1,6 +1,5 @@
 """`batch`: one analysis of every source in a catalogue."""
 
-import hashlib
 import os
 import secrets
 from collections import Counter, defaultdict
@@ -24,7 +23,7 @@ from specodds.engine.pools import as_finished
 from specodds.engine.processes import Processes
 from specodds.engine.remote import WorkerLost
 from specodds.exceptions import InputError, UntrustworthyError
-from specodds.files import StrPath, note_named, one_run
+from specodds.files import StrPath, checksum_of, note_named, one_run
 from specodds.inference.result import recorded
 from specodds.provenance import own_version
 
@@ -104,7 +103,7 @@ class _Run:
     def _survey(self) -> tuple[list[int], dict[str | None, list[int]]]:
         """The sources to analyse, and by series those that the journal has. Migrated rows have no series."""
         waiting, kept = list[int](), defaultdict[str | None, list[int]](list)
-        firsts, checksum = dict[str, int](), lru_cache(1024)(_checksum)
+        firsts, checksum = dict[str, int](), lru_cache(1024)(checksum_of)
         for place in range(len(self._catalogue)):
             source = self._catalogue[place]
             first = firsts.setdefault(key := _key(source), place)
@@ -192,14 +191,6 @@ def _with_data(reader: Task, job: Job) -> Job:
 
 def _key(source: Source) -> str:
     return digest([source.spectra, source.files, source.values])
-
-
-def _checksum(path: str) -> str | None:
-    try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return None
 
 
 def _may_be_input(destination: StrPath) -> bool:
