@@ -75,11 +75,13 @@ class Output:
         with progress_bar("saving"):
             try:
                 save(result, path, self.overwrite, command_line.get())
-            except InputError as error:  # the disk has filled, or the name was taken during the work
+            except InputError:  # the disk has filled, or the name was taken during the work
                 rescue = Path(tempfile.mkdtemp(prefix="specodds-")) / path.name
                 with suppress(InputError):
                     save(result, rescue, False, command_line.get())
-                    error.args = (f"{error} The result is kept in {rescue} for now.",)
+                    print(
+                        f"specodds: The result is kept in {printable(str(rescue))} for now.", file=sys.stderr
+                    )
                 raise
         announce(path)
 
