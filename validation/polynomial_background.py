@@ -60,4 +60,6 @@ if __name__ == "__main__":
         for stat, own in zip(("pgstat", "cstat"), drawn.T, strict=True):
             error = own.std() / np.sqrt(own.size)
             spread = f"{own.std():.2f} ± {error / np.sqrt(2):.2f}"
-            print(f"{norm:<5} {curvature:<10} {stat:<10} {own.mean():+.2f} ± {error:.2f}  {spread}", flush=True)
+            print(
+                f"{norm:<5} {curvature:<10} {stat:<10} {own.mean():+.2f} ± {error:.2f}  {spread}", flush=True
+            )

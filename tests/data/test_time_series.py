@@ -1,5 +1,7 @@
 """Time-resolved type II files: rows by number and time, their responses, and a polynomial background."""
 
+import html
+import re
 import tempfile
 from pathlib import Path
 
@@ -133,6 +135,22 @@ def test_batch_runs_over_rows_and_lists_their_times(tmp_path):
     assert [row["row"] for row in every] == list(range(1, 41))
     (summed,) = so.batch(net, f"{path}[SPECTRUM]", time="-1:2", **off).rows
     assert summed["counts"] == COUNTS[19:22].sum()
+
+
+def test_a_report_repeats_times_orders_and_corrections(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make.save("c.pha", make.spectrum_table())
+    for number in (1, 2):
+        make.save(f"{number}.rmf", make.matrix_table(number * make.MATRIX), make.bounds_table())
+        make.save(f"{number}.arf", make.area_table())
+    files = {"rmf": ["1.rmf", "2.rmf"], "arf": ["none", "2.arf"], "corr": "c.pha", "corr_scale": 0.5}
+    first = so.fit(
+        load(series(Path()), row="1:24", time=(0, 9), bkg_time="-20:-1,9:20", **files), FLAT, seed=1
+    )
+    page = first.report("r.html").read_text("utf-8")
+    exec(html.unescape(re.search(r'"repeat">(.*?)</pre>', page, re.DOTALL)[1]), names := {})
+    assert names["result"].statistic == first.statistic
+    assert names["data"].provenance() == first.to_dict()["provenance"]["inputs"][0]
 
 
 def test_a_real_burst_is_described_by_a_cut_off_power_law(cli, shared):

@@ -44,9 +44,9 @@ def batch(
     """Run `analysis(data, **settings)` on every source, and control the false-discovery rate at `fdr`.
 
     `sources` is a catalogue with a column `spectrum`, a pattern, or a list of files. In a setting, `{nH}`
-    stands for the source's value in the column nH. The settings `rmf`, `arf`, `bkg`, `row`, `range`, `group`
-    and `systematic` are applied in loading. With an `output` (.ecsv, .fits or .csv), the same call resumes a
-    run that was stopped.
+    stands for the source's value in the column nH. The keywords of `load`, and `range`, `group` and
+    `systematic`, are applied in loading. With an `output` (.ecsv, .fits or .csv), the same call resumes a run
+    that was stopped.
     """
     if not 0 < fdr < 1:
         raise InputError(f"The false-discovery rate must lie between 0 and 1, such as 0.05, not {fdr}.")

@@ -56,6 +56,6 @@ class Files:
             {"path": name} | {option: column[n] for option, column in columns.items()}
             for n, name in enumerate(names)
         ]
-        timing = {"time": self.time, "bkg_time": self.bkg_time, "bkg_order": self.bkg_order}
+        timing = {"time": self.time or None, "bkg_time": self.bkg_time or None, "bkg_order": self.bkg_order}
         with MatrixStore().in_use():
             return load_together(files, responses=self.responses or None, **timing)

@@ -110,7 +110,7 @@ def load(
 def load_together(files: Sequence[Mapping[str, Any]], **shared: Any) -> list[Spectrum]:
     """A joint analysis's spectra, from each one's arguments of `load` and those for all. Times are for the
     spectra that are time-resolved, if any is."""
-    timing = {key: value for key in TIME_SETTINGS if (value := shared.pop(key, None)) not in (None, ())}
+    timing = {key: value for key in TIME_SETTINGS if (value := shared.pop(key, None)) is not None}
     tables = [source_table(own["path"]) if timing and files[1:] else None for own in files]
     timed = [table is not None and is_time_series(table) for table in tables]
     spectra = [

@@ -80,6 +80,8 @@ def write_table(path: Path, binned: Binned, *, overwrite: bool) -> list[Path]:
     """The columns that `load` reads."""
     from astropy.table import Table
 
+    if binned.correction is not None:
+        raise InputError(f"Cannot write {path}: a table cannot hold a correction. Write a .pha file.")
     is_points = bool((binned.bin_lo == binned.bin_hi).all())
     energies = {"energy": binned.bin_lo} if is_points else {"e_lo": binned.bin_lo, "e_hi": binned.bin_hi}
     is_counts = binned.poisson or binned.errors is None
