@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from specodds.models import tied as tied
     from specodds.models import uniform as uniform
     from specodds.report.saved.result import open as open
+    from specodds.xcm.session import read_xcm as read_xcm
 
 # Names load on first use, so that `--help` and a mistyped option answer at once.
 _MODULES = {
@@ -57,6 +58,7 @@ _MODULES = {
     "lines.find": ("find_lines",),
     "models": ("each", "fixed", "free", "loguniform", "normal", "tied", "uniform"),
     "report.saved.result": ("open",),
+    "xcm.session": ("read_xcm",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = [name for name in _HOMES if name != "open"]  # `import *` must not hide Python's own

@@ -11,6 +11,8 @@ from cyclopts import Parameter
 from specodds.cli.inputs import Inputs
 from specodds.cli.options import Running, Spectra
 from specodds.cli.output import Output
+from specodds.cli.sessions import Start, session_among, spectra_of, with_models
+from specodds.exceptions import InputError
 
 if TYPE_CHECKING:
     from specodds.data import Spectrum
@@ -32,6 +34,9 @@ class Command(ABC):
     name: ClassVar[str]
     batch_example: ClassVar[str] = f"--model {ABSORBED}"
     output_options: ClassVar[type[Output]] = Output
+    model_option: ClassVar[str] = "model"
+    """The option for which a session's or a saved result's model stands in."""
+    takes_several_models: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__name__.lower()
@@ -47,23 +52,41 @@ def default_of(command: type[Command]) -> Any:
     return Argument.empty if any(field.default is MISSING for field in fields(command)) else command()  # type: ignore[arg-type]
 
 
-def on_spectra(command: type[Command]) -> Callable[..., None]:
+def _with_optional_model(command: type[Command]) -> type[Command]:
+    name = command.model_option
+    namespace = {
+        "__annotations__": {name: command.__annotations__[name]},
+        "__doc__": command.__doc__,
+        "__module__": command.__module__,
+        name: None,
+    }
+    return type(command.__name__, (command,), namespace)
+
+
+def on_spectra(declared: type[Command]) -> Callable[..., None]:
     """`specodds NAME`, whose options Cyclopts reads from the annotations."""
+    command, model = _with_optional_model(declared), declared.model_option
+    needs_model = any(field.name == model and field.default is MISSING for field in fields(declared))  # type: ignore[arg-type]
 
     def run(
         spectra: Spectra,
         /,
         *,
         options: Annotated[command, Parameter(name="*")] = default_of(command),  # type: ignore[valid-type]
+        start: Start = None,
         inputs: Inputs = Inputs(),
         running: Running = Running(),
         output: command.output_options = command.output_options(),  # type: ignore[name-defined]
     ) -> None:
-        chosen: Command = options
-        output.deliver(
-            lambda progress: chosen.analyse(
-                inputs.spectra(spectra), inputs.likelihood, vars(running) | {"progress": progress}
-            )
-        )
+        def analyse(progress: Any) -> Outcome:
+            session = session_among(spectra)
+            chosen: Command = with_models(options, session, start) if session or start else options
+            if needs_model and getattr(chosen, model) is None:
+                cause = f"{session.path} holds no model. " if session else ""
+                raise InputError(f"{cause}Give --{model}. See specodds {command.name} --help.")
+            data = spectra_of(session, inputs) if session else inputs.spectra(spectra)
+            return chosen.analyse(data, inputs.likelihood, vars(running) | {"progress": progress})
+
+        output.deliver(analyse)
 
     return run

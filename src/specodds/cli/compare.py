@@ -36,6 +36,7 @@ class Compare(Command):
     """
 
     batch_example = f'--null {ABSORBED} --alt "tbabs(nH=fixed({{nH}}))*logpar"'
+    model_option = "null"
 
     null: Expression
     alt: Expression

@@ -8,6 +8,7 @@ import specodds
 from specodds.cli.command import Command, Data, Keywords, Outcome
 from specodds.cli.derived import Derived
 from specodds.cli.options import Count, ModelText, Names, Probability, Sigma
+from specodds.cli.sessions import OutputWithSession
 
 
 class Errors(Derived, Command):
@@ -36,6 +37,8 @@ class Errors(Derived, Command):
         Simulated spectra: by default 1,000 at each end for `neyman` and 4,000 for `bootstrap`. Given
         to the default method, it simulates wherever a formula would have stood in.
     """
+
+    output_options = OutputWithSession
 
     model: ModelText
     parameter: Names = ()

@@ -33,6 +33,7 @@ class Evidence(Command):
     """
 
     batch_example = '--model "powerlaw(PhoIndex=uniform(0, 3), norm=loguniform(1e-7, 1))"'
+    takes_several_models = True
 
     model: Annotated[list[str], Parameter(metavar="EXPR")]
     method: Name = "auto"

@@ -4,6 +4,7 @@ import specodds
 from specodds.cli.command import Command, Data, Keywords, Outcome
 from specodds.cli.derived import Derived
 from specodds.cli.options import ModelText
+from specodds.cli.sessions import OutputWithSession
 
 
 class Fit(Derived, Command):
@@ -13,6 +14,8 @@ class Fit(Derived, Command):
     specodds fit src.pi --model "tbabs*powerlaw" --range 0.5:7 --flux 2:10
     ```
     """
+
+    output_options = OutputWithSession
 
     model: ModelText
 

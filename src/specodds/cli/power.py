@@ -45,6 +45,7 @@ class Power(Command):
     batch_example = (
         f'--model {ABSORBED} \\\n    --line "gaussian(LineE=fixed(6.4), Sigma=fixed(0), norm=1e-6)"'
     )
+    model_option = "null"
 
     null: Annotated[str, Parameter(alias="--model", metavar="EXPR")]
     alt: Expression | None = None

@@ -5,6 +5,7 @@ from typing import Annotated
 import specodds
 from specodds.cli.command import ABSORBED, Command, Data, Keywords, Outcome
 from specodds.cli.options import Flag, ModelText, Names, closed_range, repeated
+from specodds.cli.sessions import OutputWithSession
 from specodds.exceptions import InputError
 
 
@@ -32,6 +33,8 @@ class Region(Command):
     """
 
     batch_example = f"--model {ABSORBED} --parameter PhoIndex"
+
+    output_options = OutputWithSession
 
     model: ModelText
     parameter: Annotated[tuple[str, ...], repeated("NAME[=LO:HI]")] = ()

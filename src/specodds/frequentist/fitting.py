@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 from specodds.engine.analysis import Analysis, Data
 from specodds.engine.parallel import Progress, Runner, Workers
+from specodds.files import StrPath
 from specodds.frequentist.checked_fit import CheckedFit
 from specodds.frequentist.intervals.errors import errors as intervals_of
 from specodds.frequentist.region_result import Region
@@ -19,6 +21,13 @@ class Fit(CheckedFit):
     """A best fit. `fit["powerlaw.PhoIndex"]` is a parameter's value."""
 
     errors = intervals_of
+
+    def to_xcm(self, path: StrPath, *, overwrite: bool = False) -> list[Path]:
+        """Write an XSPEC session, with a copy of each spectrum whose bins are not its file's. Returns the
+        files written."""
+        from specodds.xcm.writing import write_xcm
+
+        return write_xcm(self, path, overwrite)
 
     @recorded
     def region(

@@ -1,0 +1,1 @@
+"""XSPEC's .xcm sessions, which are parsed and never run."""
