@@ -165,7 +165,7 @@ def _checked_row(table: FitsTable, row: int | None) -> int | None:
         row = None if row is None else operator.index(row)
     except TypeError:
         raise InputError(
-            f"The row of {table.path} is given as {row!r}. Give a whole number, or a range to sum, as in 3:7."
+            f"The row of {table.path} is given as {row!r}. Give --row a whole number, or a range to sum: 3:7."
         ) from None
     if not is_type_ii(table):
         if row not in (None, 1):
