@@ -148,6 +148,9 @@ def test_a_report_repeats_times_orders_and_corrections(tmp_path, monkeypatch):
         load(series(Path()), row="1:24", time=(0, 9), bkg_time="-20:-1,9:20", **files), FLAT, seed=1
     )
     page = first.report("r.html").read_text("utf-8")
+    assert all(
+        fact in str(first) for fact in ("polynomial of order", "c.pha × 0.5", "sum of 1.rmf and 2.rmf")
+    )
     exec(html.unescape(re.search(r'"repeat">(.*?)</pre>', page, re.DOTALL)[1]), names := {})
     assert names["result"].statistic == first.statistic
     assert names["data"].provenance() == first.to_dict()["provenance"]["inputs"][0]

@@ -109,4 +109,8 @@ def _blank(files: Files, exposure: float | None) -> "specodds.Spectrum":
         raise InputError("Give a spectrum as the template, or else one --rmf, its --arf and --exposure.")
     if any(name.lower() != "none" for name in files.bkg):
         raise InputError("--bkg needs a template spectrum, whose BACKSCAL says how the background scales.")
+    if files.corr or files.corr_scale or files.responses or files.time or files.bkg_time:
+        raise InputError(
+            "--corr, --responses and times need a template spectrum. Give one, or leave them out."
+        )
     return specodds.Spectrum.blank(files.rmf[0], files.arf[0] if files.arf else None, exposure)

@@ -1,8 +1,11 @@
 """What an analysis was done on, as every summary states it."""
 
+from pathlib import Path
+
 from specodds.data import Spectrum
 from specodds.data.axis import ENERGY, Axis
 from specodds.data.channels import describe_channels
+from specodds.data.file_parts import selection_of
 from specodds.engine.analysis import Analysis
 from specodds.report.blocks import Table
 from specodds.report.numbers import plain
@@ -30,6 +33,23 @@ def calibration_text(spectrum: Spectrum) -> str:
     return listed(facts) if facts else ""
 
 
+def _origins(spectrum: Spectrum) -> list[tuple[str, str]]:
+    """What went into the spectrum that its name does not tell."""
+    rows, background = [], spectrum.background
+    if background and background.file and "bkg_time" in (fitted := selection_of(background.file)):
+        rows.append(
+            ("Background", f"a polynomial of order {fitted['bkg_order']} through {fitted['bkg_time']} s")
+        )
+    if correction := spectrum.source.correction:
+        rows.append(
+            ("Correction", f"{Path(correction.file.path).name} × {correction.scale:g}, in the model's counts")
+        )
+    matrices = [Path(file.path).name for file in spectrum.require_response().files if file.role == "rmf"]
+    if matrices[1:]:
+        rows.append(("Response", f"the sum of {listed(matrices)}"))
+    return rows
+
+
 def setting(analysis: Analysis, *more: tuple[str, str], model_label: str = "Model") -> Table:
     rows = []
     for spectrum, segment in zip(analysis.spectra, analysis.problem.segments, strict=False):
@@ -52,6 +72,7 @@ def setting(analysis: Analysis, *more: tuple[str, str], model_label: str = "Mode
             least, most = (f"{100 * end(binned.scatter.fraction):.2g}%" for end in (min, max))
             facts += [f"systematic errors of {most if least == most else f'up to {most}'}"]
         rows.append(("Spectrum", f"{spectrum.name}: {', '.join(facts)}"))
+        rows += _origins(spectrum)
         if calibration := calibration_text(spectrum):
             rows.append(("Calibration", calibration))
     rows.append((model_label, repr(analysis.model)))
