@@ -1,8 +1,10 @@
 """XSPEC's sessions: read, written, and given to the commands."""
 
+import csv
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -233,3 +235,12 @@ def test_commands_take_a_session_and_options_replace_its_own(cli, session, folde
     assert f"PhoIndex={own['parameters']['powerlaw.PhoIndex']['value']}" in started["provenance"]["model"]
     assert "--start" in cli.refusal("fit", path, folder / "demo.pha")
     assert "Give --model" in cli.refusal("fit", folder / "demo.pha")
+
+
+def test_a_catalogue_may_be_of_sessions(cli, session, folder):
+    read = session(LOADED + "model tbabs*po\n0.1 -1\n/*")
+    cli.text("batch", "fit", folder / "s.xcm", "--output", "rows.csv", "--workers", "1")
+    with Path("rows.csv").open() as file:
+        (row,) = csv.DictReader(line for line in file if not line.startswith("#"))
+    assert float(row["statistic"]) == pytest.approx(so.fit(read.data, read.model).statistic.value)
+    assert "Give --model" in cli.refusal("batch", "fit", folder / "demo.pha", "--output", "none.csv")

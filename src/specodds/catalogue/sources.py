@@ -20,6 +20,8 @@ from specodds.data.response_matching import response_files
 from specodds.data.time_series import TimeSeries, is_time_series, parse_times
 from specodds.exceptions import InputError, suggestion
 from specodds.files import StrPath, note_named
+from specodds.xcm.script import is_session
+from specodds.xcm.session import read_xcm
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -61,7 +63,13 @@ class Source:
             raise InputError("The catalogue names no spectrum here. Fill the cell in, or remove the row.")
         shared = {key: self.filled(settings.get(key)) for key in FILE_SETTINGS}
         for_all = {key: self.filled(settings.get(key)) for key in _SHARED_SETTINGS}
-        spectra = load_together([shared | files for files in self.files], **for_all)
+        if is_session(self.files[0]["path"]):
+            if self.files[1:]:
+                raise InputError(f"{self.spectra[0]} stands in place of the spectra. Give it alone.")
+            options = {key: self.filled(settings.get(key)) for key in (*DATA_SETTINGS, "stat")}
+            spectra = read_xcm(self.files[0]["path"]).spectra(options | self.files[0])
+        else:
+            spectra = load_together([shared | files for files in self.files], **for_all)
         spectra = calibrated(spectra, *(self.filled(settings.get(key)) for key in CALIBRATION_SETTINGS))
         return chosen(spectra, {key: self.filled(settings.get(key)) for key in CHOICES})
 
@@ -176,7 +184,7 @@ def _table_of(sources: Sources, settings: Mapping[str, Any]) -> SourceTable:
     if not all(isinstance(name, str | os.PathLike) for name in given):
         raise InputError("The sources must be a catalogue, a pattern such as spectra/*.pi, or file names.")
     names = [name for pattern in given for name in matching_files(os.fspath(pattern))]
-    if len(names) == 1 and split_rows(names[0])[1] is None:
+    if len(names) == 1 and split_rows(names[0])[1] is None and not is_session(names[0]):
         spectra = source_table(names[0])
         if spectra is None:
             if parse_name(names[0]).extension is None and (table := read_table(names[0])):

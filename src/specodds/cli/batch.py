@@ -10,12 +10,13 @@ from typing import Annotated, Any
 from cyclopts import App, Group, Parameter
 
 import specodds
-from specodds.cli.command import Command, Outcome, default_of
+from specodds.cli.command import Command, Outcome, default_of, with_optional_model
 from specodds.cli.files import FOR_EACH
 from specodds.cli.inputs import Inputs
 from specodds.cli.options import Probability, Running
 from specodds.cli.output import Output
 from specodds.cli.registry import ANALYSES
+from specodds.cli.sessions import refuse_second_background, with_models
 from specodds.exceptions import InputError
 
 Sources = Annotated[list[str], Parameter(help="A catalogue, a pattern in quotes, or spectra.")]
@@ -42,7 +43,12 @@ class _OfSource:
         likelihood = {"stat": options.pop("stat", None), "background_model": options.pop("bkg_model", None)}
         running = {"seed": seed, "workers": workers, "progress": None}
         spectra = data if isinstance(data, list) else [data]
-        return self._command(**options).analyse(spectra, likelihood, running)
+        chosen = self._command(**{self._command.model_option: None} | options)
+        if sessions := spectra[0].sessions:
+            refuse_second_background(spectra, likelihood["background_model"])
+            chosen = with_models(chosen, specodds.read_xcm(sessions[0].location), None)
+        chosen.require_model(sessions[0].path if sessions else None)
+        return chosen.analyse(spectra, likelihood, running)
 
 
 def _settings(inputs: Inputs, options: Any) -> dict[str, Any]:
@@ -61,7 +67,16 @@ def _settings(inputs: Inputs, options: Any) -> dict[str, Any]:
     return settings
 
 
-def _over_catalogue(command: type[Command]) -> Callable[..., None]:
+def _are_sessions(sources: list[str], settings: dict[str, Any]) -> bool:
+    from specodds.catalogue.sources import Catalogue
+    from specodds.xcm.script import is_session
+
+    return any(map(is_session, Catalogue(sources, settings)[0].spectra))
+
+
+def _over_catalogue(declared: type[Command]) -> Callable[..., None]:
+    command = with_optional_model(declared)
+
     def run(
         sources: Sources,
         /,
@@ -73,7 +88,12 @@ def _over_catalogue(command: type[Command]) -> Callable[..., None]:
         output: Output = Output(),
     ) -> None:
         keywords = _settings(inputs, options) | vars(results) | vars(running)
-        analyse = partial(specodds.batch, _OfSource(command), sources, overwrite=output.overwrite, **keywords)
+        chosen: Command = options
+        if chosen.lacks_model and not _are_sessions(sources, keywords):
+            chosen.require_model()
+        analyse = partial(
+            specodds.batch, _OfSource(declared), sources, overwrite=output.overwrite, **keywords
+        )
         try:
             output.deliver(lambda progress: analyse(progress=progress))
         except KeyboardInterrupt:

@@ -37,10 +37,20 @@ class Command(ABC):
     model_option: ClassVar[str] = "model"
     """The option for which a session's or a saved result's model stands in."""
     takes_several_models: ClassVar[bool] = False
+    needs_model: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__name__.lower()
         dataclass(cls, frozen=True, kw_only=True)
+
+    @property
+    def lacks_model(self) -> bool:
+        return self.needs_model and getattr(self, self.model_option) is None
+
+    def require_model(self, session: str | None = None) -> None:
+        if self.lacks_model:
+            cause = f"{session} holds no model. " if session else ""
+            raise InputError(f"{cause}Give --{self.model_option}. See specodds {self.name} --help.")
 
     @abstractmethod
     def analyse(self, data: Data, likelihood: Keywords, running: Keywords) -> Outcome:
@@ -52,7 +62,8 @@ def default_of(command: type[Command]) -> Any:
     return Argument.empty if any(field.default is MISSING for field in fields(command)) else command()  # type: ignore[arg-type]
 
 
-def _with_optional_model(command: type[Command]) -> type[Command]:
+def with_optional_model(command: type[Command]) -> type[Command]:
+    """A session or --start may give it."""
     name = command.model_option
     namespace = {
         "__annotations__": {name: command.__annotations__[name]},
@@ -65,8 +76,7 @@ def _with_optional_model(command: type[Command]) -> type[Command]:
 
 def on_spectra(declared: type[Command]) -> Callable[..., None]:
     """`specodds NAME`, whose options Cyclopts reads from the annotations."""
-    command, model = _with_optional_model(declared), declared.model_option
-    needs_model = any(field.name == model and field.default is MISSING for field in fields(declared))  # type: ignore[arg-type]
+    command = with_optional_model(declared)
 
     def run(
         spectra: Spectra,
@@ -81,9 +91,7 @@ def on_spectra(declared: type[Command]) -> Callable[..., None]:
         def analyse(progress: Any) -> Outcome:
             session = session_among(spectra)
             chosen: Command = with_models(options, session, start) if session or start else options
-            if needs_model and getattr(chosen, model) is None:
-                cause = f"{session.path} holds no model. " if session else ""
-                raise InputError(f"{cause}Give --{model}. See specodds {command.name} --help.")
+            chosen.require_model(session.path if session else None)
             data = spectra_of(session, inputs) if session else inputs.spectra(spectra)
             return chosen.analyse(data, inputs.likelihood, vars(running) | {"progress": progress})
 

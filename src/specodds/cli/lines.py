@@ -68,6 +68,8 @@ class Lines(Command):
         The most searches, each with the lines accepted so far.
     """
 
+    needs_model = False
+
     model: Expression | None = None
     line: Expression | None = None
     kind: Name = "emission"

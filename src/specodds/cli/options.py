@@ -21,7 +21,10 @@ def repeated(metavar: str) -> Parameter:
 
 
 Spectra = Annotated[
-    list[str], Parameter(name="SPECTRA", help="OGIP spectra or tables; several are analysed jointly.")
+    list[str],
+    Parameter(
+        name="SPECTRA", help="OGIP spectra or tables; several are analysed jointly. Or one .xcm session."
+    ),
 ]
 Expression = Annotated[str, Parameter(metavar="EXPR")]
 ModelText = Annotated[

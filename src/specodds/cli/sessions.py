@@ -1,14 +1,13 @@
 """Where a command's data and model come from, if not from its own options: a session, or --start."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 import specodds
-from specodds.cli.files import Files
 from specodds.cli.inputs import Inputs
 from specodds.cli.output import Output, announce
 from specodds.exceptions import InputError
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from specodds.models import Model
     from specodds.xcm.session import Session
 
-_REPLACED_FILES = ("rmf", "arf", "bkg", "corr", "corr_scale")
 _ON_A_CONTINUUM = ("lines", "compare", "power")
 """These begin at a saved search's continuum, as they add the line themselves."""
 
@@ -65,31 +63,18 @@ def session_among(paths: Sequence[str]) -> "Session | None":
 
 def spectra_of(session: "Session", inputs: Inputs) -> list["Spectrum"]:
     """Each option that is given replaces what the session says. --ignore adds to it."""
-    from specodds.data.choosing import only_value, values_for_each
-    from specodds.data.loading import for_each
-
-    count = len(session)
-    overrides: list[dict[str, Any]] = [{} for _ in range(count)]
-    for option in (field.name for field in fields(Files) if getattr(inputs, field.name) != field.default):
-        if option not in _REPLACED_FILES:
-            flag = option.replace("_", "-")
-            raise InputError(
-                f"{session.path} chooses its own spectra. Leave --{flag} out, or name the files."
-            )
-    for option in (*_REPLACED_FILES, "gain"):
-        for own, value in zip(overrides, for_each(option, getattr(inputs, option), count), strict=True):
-            own |= {} if value is None else {option: value}
-    for option in ("stat", "systematic", "range"):
-        for own, values in zip(
-            overrides, values_for_each(option, getattr(inputs, option), count), strict=True
-        ):
-            own |= {option: values if option == "range" else only_value(option, values)} if values else {}
-    spectra = inputs.applied(session.spectra(overrides))
-    if inputs.bkg_model and any(spectrum.stat in ("wstat", "pgstat") for spectrum in spectra):
-        raise InputError(
-            f"The statistic of {session.path} has its own background. Add --stat cstat to use --bkg-model."
-        )
+    spectra = inputs.applied(session.spectra(vars(inputs) | inputs.choices))
+    refuse_second_background(spectra, inputs.bkg_model)
     return spectra
+
+
+def refuse_second_background(spectra: Sequence["Spectrum"], background_model: str | None) -> None:
+    for spectrum in spectra:
+        if background_model and spectrum.sessions and spectrum.stat in ("wstat", "pgstat"):
+            raise InputError(
+                f"The statistic of {spectrum.sessions[0].path} has its own background. Add --stat cstat to "
+                "use --bkg-model."
+            )
 
 
 def with_models(options: Any, session: "Session | None", start: str | None) -> Any:

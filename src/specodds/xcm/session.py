@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from specodds.data import Spectrum, load
-from specodds.data.loading import refuse_counting_twice
+from specodds.data.choosing import only_value, values_for_each
+from specodds.data.loading import TIME_SETTINGS, for_each, refuse_counting_twice
 from specodds.data.ogip_response import MatrixStore
 from specodds.engine.statistic_kinds import kind_of
 from specodds.engine.statistics import Statistic
@@ -40,7 +41,7 @@ class Session:
     @cached_property
     def data(self) -> list[Spectrum]:
         """The spectra, each with its noticed channels, grouping, gain and statistic."""
-        return self.spectra()
+        return self.spectra({})
 
     @cached_property
     def model(self) -> Model:
@@ -62,18 +63,36 @@ class Session:
         is_own = "abundances" in text.lower() or "cross_sections" in text.lower()
         return parse(text) if is_own else self._state.environment.imposed_on(parse(text))
 
-    def spectra(self, overrides: Sequence[Mapping[str, Any]] = ()) -> list[Spectrum]:
-        """`data`, with each spectrum's `overrides`: a `stat`, `rmf`, `arf`, `bkg` or `corr`. With a `range`,
-        `gain` or `systematic`, the session's own is left out."""
+    def spectra(self, options: Mapping[str, Any]) -> list[Spectrum]:
+        """`data`, with the files and statistics that a command's `options` give. Where they give a range, a
+        gain or a systematic error, the session's own is left out, for the caller to apply theirs."""
         slots = self._state.slots
         if not slots:
             raise InputError(f"{self.path} loads no data. Name the spectra, and give it as --start.")
-        overrides = overrides or [{}] * len(slots)
+        overrides = self._overrides(options)
         gains = [""] * len(slots) if all("gain" in own for own in overrides) else gains_of(self._state)
         with MatrixStore().in_use():
             spectra = [self._spectrum(*own) for own in zip(slots, overrides, gains, strict=True)]
         refuse_counting_twice(spectra)
         return spectra
+
+    def _overrides(self, options: Mapping[str, Any]) -> list[dict[str, Any]]:
+        given = {key: value for key, value in options.items() if value not in (None, ())}
+        for option in given.keys() & {"row", "responses", *TIME_SETTINGS}:
+            flag = option.replace("_", "-")
+            raise InputError(f"{self.path} chooses its own files. Leave --{flag} out, or name the spectra.")
+        columns: dict[str, Sequence[Any]] = {}
+        for option in given.keys() & {*_SUFFIXES, "corr_scale", "gain"}:
+            values = given[option] if isinstance(given[option], list | tuple) else [given[option]]
+            columns[option] = for_each(option.replace("_", "-"), values, len(self))
+        for option in ("range", "systematic"):
+            columns[option] = [own or None for own in values_for_each(option, given.get(option), len(self))]
+        numbered = values_for_each("stat", given.get("stats"), len(self))
+        columns["stat"] = [only_value("stat", own) or given.get("stat") for own in numbered]
+        return [
+            {option: column[n] for option, column in columns.items() if column[n] is not None}
+            for n in range(len(self))
+        ]
 
     def _spectrum(self, slot: Slot, overrides: Mapping[str, Any], gain: str) -> Spectrum:
         state = self._state

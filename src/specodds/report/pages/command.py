@@ -8,7 +8,16 @@ from pathlib import Path
 # These say where the work runs and where its output goes. The numbers do not depend on them, a referee has no
 # business with them, and a second run would refuse to write over the first.
 _DROPPED_FLAGS = ("--json", "--overwrite")
-_DROPPED_OPTIONS = ("--report", "--plot", "--figure", "--samples", "--save", "--workers", "--scheduler")
+_DROPPED_OPTIONS = (
+    "--report",
+    "--plot",
+    "--figure",
+    "--samples",
+    "--save",
+    "--xcm",
+    "--workers",
+    "--scheduler",
+)
 _LINE = 80
 
 
