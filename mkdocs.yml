@@ -26,6 +26,7 @@ nav:
   - index.md
   - tutorial.md
   - xspec-sherpa.md
+  - sessions.md
   - methods.md
   - Data and models: [input.md, joint-fits.md, models.md, plasmas.md, xspec-models.md, emulation.md, statistics.md, instrument.md]
   - Analyses: [lines.md, smooth.md, goodness.md, intervals.md, regions.md, compare.md, posterior.md, evidence.md, studies.md]

@@ -244,3 +244,67 @@ def test_a_catalogue_may_be_of_sessions(cli, session, folder):
         (row,) = csv.DictReader(line for line in file if not line.startswith("#"))
     assert float(row["statistic"]) == pytest.approx(so.fit(read.data, read.model).statistic.value)
     assert "Give --model" in cli.refusal("batch", "fit", folder / "demo.pha", "--output", "none.csv")
+
+
+def test_a_session_of_one_spectrum_is_simulated(cli, session, folder):
+    session(LOADED + "model po\n2\n1e-4")
+    cli.text("simulate", folder / "s.xcm", "-o", "a.pha", "--seed", "1")
+    cli.text("simulate", folder / "demo.pha", "--start", folder / "s.xcm", "-o", "b.pha", "--seed", "1")
+    expected = so.simulate(so.load(DEMO), "powerlaw(PhoIndex=2, norm=1e-4)", seed=1).source.counts
+    assert all(np.array_equal(so.load(name).source.counts, expected) for name in ("a.pha", "b.pha"))
+
+
+def test_xspecs_walkthrough_gives_its_published_fit(session, shared):
+    read = session(f"cd {shared}/exosat\ndata s54405\nignore bad\nignore 15.0-**\nmodel phabs(po)\n/*\nfit\n")
+    fit = so.fit(read.data, read.model)
+    assert fit.statistic == pytest.approx(("chi2", 43.80, 45, 42), abs=0.01)
+    assert fit["PhoIndex"] == pytest.approx(2.2365, abs=1e-3)
+
+
+SAVE_ALL = """\
+statistic cstat
+cd {shared}/chandra-3c273
+data 1:1 3c273.pi
+
+cd ../chandra-3c186
+data 2:2 9774.pi
+response  1:2 9774.rmf
+arf 1:2 9774.arf
+backgrnd 2 9774_bg.pi
+
+ignore 1:1-3,45-46 2:1-40,401-1024
+
+cd /home/her
+
+method leven 10 0.01
+abund wilm
+xsect vern
+cosmo 70 0 0.73
+xset delta 0.01
+systematic 0
+model  constant*TBabs(powerlaw + gaussian)
+              1      -0.01          0          0      1e+10      1e+10
+           0.05      0.001          0          0     100000      1e+06
+            1.8       0.01         -3         -2          9         10
+        0.00018       0.01          0          0      1e+20      1e+24
+            3.7      -0.05          0          0      1e+06      1e+06
+            0.1      -0.05          0          0         10         20
+= p4*0.01
+            0.4       0.01          0          0      1e+10      1e+10
+= p2
+= p3 + 0.1
+= p4
+= p5
+= p6
+= p7
+bayes off
+"""
+
+
+def test_save_all_with_two_groups_gives_sherpas_statistic(session, shared):
+    """Sherpa 4.19 with XSPEC 12.15's models, whose tbabs samples a bin where ours averages over it."""
+    text = SAVE_ALL.format(shared=shared)
+    assert stated_statistic(session(text)) == pytest.approx(470.210, abs=0.1)
+    unabsorbed = text.replace(" 0.05 ", " 0.00 ")
+    assert stated_statistic(session(unabsorbed)) == pytest.approx(447.741, abs=0.005)
+    assert stated_statistic(session(unabsorbed.replace("cstat", "chi"))) == pytest.approx(23296.19, rel=1e-5)

@@ -79,30 +79,34 @@ def refuse_second_background(spectra: Sequence["Spectrum"], background_model: st
 
 def with_models(options: Any, session: "Session | None", start: str | None) -> Any:
     """A command's options, with the texts of its models as the session and --start make them."""
-    from specodds.models import parse
-    from specodds.models.starting import stated_values, with_starts
-
-    name = options.model_option
-    saved = _saved_model(start, options.name in _ON_A_CONTINUUM) if start else None
-
-    def completed(text: str, started: bool = True) -> str:
-        model = session.parse(text) if session else parse(text)
-        return repr(with_starts(model, stated_values(saved)) if saved and started else model)
-
-    changes: dict[str, Any] = {}
-    if session and getattr(options, "alt", None):
-        changes["alt"] = completed(options.alt, started=False)
-    if given := getattr(options, name):
-        changes[name] = completed(given) if isinstance(given, str) else list(map(completed, given))
-    elif model := saved or (session.model if session and session.has_model else None):
-        changes[name] = [repr(model)] if options.takes_several_models else repr(model)
+    saved, given = saved_model(start, options.name in _ON_A_CONTINUUM), getattr(options, options.model_option)
+    texts = [model_text(text, session, saved) for text in (given if isinstance(given, list) else [given])]
+    changes = {options.model_option: texts if options.takes_several_models and texts[0] else texts[0]}
+    if getattr(options, "alt", None):
+        changes["alt"] = model_text(options.alt, session, None)
     return replace(options, **changes)
 
 
-def _saved_model(path: str, continuum: bool) -> "Model":
-    from specodds.report.saved.result import SavedResult
+def model_text(given: str | None, session: "Session | None", saved: "Model | None") -> str | None:
+    """The given model, with the session's abundances and the saved values. Else either's own."""
+    from specodds.models import parse
+    from specodds.models.starting import stated_values, with_starts
 
+    if given is None:
+        model = saved or (session.model if session and session.has_model else None)
+        return repr(model) if model else None
+    if session is None and saved is None:
+        return given
+    model = session.parse(given) if session else parse(given)
+    return repr(with_starts(model, stated_values(saved)) if saved else model)
+
+
+def saved_model(path: str | None, continuum: bool = False) -> "Model | None":
+    if path is None:
+        return None
     if session := session_among([path]):
         return session.model
+    from specodds.report.saved.result import SavedResult
+
     saved = SavedResult(path)
     return saved.continuum_model if continuum and saved.kind == "lines" else saved.model

@@ -3,7 +3,7 @@
 import math
 from json import dumps
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -12,9 +12,13 @@ from specodds.cli.files import Files
 from specodds.cli.inputs import Instrument
 from specodds.cli.options import Count, Flag, ModelText
 from specodds.cli.output import progress_bar
+from specodds.cli.sessions import Start, model_text, saved_model, session_among
 from specodds.exceptions import InputError
 from specodds.files import check_writable, one_run
 from specodds.report.summary import printable
+
+if TYPE_CHECKING:
+    from specodds.xcm.session import Session
 
 _MAX_FILES, _NAMES_SHOWN = 100_000, 6
 
@@ -23,7 +27,8 @@ def simulate(
     template: str | None = None,
     /,
     *,
-    model: ModelText,
+    model: ModelText | None = None,
+    start: Start = None,
     output: Annotated[Path, Parameter(alias=("-o", "--out"), metavar="FILE")],
     exposure: Annotated[float | None, Parameter(metavar="SECONDS")] = None,
     bkg_exposure: Annotated[float | None, Parameter(metavar="SECONDS")] = None,
@@ -47,7 +52,8 @@ def simulate(
     Parameters
     ----------
     template
-        A spectrum whose response, exposure and background to use. Without one, give `--rmf` and `--exposure`.
+        A spectrum, or a session of one, whose response, exposure and background to use. Without one, give
+        `--rmf` and `--exposure`.
     output
         The file to write: a table if it ends in .csv or .ecsv, else an OGIP spectrum.
     exposure
@@ -75,7 +81,13 @@ def simulate(
     numbered = (output.parent / f"{output.stem}_{n + 1}{output.suffix}" for n in range(number))
     targets = [output] if number == 1 else list(numbered)
     with one_run():
-        spectrum = files.load([template])[0] if template else _blank(files, exposure)
+        session = session_among([template or ""])
+        if (model := model_text(model, session, saved_model(start))) is None:
+            raise InputError("Give --model. See specodds simulate --help.")
+        if session:
+            spectrum = _of_session(session, vars(files) | vars(instrument))
+        else:
+            spectrum = files.load([template])[0] if template else _blank(files, exposure)
         spectrum = spectrum if systematic is None else spectrum.with_systematic(systematic)
         (spectrum,) = instrument.calibrated([spectrum])
         draw = specodds.simulator(spectrum, model, exposure=exposure, background_exposure=bkg_exposure)
@@ -102,6 +114,15 @@ def simulate(
         shown = ", ".join(names) if len(names) <= _NAMES_SHOWN else many
         seeds = f"seed {first_seed}" if number == 1 else f"seeds {first_seed} to {first_seed + number - 1}"
         print(printable(f"Wrote {shown} ({seeds})"))
+
+
+def _of_session(session: "Session", options: dict[str, Any]) -> "specodds.Spectrum":
+    if session.size > 1:
+        raise InputError(
+            f"{session.path} loads {session.size} spectra. Give a session of one, or a spectrum."
+        )
+    # The fit's statistic says nothing of how counts are drawn.
+    return session.spectra(options | {"stat": "default", "systematic": 0})[0]
 
 
 def _blank(files: Files, exposure: float | None) -> "specodds.Spectrum":

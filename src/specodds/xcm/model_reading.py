@@ -9,7 +9,7 @@ from specodds.models import Model, parse
 from specodds.models.components import COMPONENTS
 from specodds.models.layout import Layout
 from specodds.models.model import Component
-from specodds.models.settings import Each, Setting, Value, free
+from specodds.models.settings import Each, Setting, Value, fixed, free
 from specodds.xcm.environment import Environment
 from specodds.xcm.parameters import Parameters
 from specodds.xcm.places import Places
@@ -80,7 +80,8 @@ def _with_settings(part: Component, settings: Iterator[Setting]) -> Component:
     for key, given in own.items():
         if isinstance(given, Each):
             own[key] = Each(tuple(free() if one == Value() else one for one in given.settings))
-    return replace(part, settings={key: given for key, given in own.items() if given != Value()})
+    usual = {spec.name: Value() if spec.free else fixed() for spec in part.component_type.parameters}
+    return replace(part, settings={key: given for key, given in own.items() if given != usual[key]})
 
 
 def _tokens(line: Line) -> list[re.Match[str]]:

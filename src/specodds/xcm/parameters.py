@@ -31,6 +31,10 @@ class Row:
     fitted: bool = False
     """Whether a fit has since moved it to a value that the script does not state."""
 
+    @property
+    def stated(self) -> float:
+        return self.spec.default if self.value is None else self.value
+
 
 class Parameters:
     """Each data group has a row for every one of the `specs`, which have their full names."""
@@ -117,11 +121,7 @@ class Parameters:
     def _present(self, row: Row) -> tuple[float, bool]:
         """Its value, through any links, and whether a fit has moved that."""
         leader, factor, offset = self._leader(row)
-        if leader is None:
-            return offset, False
-        return factor * (
-            leader.spec.default if leader.value is None else leader.value
-        ) + offset, leader.fitted
+        return (factor * leader.stated + offset, leader.fitted) if leader else (offset, False)
 
     def _leader(self, row: Row, chain: tuple[int, ...] = ()) -> tuple[Row | None, float, float]:
         """The row that it follows in the end, with the factor and the offset."""
@@ -139,16 +139,17 @@ class Parameters:
         line = row.link
         if id(row) in chain:
             raise line.fault("These links run in a circle. Remove one of them.")
-        several = sum(self._meant(term) is not None for term in _TERM.finditer(line.text)) > 1
+        terms = [term for term in _TERM.finditer(line.text) if self._meant(term) is not None]
+        is_linear = len(terms) < 2 and not re.search(r"\^|\*\*|/[\s(]*p", line.text)
 
         def written(term: re.Match[str]) -> str:
             if (place := self._meant(term)) is None:
                 return term[0]
-            leader, factor, offset = self._leader(self.rows[place], (*chain, id(row)))
-            if leader and not (leader.frozen and (several or re.search(r"\^|\*\*|/\s*p", line.text))):
-                return f"p{place + 1}"
-            value = 0.0 if leader is None else leader.spec.default if leader.value is None else leader.value
-            return f"({factor * value + offset!r})"
+            if not is_linear:
+                leader, factor, offset = self._leader(self.rows[place], (*chain, id(row)))
+                if leader is None or leader.frozen:
+                    return f"({factor * (leader.stated if leader else 0.0) + offset!r})"
+            return f"p{place + 1}"
 
         text = _TERM.sub(written, line.text).replace("^", "**")
         try:
@@ -158,7 +159,6 @@ class Parameters:
             link = None
         if isinstance(link, float) or (isinstance(link, Tie) and _is_row(link.target, len(self.rows))):
             return link
-        terms = [term for term in _TERM.finditer(line.text) if self._meant(term) is not None]
         if terms[1:] and (whole := next((term[2] for term in terms[::-1] if term[2]), None)):
             raise line.fault(
                 f"XSPEC takes {whole} for parameter {whole}, and specodds cannot follow a link to two free "

@@ -33,9 +33,11 @@ class Session:
         self._state = State(self.path)
 
     def __repr__(self) -> str:
-        return f"<XSPEC session {self.path}, with {len(self)} spectra>"
+        return f"<XSPEC session {self.path}, with {self.size} spectra>"
 
-    def __len__(self) -> int:
+    @property
+    def size(self) -> int:
+        """The number of spectra."""
         return len(self._state.slots)
 
     @cached_property
@@ -84,14 +86,14 @@ class Session:
         columns: dict[str, Sequence[Any]] = {}
         for option in given.keys() & {*_SUFFIXES, "corr_scale", "gain"}:
             values = given[option] if isinstance(given[option], list | tuple) else [given[option]]
-            columns[option] = for_each(option.replace("_", "-"), values, len(self))
+            columns[option] = for_each(option.replace("_", "-"), values, self.size)
         for option in ("range", "systematic"):
-            columns[option] = [own or None for own in values_for_each(option, given.get(option), len(self))]
-        numbered = values_for_each("stat", given.get("stats"), len(self))
+            columns[option] = [own or None for own in values_for_each(option, given.get(option), self.size)]
+        numbered = values_for_each("stat", given.get("stats"), self.size)
         columns["stat"] = [only_value("stat", own) or given.get("stat") for own in numbered]
         return [
             {option: column[n] for option, column in columns.items() if column[n] is not None}
-            for n in range(len(self))
+            for n in range(self.size)
         ]
 
     def _spectrum(self, slot: Slot, overrides: Mapping[str, Any], gain: str) -> Spectrum:

@@ -122,18 +122,17 @@ class State:
 
     def _on_data(self, line: Line) -> None:
         keeps = line.rest.endswith("/")
-        given, count = words(line.rest.removesuffix("/")), 0
+        given, count, group = words(line.rest.removesuffix("/")), 0, 1
         if len(given) == 1 and given[0].isdigit():
             del self.slots[int(given[0]) :]
             return
-        for group, place, name in _numbered(given):
+        for stated, place, name in _numbered(given):
             place = min(count + 1 if place is None else place, len(self.slots) + 1)
             count = place - is_none(name)
             if is_none(name):
                 del self.slots[count:place]
             for count, own in enumerate(self._rows(name) if name and not is_none(name) else [], start=place):
-                # A spectrum without a data group joins that of the one before it.
-                group = min(group or (self.slots[count - 2].group if count > 1 else 1), count)
+                group = min(stated or group, count)
                 slot = Slot(
                     line, self.places.stated(own), group, self._statistic, self._statistic_line or line
                 )
