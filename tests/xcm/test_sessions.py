@@ -308,3 +308,12 @@ def test_save_all_with_two_groups_gives_sherpas_statistic(session, shared):
     unabsorbed = text.replace(" 0.05 ", " 0.00 ")
     assert stated_statistic(session(unabsorbed)) == pytest.approx(447.741, abs=0.005)
     assert stated_statistic(session(unabsorbed.replace("cstat", "chi"))) == pytest.approx(23296.19, rel=1e-5)
+
+
+def test_a_table_model_is_found_from_the_session(shared, tmp_path):
+    table = shared / "table-models" / "testpcfabs.mod"
+    fit = so.fit(so.load(DEMO).select(1, 8).group("counts:30"), f"mtable{{{table}}}*po")
+    path = fit.to_xcm(tmp_path / "table.xcm")[0]
+    assert stated_statistic(so.read_xcm(path)) == pytest.approx(fit.statistic.value)
+    with pytest.raises(so.InputError, match="read_xcm"):
+        so.load(path)

@@ -67,6 +67,8 @@ def load(
     background from a polynomial through those times, of `bkg_order` or else of the order that they need.
     """
     name = parse_name(path)
+    if name.path.lower().endswith(".xcm"):
+        raise InputError(f"{path} is an XSPEC session, with spectra and a model. Read it with read_xcm.")
     if None not in (row, name.number) and row != name.number:
         raise InputError(f"{path} names row {name.number}, but row={row} is given too. Give one of them.")
     if split_rows(name.path)[1]:

@@ -18,7 +18,7 @@ class XspecStatistic(NamedTuple):
 
 def as_xspec_has_it(spectrum: Spectrum, statistic: XspecStatistic) -> Spectrum:
     """With our name for that statistic. XSPEC's likelihoods leave systematic errors out."""
-    spectrum = spectrum.with_stat(_our_name(spectrum, statistic))
+    spectrum = replace(spectrum, stat=_our_name(spectrum, statistic), floored=False)
     if not kind_of(spectrum.stat).is_poisson:
         return spectrum
     if (background := spectrum.background) and background.poisson and background.systematic.any():
