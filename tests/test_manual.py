@@ -17,7 +17,7 @@ PYTHON = re.compile(r"(?<!not run -->\n)```python\n(.*?)```", re.DOTALL)
 
 
 def commands(text):
-    """Shell examples in ```sh start servers, and are tested apart."""
+    """Shell examples in ```sh start servers or need other files, and are tested apart."""
     text = re.sub(r"```(sh|python)\n.*?```", "", text, flags=re.DOTALL).replace("\\\n", " ")
     variables = dict(re.findall(r'^([A-Z]+)="(.*)"$', text, re.MULTILINE))
     lines = re.findall(r"^(?: {4})?specodds ([a-z]+ .* --.*)$", text, re.MULTILINE)
