@@ -4,7 +4,8 @@ from typing import Any
 
 from specodds.comparison.compare import Comparison
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, on_axes, opening
-from specodds.report.fit import display_text, parameter_table, statistic_text
+from specodds.report.fit import parameter_table, statistic_text
+from specodds.report.fit_figures import display_text
 from specodds.report.numbers import plain
 from specodds.report.setting import setting
 from specodds.report.verdicts import SIGNIFICANCE, delta_symbol, odds_clause, p_clause

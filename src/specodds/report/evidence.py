@@ -5,7 +5,7 @@ from typing import Any
 from specodds.bayes.evidence import Evidence
 from specodds.bayes.evidence_methods import LogEvidence
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, on_axes, opening
-from specodds.report.fit import spectrum_panel
+from specodds.report.fit_figures import spectrum_panel
 from specodds.report.numbers import log_text
 from specodds.report.setting import setting
 

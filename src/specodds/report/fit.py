@@ -2,7 +2,8 @@
 
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.goodness import Goodness
-from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, with_doubts
+from specodds.report.blocks import Block, Records, Table, Topic, with_doubts
+from specodds.report.fit_figures import figures as figures
 from specodds.report.numbers import plain
 from specodds.report.setting import setting
 
@@ -57,32 +58,3 @@ def tabulate(fit: Fit) -> Records:
     rows += [(name, entry["value"], entry["unit"], "derived") for name, entry in fit.converted().items()]
     records = [dict(zip(("parameter", "value", "unit", "state"), row, strict=True)) for row in rows]
     return Records(f"Best fit: {statistic_text(fit)}.", records)
-
-
-def figures(fit: Fit) -> Figures:
-    panel = spectrum_panel(fit)
-    return Figures("Best fit", panel.draw, [panel], fit.analysis)
-
-
-def spectrum_panel(fit: Fit, title: str = "Data, best fit and residuals") -> Panel:
-    from specodds.report.plots.fit import draw
-
-    return Panel(Topic.DATA, title, display_text(fit), lambda _, figure: draw(fit, figure), 4.3)
-
-
-def display_text(fit: Fit, summed: bool = False) -> str:
-    """How the points of a spectrum's figure were made."""
-    from specodds.report.plots.display import displays_of
-
-    displays = displays_of(fit, summed=summed)
-    text = "Error bars are 1 σ."
-    how = "Summed and rebinned" if displays[0].is_sum else "Rebinned"
-    if any(display.is_sum or display.is_rebinned for display in displays):
-        text = f"{how} for display only: the analysis used all {fit.statistic.bins:,} bins. {text}"
-    if any(display.is_counted for display in displays):
-        text += " A residual of counts is the signed root of its deviance."
-    if any(display.bkg.any() for display in displays):
-        text += " The background is not subtracted, but added to the model; its error is in the residuals."
-    if any(display.statistic.background_treatment == "subtracted" for display in displays):
-        text += " The background is subtracted."
-    return text

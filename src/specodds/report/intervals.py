@@ -7,7 +7,8 @@ from specodds.engine.confidence import delta_statistic
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.intervals.result import Interval, Intervals
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, with_doubts
-from specodds.report.fit import spectrum_panel, statistic_text
+from specodds.report.fit import statistic_text
+from specodds.report.fit_figures import spectrum_panel
 from specodds.report.numbers import (
     end_text,
     level_text,

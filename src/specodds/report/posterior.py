@@ -6,7 +6,7 @@ from functools import partial
 from specodds.bayes.credible import Interval
 from specodds.bayes.posterior import Posterior
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, opening
-from specodds.report.fit import display_text
+from specodds.report.fit_figures import display_text
 from specodds.report.numbers import percent, plain, with_error, with_interval
 from specodds.report.setting import setting
 

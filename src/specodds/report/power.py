@@ -2,7 +2,8 @@
 
 from specodds.comparison.power import Curve, Power
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, on_axes, opening
-from specodds.report.fit import parameter_table, spectrum_panel
+from specodds.report.fit import parameter_table
+from specodds.report.fit_figures import spectrum_panel
 from specodds.report.numbers import plain, with_error
 from specodds.report.setting import setting
 from specodds.report.verdicts import delta_symbol

@@ -3,7 +3,7 @@
 from specodds.bayes.ranking import Ranking
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, on_axes, opening
 from specodds.report.evidence import estimate_fields, prior_table
-from specodds.report.fit import spectrum_panel
+from specodds.report.fit_figures import spectrum_panel
 from specodds.report.numbers import log_text, model_probability, plain, probability
 from specodds.report.setting import setting
 from specodds.report.verdicts import odds_text

@@ -6,7 +6,8 @@ from typing import Any
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.region_result import Level, Region, Span
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, opening
-from specodds.report.fit import parameter_table, spectrum_panel, statistic_text
+from specodds.report.fit import parameter_table, statistic_text
+from specodds.report.fit_figures import spectrum_panel
 from specodds.report.numbers import percent, plain
 from specodds.report.setting import setting
 from specodds.report.verdicts import delta_symbol
