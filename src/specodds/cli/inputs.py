@@ -49,6 +49,8 @@ class Inputs(Instrument, Files):
     """A model of the background, fitted jointly, in place of the adaptive blocks."""
     systematic: Annotated[tuple[str, ...], repeated("FRACTION")] = ()
     """Systematic error of the counts, such as 0.02 for 2%, in place of the file's SYS_ERR."""
+    redshift: Annotated[str | None, Parameter(metavar="Z", allow_leading_hyphen=True)] = None
+    """The source's redshift, for results in its rest frame. `--range` stays as observed."""
 
     def spectra(self, paths: Sequence[str]) -> list["Spectrum"]:
         return self.applied(self.load(paths))
@@ -63,6 +65,7 @@ class Inputs(Instrument, Files):
     def choices(self) -> dict[str, Any]:
         """The options that may differ between spectra, as `batch` takes them and its journal holds them."""
         from specodds.data.choosing import fraction_of, is_numbered, only_value
+        from specodds.data.redshift import checked_redshift
 
         def compact(values: tuple[str, ...]) -> Any:
             return values[0] if len(values) == 1 else values or None
@@ -75,6 +78,7 @@ class Inputs(Instrument, Files):
             "ignore": self.ignore or None,
             "group": compact(self.group),
             "systematic": systematic,
+            "redshift": self.redshift if "{" in (self.redshift or "{") else checked_redshift(self.redshift),
             "stat": only_value("stat", [name for name in self.stat if not is_numbered(name)]),
             "stats": tuple(filter(is_numbered, self.stat)) or None,
         }

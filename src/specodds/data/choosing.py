@@ -45,7 +45,7 @@ def only_value(option: str, values: Sequence[Any]) -> Any:
 
 
 def chosen(spectra: Sequence[Spectrum], options: Mapping[str, Any]) -> list[Spectrum]:
-    """With the `range`, `ignore`, `systematic`, `group` and `stats` among the options."""
+    """With the `range`, `ignore`, `systematic`, `group`, `stats` and `redshift` among the options."""
     changed = list(spectra)
     for option, change in _CHANGES.items():
         pairs = zip(
@@ -88,5 +88,6 @@ _CHANGES: dict[str, Callable[[Spectrum, list[Any]], Spectrum]] = {
     "systematic": lambda own, values: own.with_systematic(fraction_of(only_value("systematic", values))),
     "group": lambda own, values: own.group(only_value("group", values)),
     "stats": lambda own, values: own.with_stat(only_value("stat", values)),
+    "redshift": lambda own, values: own.with_redshift(only_value("redshift", values)),
 }
 CHOICES = tuple(_CHANGES)

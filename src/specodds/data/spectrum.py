@@ -22,6 +22,7 @@ from specodds.data.grouping import Bins, make_bins, parse_scheme
 from specodds.data.input_file import InputFile
 from specodds.data.ogip_response import read_response
 from specodds.data.ranges import Ranges, describe, intersect, overlapping, parse_ranges
+from specodds.data.redshift import checked_redshift
 from specodds.data.region import CONTINUES_BIN, Region
 from specodds.data.response import Response
 from specodds.exceptions import InputError
@@ -56,6 +57,8 @@ class Spectrum:
     """The XSPEC scripts that loaded it."""
     amended: bool = False
     """Whether a session changed its files' QUALITY or SYS_ERR in a way that no method here does."""
+    redshift: float | None = None
+    """The source's, which sets the rest frame of results."""
 
     def __post_init__(self) -> None:
         channels = self.source.counts.size
@@ -184,6 +187,10 @@ class Spectrum:
     def with_axis(self, quantity: str) -> "Spectrum":
         """Show results against "energy" or "wavelength". Parameters stay in keV."""
         return replace(self, axis=axis_named(quantity).quantity)
+
+    def with_redshift(self, redshift: float) -> "Spectrum":
+        """Give results in the frame of a source at this redshift too. Ranges stay as observed."""
+        return replace(self, redshift=checked_redshift(redshift))
 
     def with_stat(self, name: str) -> "Spectrum":
         """A statistic for this spectrum, whatever `stat` the others of a joint analysis get."""
@@ -341,6 +348,7 @@ class Spectrum:
             "grouping": self.grouping_in_force,
             "stat": self.stat,
             "axis": self.axis,
+            **({} if self.redshift is None else {"redshift": self.redshift}),
             "floored_errors": self.floored,
             "systematic": "file"
             if self.systematic is None and self.source.systematic.any()
@@ -369,6 +377,7 @@ class Spectrum:
         facts = [f"{self.source.counts.size} channels", f"{self.exposure:.6g} s"]
         facts += self._selection
         facts += [f"grouping {self.grouping_in_force}"]
+        facts += [] if self.redshift is None else [f"redshift {self.redshift:g}"]
         facts += ["with background"] if self.background else []
         facts += [] if self.response else ["no response"]
         return f"<Spectrum {self.name}: {', '.join(facts)}>"

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from specodds.data import Spectrum
-from specodds.data.axis import Axis, shared_axis
+from specodds.data.axis import Axis, RestFrame, shared_axis
+from specodds.data.redshift import shared_redshift
 from specodds.engine.background_model import PREFIX, FirstFit, background_parts, named_background
 from specodds.engine.calibration import Gains, Instruments, constraints
 from specodds.engine.default_bins import for_fit
@@ -29,6 +30,7 @@ def as_spectra(data: Data) -> tuple[Spectrum, ...]:
     spectra = tuple(data) if isinstance(data, Sequence) else (data,)
     if not spectra or not all(isinstance(spectrum, Spectrum) for spectrum in spectra):
         raise InputError("Give a spectrum or a list of spectra, from specodds.load or Spectrum.from_arrays.")
+    shared_redshift(spectrum.redshift for spectrum in spectra)
     return spectra
 
 
@@ -93,6 +95,16 @@ class Analysis:
         """What results are shown against."""
         return shared_axis(spectrum.axis for spectrum in self.spectra)
 
+    @property
+    def redshift(self) -> float | None:
+        """The source's, if the user gave it."""
+        return shared_redshift(spectrum.redshift for spectrum in self.spectra)
+
+    @property
+    def rest_axis(self) -> Axis:
+        """`axis` in the source's frame; without a redshift, `axis` itself."""
+        return self.axis if self.redshift is None else RestFrame(self.axis, self.redshift)
+
     @cached_property
     def problem(self) -> Problem:
         """The spectra in order, then their background regions if a background model is fitted."""
@@ -150,6 +162,7 @@ class Analysis:
             "model": repr(self.model),
             "model_files": [file for model in models for file in model["files"]],
             "priors": {p.name: repr(p.prior) for p in self.problem.layout.free if p.prior and p.is_listed},
+            **({} if self.redshift is None else {"redshift": self.redshift}),
             "statistic": self.statistic_name,
             "background": f"model {self.background_model}" if self.background_model else _shared(treatments),
             **({"background_first_fit": dict(self.first_fit.values)} if self.first_fit else {}),

@@ -77,6 +77,12 @@ class Candidate:
         return self.joint.energy.value if self.joint and self.joint.energy else self.peak.energy
 
     @property
+    def rest_energy(self) -> float | None:
+        """keV, in the frame of the source; None if its redshift was not given."""
+        redshift = self.null.analysis.redshift
+        return None if redshift is None else self.energy * (1 + redshift)
+
+    @property
     def wavelength(self) -> float:
         """Å, as observed."""
         return float(WAVELENGTH.at(self.energy))

@@ -97,6 +97,8 @@ class Script:
             text += f".select_channels({', '.join(map(self._source, spectrum.channels))})"
         if spectrum.axis != ENERGY.quantity:
             text += f".with_axis({spectrum.axis!r})"
+        if spectrum.redshift is not None:
+            text += f".with_redshift({spectrum.redshift!r})"
         if spectrum.systematic is not None:
             text += f".with_systematic({spectrum.systematic!r})"
         stated, arfs = spectrum.calibration, list(map(self._name, spectrum.calibration.files))
