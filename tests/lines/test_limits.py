@@ -58,3 +58,41 @@ def test_failed_fits_give_no_bound_or_limit(monkeypatch):
     limits = limits_on(400)
     for norms in (limits.upper_bound, limits.upper_limit):
         assert limits.energy[np.isnan(norms)] == pytest.approx([2.05])
+
+
+def flat(counts, redshift=None, line="gaussian(LineE=fixed(2.05), Sigma=fixed(0))", **options):
+    """400 counts a bin of 0.1 keV, but `counts` at 2.05 keV."""
+    data = so.Spectrum.from_arrays(np.where(np.arange(20) == 10, counts, 400), e_lo=EDGES[:-1], e_hi=EDGES[1:])
+    data = data if redshift is None else data.with_redshift(redshift)
+    options = {"compute": ["p-value", "limits"], "alpha": 0.01, "sims": 1000, "seed": 1, "workers": 1} | options
+    return so.find_lines(data, "polynomial(0, c0=fixed(4000))", line, **options)
+
+
+@pytest.mark.parametrize("counts", [370, 400, 420])
+def test_the_bound_rises_by_2_71_from_the_best_norm_that_is_not_negative(counts):
+    found = flat(counts)
+    flux, width = found.bounds["emission_flux_bound"], found.bounds["emission_equivalent_width_bound"]
+    rise = 2 * (stats.poisson.logpmf(counts, max(counts, 400)) - stats.poisson.logpmf(counts, 400 + flux))
+    assert rise == pytest.approx(2.706, abs=0.03)
+    assert width == pytest.approx(flux / 4000, rel=1e-3)
+    (limits,) = found.limits
+    assert limits.equivalent_width_limit == pytest.approx(limits.upper_limit / 4000, rel=1e-3)
+
+
+def test_a_targeted_line_leads_with_its_limit_everywhere():
+    found = flat(400)
+    verdict = " ".join(str(found).split("\n\n")[0].split())
+    assert "90% upper limit on an emission line at 2.05 keV is 34 photons/cm²/s in flux and 8.5 eV" in verdict
+    assert found.to_dict()["emission_flux_bound"] == found.to_table()["emission_flux_bound"][0]
+    assert found.to_table()["emission_equivalent_width_bound"].unit == "keV"
+    assert "$< 34$ & $< 0.0085$" in found.to_latex()
+    assert not flat(600).bounds
+
+
+def test_a_window_has_its_highest_bound_and_the_rest_frame_is_wider():
+    found = flat(420, line="gaussian(LineE=uniform(1.9, 2.2), Sigma=fixed(0))", kind="both")
+    assert found.bounds["emission_flux_bound"] == pytest.approx(54.6, abs=0.3)
+    assert found.bounds["absorption_flux_bound"] == pytest.approx(-32.0, abs=0.3)
+    (limits,) = flat(400, redshift=0.02).to_dict()["limits"]
+    observed = np.array(limits["equivalent_width_bound"])
+    assert limits["rest_equivalent_width_bound"] == pytest.approx(1.02 * observed)

@@ -2,22 +2,33 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from specodds.arrays import Floats, Ints, read_only
+from specodds.engine.analysis import Analysis
 from specodds.engine.parallel import Runner
 from specodds.exceptions import UntrustworthyError
+from specodds.inference.derived import width_against_continuum
 from specodds.inference.null_sample import simulate_ratio
 from specodds.inference.p_values import TIE, Estimate
 from specodds.inference.simulation import Truths
 from specodds.lines.calibration import Calibration
 from specodds.lines.flux import flux_per_norm
+from specodds.lines.measure import has_continuum
 from specodds.lines.search import Search
 from specodds.lines.strengths import injected_norms, upper_bounds
 
 BOUND_LEVEL = 0.9
+BOUND_RISE = float(ndtri((1 + BOUND_LEVEL) / 2)) ** 2
+_TARGETED = 0.2  # of its energy: the widest window over which one bound speaks for a line
+BOUND_UNITS = {
+    f"{kind}_{name}_bound": "photons/cm²/s" if name == "flux" else "keV"
+    for kind in ("emission", "absorption")
+    for name in ("flux", "equivalent_width", "rest_equivalent_width")
+}
 _PILOT_SPECTRA, _SPECTRA = 300, 700  # to correct the limits, and to measure their power afterwards
 _FEWEST_RARE = 15  # misses or detections that are expected, however extreme the power
 _AGREEMENT = 2.5  # standard errors by which the measured power may miss
@@ -33,7 +44,8 @@ class Limits:
     energy: Floats
     track: Ints
     upper_bound: Floats
-    """The far end of the 90% interval; NaN where its fit failed."""
+    """The far end of the two-sided 90% interval, which papers call a 90% upper limit; NaN where its fit
+    failed."""
     upper_limit: Floats
     """The faintest line that the search finds with `power` at the false-alarm rate `alpha`; NaN if none
     is, or where its fit failed."""
@@ -42,6 +54,38 @@ class Limits:
     """Measured on lines at these limits, at random energies, in spectra that did not serve to set them. NaN
     if there is no limit at any energy."""
     threshold: float
+    equivalent_width_bound: Floats
+    equivalent_width_limit: Floats
+    """The same two as equivalent widths: keV as observed, on the best fit without the line. NaN where there
+    is no continuum."""
+
+    @property
+    def is_targeted(self) -> bool:
+        """Whether the line's energy was fixed, or kept to a narrow window."""
+        return bool(np.ptp(self.energy) <= _TARGETED * self.energy.mean())
+
+    def highest_bounds(self, redshift: float | None) -> dict[str, float]:
+        """For a targeted line, the bounds that hold wherever in its window it lies. They have its sign."""
+        widths = self.equivalent_width_bound
+        bounds = {"flux": self.upper_bound, "equivalent_width": widths}
+        if redshift is not None:
+            bounds["rest_equivalent_width"] = widths * (1 + redshift)
+        return {
+            f"{self.kind}_{name}_bound": float(ends[np.argmax(np.abs(ends))])
+            for name, ends in bounds.items()
+            if self.is_targeted
+        }
+
+    def fields(self, analysis: Analysis) -> dict[str, Any]:
+        fields = {key: value for key, value in vars(self).items() if key != "track"}
+        if analysis.redshift is not None:
+            for name in ("energy", "equivalent_width_bound", "equivalent_width_limit"):
+                fields[f"rest_{name}"] = fields[name] * (1 + analysis.redshift)
+        return (
+            fields
+            | {analysis.axis.quantity: analysis.axis.at(self.energy)}
+            | {"power": self.power.value, "power_error": self.power.error, "bound_level": BOUND_LEVEL}
+        )
 
 
 def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
@@ -58,22 +102,37 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
         nodes = nodes[bank.coordinates[:, -1] == bank.coordinates[0, -1]]
     distinct = search.sensitivity.distinct[nodes]
     nodes = nodes[distinct | ~distinct.any()]
-    flux, rise = flux_per_norm(search, bank.coordinates[nodes]), float(ndtri((1 + BOUND_LEVEL) / 2)) ** 2
+    flux = flux_per_norm(search, bank.coordinates[nodes])
+    width = _width_per_norm(search, bank.coordinates[nodes])
 
     def of_sign(sign: int) -> Limits:
         norms, measured = _upper_limits(search, calibration.runner, nodes, sign, threshold, power)
+        bounds = upper_bounds(search, nodes, sign, BOUND_RISE)
         return Limits(
             kind="emission" if sign > 0 else "absorption",
             energy=read_only(search.hypothesis.energies(bank.coordinates[nodes])),
             track=read_only(bank.track[nodes] + nodes - np.arange(len(nodes))),
-            upper_bound=read_only(upper_bounds(search, nodes, sign, rise) * flux),
+            upper_bound=read_only(bounds * flux),
             upper_limit=read_only(norms * flux),
             alpha=alpha,
             power=measured,
             threshold=threshold,
+            equivalent_width_bound=read_only(bounds * width),
+            equivalent_width_limit=read_only(norms * width),
         )
 
     return tuple(map(of_sign, search.hypothesis.signs))
+
+
+def _width_per_norm(search: Search, coordinates: Floats) -> Floats:
+    """The equivalent width for a norm of 1, as that of a candidate is measured."""
+    hypothesis, null = search.hypothesis, search.hypothesis.analysis
+    if not has_continuum(null):
+        return np.full(len(coordinates), np.nan)
+    analysis = replace(null, model=null.named_model.with_term(hypothesis.line))
+    columns = [hypothesis.layout.names.index(name) for name in analysis.problem.layout.names]
+    width = width_against_continuum(analysis, [part.name for part in hypothesis.line.sources], 0)
+    return width.of(hypothesis.point(search.continuum, 1.0, coordinates)[:, columns])
 
 
 def _upper_limits(

@@ -9,6 +9,7 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
 from specodds.data.axis import Axis
+from specodds.engine.analysis import Analysis
 from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
@@ -150,12 +151,17 @@ def _of_line(fit: Fit, line: Line, intervals: dict[str, Interval]) -> Measures:
     )
 
 
-def _equivalent_width(fit: Fit, line: Line, norm: Interval) -> Interval | None:
-    binned, sources = fit.analysis.spectra[0].binned, fit.analysis.named_model.sources
+def has_continuum(analysis: Analysis) -> bool:
+    """Whether there is one over energies, against which a line has an equivalent width."""
+    binned = analysis.spectra[0].binned
     at_points_from_zero = binned.bin_lo.min() <= 0 and np.array_equal(binned.bin_lo, binned.bin_hi)
-    if norm.value == 0 or at_points_from_zero or all(map(is_line, sources)):
+    return not (at_points_from_zero or all(map(is_line, analysis.named_model.sources)))
+
+
+def _equivalent_width(fit: Fit, line: Line, norm: Interval) -> Interval | None:
+    if norm.value == 0 or not has_continuum(fit.analysis):
         return None
     own = {line.name(part.name) for part in line.hypothesis.line.components}
-    chosen = [part.name for part in sources if part.name in own]
+    chosen = [part.name for part in fit.analysis.named_model.sources if part.name in own]
     width = fit.value_of(width_against_continuum(fit.analysis, chosen, 0))
     return norm.times(width / norm.value) if math.isfinite(width) else None

@@ -20,7 +20,7 @@ from specodds.lines.candidate import Candidate
 from specodds.lines.defaults import Chosen
 from specodds.lines.doubts import search_doubts
 from specodds.lines.hypothesis import Hypothesis
-from specodds.lines.limits import BOUND_LEVEL, Limits
+from specodds.lines.limits import Limits
 from specodds.lines.odds import Odds
 from specodds.lines.row import search_row
 from specodds.lines.scan import Scan
@@ -67,6 +67,14 @@ class LineSearch(Result):
         """Other explanations of the strongest candidate, if that is at least marginal; the best first."""
         contest = self.candidates[0].contest
         return contest.alternatives if contest else ()
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        """The 90% upper limits to quote, if a line of fixed or narrowly bounded energy is not significant."""
+        redshift, quoted = self.continuum.analysis.redshift, dict[str, float]()
+        for limits in () if self.candidates[0].significant else self.limits:
+            quoted |= limits.highest_bounds(redshift)
+        return quoted
 
     @property
     def simulations(self) -> int:
@@ -142,7 +150,7 @@ class LineSearch(Result):
         return search_row(fields)
 
     def _fields(self) -> dict[str, Any]:
-        sample, odds, axis = self.null or self.predictive, self.odds, self.scan.axis
+        sample, odds = self.null or self.predictive, self.odds
         provenance = self.continuum.analysis.provenance(self.seed) | {
             "line": self.line,
             "kind": self.hypothesis.kind,
@@ -170,12 +178,8 @@ class LineSearch(Result):
             "continuum_check": asdict(self.check),
             "statistic": self.continuum.statistic._asdict(),
             "parameters": self.continuum.parameter_fields(),
-            "limits": [
-                {key: value for key, value in vars(limits).items() if key != "track"}
-                | {axis.quantity: axis.at(limits.energy)}
-                | {"power": limits.power.value, "power_error": limits.power.error, "bound_level": BOUND_LEVEL}
-                for limits in self.limits
-            ],
+            "limits": [limits.fields(self.continuum.analysis) for limits in self.limits],
+            **self.bounds,
             "chosen": self.chosen.fields(),
             "notes": self.notes,
             "paragraph": self.paragraph,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from specodds.inference.row import SAMPLING_KEYS, Fields, Row, estimates, scalars
+from specodds.lines.limits import BOUND_UNITS
 from specodds.lines.measure import LINE_UNITS
 
 
@@ -24,4 +25,4 @@ def search_row(fields: Fields) -> Row:
     if any(ranges := fields["chosen"]["ranges"]):
         cells["chosen_range"] = " ".join(f"{band[0]:g}:{band[1]:g}" if band else ":" for band in ranges)
     of_search = scalars(fields, but=("paragraph", "support", *SAMPLING_KEYS))
-    return Row(cells, dict(LINE_UNITS)) | of_search | estimates(fields)
+    return Row(cells, LINE_UNITS | BOUND_UNITS) | of_search | estimates(fields)

@@ -52,6 +52,7 @@ _MATHEMATICS = {
     r"e(-?\d+)": r" \\times 10^{\1}",
     r"(?<![\d.])1 \\times ": "",
 }
+_BOUND = re.compile("(emission|absorption)_(.+)_bound")
 _DAGGER = r"\textsuperscript{\dag}"
 _LONGEST_TEXT = 40
 _FRAME = r"""\begin{table}
@@ -121,6 +122,9 @@ def _heading(table: Table, name: str) -> str:
     if name == "delta_statistic":
         symbol = delta_symbol_of(table.meta["stat"]) if "stat" in table.meta else "Δstatistic"
         return escape(symbol).replace("$$", "").replace("$C", " C$")
+    if bound := _BOUND.fullmatch(name):
+        quantity = bound[2].replace("equivalent_width", "EW").replace("rest_", "rest-frame ")
+        return f"{bound[1].capitalize()} {quantity}"
     return _HEADINGS.get(name) or escape(name.replace("_", " ").capitalize())
 
 
@@ -157,6 +161,8 @@ def _number(row: Mapping[str, Any], name: str) -> str:
             centre, low, high = (_math(end_text(each, upper - lower)) for each in (value, lower, upper))
             return f"{centre} ({low} to {high})"
         return _math(with_interval(value, float(lower), float(upper)))
+    if _BOUND.fullmatch(name):
+        return _math(limit_text(min(value, 0.0), max(value, 0.0), value > 0))
     if basis == "bound":
         return _math(rf"\leq {plain(value, 1)}")
     if error and basis != "extrapolation":

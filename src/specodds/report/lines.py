@@ -8,28 +8,35 @@ import numpy as np
 from specodds.data.axis import ENERGY
 from specodds.lines.candidate import Candidate
 from specodds.lines.doubts import check_text
-from specodds.lines.limits import BOUND_LEVEL
+from specodds.lines.limits import BOUND_LEVEL, BOUND_RISE, BOUND_UNITS
 from specodds.lines.measure import LINE_UNITS, Interval
 from specodds.lines.result import LineSearch
 from specodds.report.blocks import Block, Records, Table, Topic, with_doubts
 from specodds.report.fit import parameter_table, statistic_text
+from specodds.report.limits import bound_sentences, limit_tables
 from specodds.report.lines_figures import figures as figures
 from specodds.report.numbers import plain, probability, with_error, with_interval
 from specodds.report.setting import band_text, setting
 from specodds.report.summary import listed
 from specodds.report.verdicts import SIGNIFICANCE, delta_symbol, odds_clause, p_clause, p_text
 
-_LIMIT_ROWS = 6
 _WITH_LINES = ", with a line for each significant peak"
-_UNITS = LINE_UNITS | {"on_wing_of": "keV"}
+_UNITS = LINE_UNITS | BOUND_UNITS | {"on_wing_of": "keV"}
 
 
 def verdict(result: LineSearch) -> str:
+    """Who asks about one line and finds none wants its limit next."""
+    return " ".join(
+        [_detection(result), *(bound_sentences(result) if result.bounds and result.trusted else ())]
+    )
+
+
+def _detection(result: LineSearch) -> str:
     best, scan = result.candidates[0], result.scan
+    searched = result.hypothesis.position is not None
     grave = next((doubt for doubt in result.doubts if doubt.disqualifies), None)
     if best.delta_statistic == 0 and not grave:
-        return "There is no line: adding one does not improve the fit anywhere."
-    searched = result.hypothesis.position is not None
+        return f"There is no line: adding one does not improve the fit{' anywhere' * searched}."
     noun = ("The best candidate" if searched else "The line") + ", an absorption line" * (best.norm < 0)
     text = f"{noun}, at {scan.place_text(best.energy)}, is {best.sigma_local:.1f} σ locally"
     if best.significance:
@@ -184,37 +191,6 @@ def _bayesian(result: LineSearch) -> list[Block]:
     return [priors, Table(("Parameter", "Prior", "ln B"), rows, title)]
 
 
-def _limit(norm: float, missing: str) -> str:
-    """Always with a power of ten, so that a column can be compared at a glance."""
-    return f"{norm:.1e}".replace("e-0", "e-").replace("e+0", "e") if math.isfinite(norm) else missing
-
-
-def _limit_tables(result: LineSearch) -> list[Block]:
-    tables: list[Block] = []
-    for limits in result.limits:
-        shown = np.unique(np.linspace(0, len(limits.energy) - 1, 2 * _LIMIT_ROWS + 1)[1::2].astype(int))
-        rows = [
-            (
-                result.scan.number_text(limits.energy[k]),
-                _limit(limits.upper_bound[k], "unknown"),
-                _limit(limits.upper_limit[k], "none"),
-            )
-            for k in shown.tolist()[:: -1 if result.scan.axis.is_falling else 1]
-        ]
-        found = "No line could be found"
-        if math.isfinite(limits.power.value):
-            found = f"A line at the limit is found with power {with_error(*limits.power)}"
-        title = (
-            f"Limits on {'a further' if result.candidates[0].significant else 'an'} {limits.kind} line, in "
-            f"photons/cm²/s. The bound ends the {BOUND_LEVEL:.0%} interval. {found} "
-            f"at a false-alarm rate of {plain(limits.alpha, 3)}."
-        ) + f" The JSON and the plot have every {result.scan.axis.quantity}." * (
-            len(limits.energy) > len(rows)
-        )
-        tables.append(Table((result.scan.axis.label, "Upper bound", "Upper limit"), rows, title))
-    return tables
-
-
 def summarise(result: LineSearch) -> list[Block]:
     answers = []
     if result.predictive_p:
@@ -245,7 +221,7 @@ def summarise(result: LineSearch) -> list[Block]:
         Topic.PRIORS,
         *_bayesian(result),
         Topic.LIMITS,
-        *_limit_tables(result),
+        *limit_tables(result),
         Topic.PAPER,
         f"For a paper: {result.paragraph}",
     ]
@@ -265,5 +241,9 @@ def tabulate(result: LineSearch) -> Records:
         fields["explained_by"] = "; ".join(fields["explained_by"])
         rows.append(row | fields | {"log_p_local": candidate.peak.log_p_local, "trusted": result.trusted})
     caption = "Line candidates, with 1 sigma intervals that hold if the line is real."
+    if result.bounds:
+        rows[0] |= result.bounds
+        caption += f" Bounds are {BOUND_LEVEL:.0%} upper limits (the statistic rises by {BOUND_RISE:.2f})"
+        caption += ", the highest in the window searched." if result.hypothesis.position else "."
     units = _UNITS | dict.fromkeys(("width", "equivalent_width"), axis.unit)
     return Records(caption, rows, units, result.continuum.statistic.name)
