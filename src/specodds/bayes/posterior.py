@@ -19,7 +19,7 @@ from specodds.bayes.density import Density
 from specodds.bayes.marginals import Marginal
 from specodds.bayes.prior_ends import doubts_on_conflict, doubts_on_ends, refuse_default_ends
 from specodds.bayes.sampler import unsearched_locations
-from specodds.engine.analysis import Analysis, Data
+from specodds.engine.analysis import Analysis, Data, as_spectra
 from specodds.engine.blas import single_threaded_blas
 from specodds.engine.confidence import confidence
 from specodds.engine.parallel import Progress, Runner, Workers, whole_number
@@ -383,6 +383,7 @@ def posterior(
     level: float | None = None,
     sigma: float | None = None,
     effective_samples: int | None = None,
+    redshift: float | None = None,
     stat: str | None = None,
     background_model: Model | str | None = None,
     seed: int | None = None,
@@ -401,7 +402,7 @@ def posterior(
         wanted = needed = whole_number("The number of effective samples", effective_samples, 400, _MOST)
     if (least := _samples_for(level)) > _MOST:
         raise InputError(f"A level of {level:.10g} is beyond what samples can show. Ask for at most 4σ.")
-    analysis = Analysis.of(data, model, stat, background_model)
+    analysis = Analysis.of(as_spectra(data, redshift), model, stat, background_model)
     if not any(parameter.is_listed for parameter in analysis.problem.layout.free):
         raise InputError("Every parameter is fixed, so there is no posterior. Free one or give it a prior.")
     with single_threaded_blas():

@@ -50,7 +50,8 @@ class Inputs(Instrument, Files):
     systematic: Annotated[tuple[str, ...], repeated("FRACTION")] = ()
     """Systematic error of the counts, such as 0.02 for 2%, in place of the file's SYS_ERR."""
     redshift: Annotated[str | None, Parameter(metavar="Z", allow_leading_hyphen=True)] = None
-    """The source's redshift, for results in its rest frame. `--range` stays as observed."""
+    """The source's redshift, for results in its rest frame. It fills each Redshift that the model leaves
+    unset. `--range` stays as observed."""
 
     def spectra(self, paths: Sequence[str]) -> list["Spectrum"]:
         return self.applied(self.load(paths))

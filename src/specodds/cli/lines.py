@@ -49,13 +49,15 @@ class Lines(Command):
         The continuum, such as `"tbabs*powerlaw"`; `specodds models` lists components. By default `smooth`,
         with which `--range` defaults to the band where the instrument and the data are usable.
     line
-        The line to look for; by default an unresolved `gaussian`. Its bounds and priors set what is searched.
+        The line to look for; by default an unresolved `gaussian`. Its bounds and priors set what is searched,
+        in the rest frame if there is a `--redshift`.
     kind
         `emission`, `absorption` or `both`.
     width
         A width to try; may repeat.
     velocity
-        Doppler shifts to search, in km/s, for lines of fixed energy; negative is approaching.
+        Doppler shifts to search, in km/s, about `--redshift`, for lines of fixed energy; negative is
+        approaching.
     compute
         Any of `p-value,ppp,bayes,limits`; by default all.
     sampling

@@ -189,7 +189,10 @@ class Spectrum:
         return replace(self, axis=axis_named(quantity).quantity)
 
     def with_redshift(self, redshift: float) -> "Spectrum":
-        """Give results in the frame of a source at this redshift too. Ranges stay as observed."""
+        """Give results in the frame of a source at this redshift too. Ranges stay as observed.
+
+        A searched line is in that frame, as is each component whose Redshift is left unset.
+        """
         return replace(self, redshift=checked_redshift(redshift))
 
     def with_stat(self, name: str) -> "Spectrum":

@@ -20,16 +20,19 @@ from specodds.models.component_type import ComponentType
 from specodds.models.layout import Layout
 from specodds.models.marks import refuse_marks
 from specodds.models.model import Component
+from specodds.models.source_frame import at_redshift
 from specodds.provenance import own_version
 
 Data = Spectrum | Sequence[Spectrum]
 MAX_FREE_PARAMETERS = 500
 
 
-def as_spectra(data: Data) -> tuple[Spectrum, ...]:
+def as_spectra(data: Data, redshift: float | None = None) -> tuple[Spectrum, ...]:
     spectra = tuple(data) if isinstance(data, Sequence) else (data,)
     if not spectra or not all(isinstance(spectrum, Spectrum) for spectrum in spectra):
         raise InputError("Give a spectrum or a list of spectra, from specodds.load or Spectrum.from_arrays.")
+    if redshift is not None:
+        spectra = tuple(spectrum.with_redshift(redshift) for spectrum in spectra)
     shared_redshift(spectrum.redshift for spectrum in spectra)
     return spectra
 
@@ -67,7 +70,10 @@ class Analysis:
     ) -> "Analysis":
         background = None if background_model is None else as_spectral_model(background_model, True)
         spectra = tuple(for_fit(spectrum, stat) for spectrum in as_spectra(data))
-        return cls(spectra, with_knots(as_spectral_model(model), spectra), stat, background)
+        redshift = shared_redshift(spectrum.redshift for spectrum in spectra)
+        return cls(
+            spectra, with_knots(at_redshift(as_spectral_model(model), redshift), spectra), stat, background
+        )
 
     @cached_property
     def named_model(self) -> Model:

@@ -16,6 +16,7 @@ from specodds.exceptions import InputError
 from specodds.instrument.area import all_modes
 from specodds.models import Model
 from specodds.models.layout import Layout
+from specodds.models.source_frame import at_redshift
 
 _OVERSHOOT = 0.01  # of the highest channel; a gain's interpolation dips below 0 beside a bare line
 
@@ -56,7 +57,7 @@ def simulator(
             )
         template = template.with_counts(template.source.counts, exposure=exposure)
     binned = template.all_channels()
-    expected = _expected_counts(template, binned, as_spectral_model(model))
+    expected = _expected_counts(template, binned, at_redshift(as_spectral_model(model), template.redshift))
     bkg = np.zeros_like(binned.counts)
     if background := binned.background:
         # Unexposed channels have no scale, and get no background.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from specodds.engine.analysis import Analysis, Data
+from specodds.engine.analysis import Analysis, Data, as_spectra
 from specodds.engine.parallel import Progress, Runner, Workers
 from specodds.files import StrPath
 from specodds.frequentist.checked_fit import CheckedFit
@@ -56,6 +56,7 @@ def fit(
     data: Data,
     model: Model | str,
     *,
+    redshift: float | None = None,
     stat: str | None = None,
     background_model: Model | str | None = None,
     seed: int | None = None,
@@ -66,8 +67,9 @@ def fit(
 
     `stat` defaults to the right likelihood for the data. A background is described by adaptive blocks,
     unless `background_model` is given or the statistic has its own treatment. `seed`, `workers` and
-    `progress` serve the goodness of fit, where that is simulated; the seed is 0 by default.
+    `progress` serve the goodness of fit, where that is simulated; the seed is 0 by default. `redshift` is
+    the source's; see `Spectrum.with_redshift`.
     """
     Runner.of(seed, workers)  # refuses bad values before the work
-    best = Fit.of(Analysis.of(data, model, stat, background_model), workers=workers)
+    best = Fit.of(Analysis.of(as_spectra(data, redshift), model, stat, background_model), workers=workers)
     return replace(best, seed=seed, progress=progress)

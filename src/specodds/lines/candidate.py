@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from specodds.data.axis import ENERGY, WAVELENGTH
+from specodds.data.axis import ENERGY, WAVELENGTH, Axis, RestFrame
 from specodds.engine.blas import single_threaded_blas
 from specodds.frequentist.fitting import Fit
 from specodds.inference.p_values import PValue, one_sided_sigma
@@ -90,11 +90,23 @@ class Candidate:
     @property
     def placed(self) -> Placed:
         """The measures on the analysis's axis. On any but energy, the width is as observed."""
-        axis, found = self.null.analysis.axis, self.measures
+        return self._on(self.null.analysis.axis)
+
+    @property
+    def at_rest(self) -> Placed | None:
+        """The same, all in the source's frame; None if its redshift was not given."""
+        analysis = self.null.analysis
+        return None if analysis.redshift is None else self._on(analysis.rest_axis)
+
+    def _on(self, axis: Axis) -> Placed:
+        found = self.measures
         if axis is ENERGY:
             return Placed(found.energy, found.width, found.equivalent_width)
         factor = float(axis.per_kev(found.energy.value if found.energy else self.energy))
-        stretch = float(self.line.hypothesis.stretch(self.peak.coordinates[None])[0])
+        coordinates = self.peak.coordinates.copy()
+        if found.position:
+            coordinates[0] = found.position.value
+        stretch = float(self.line.hypothesis.stretch(coordinates[None])[0])
         return Placed(
             found.energy and found.energy.on(axis),
             found.width and found.width.times(factor / stretch),
@@ -135,11 +147,16 @@ class Candidate:
             "energy norm delta_statistic p_local sigma_local "
             "p_global p_global_error sigma_global significant accepted on_wing_of explained_by"
         )
-        measures, axis, place = dict(vars(self.measures)), self.null.analysis.axis, {}
-        if axis is not ENERGY:
-            keys = axis.quantity, f"{axis.quantity}_width", f"{axis.quantity}_equivalent_width"
-            measures |= zip(keys, self.placed, strict=True)
-            place = {axis.quantity: float(axis.at(self.energy))}
+        measures, analysis, place = dict(vars(self.measures)), self.null.analysis, {}
+        measures["velocity_over_c"] = self.measures.velocity_over_c
+        axes = list(dict.fromkeys([ENERGY, analysis.axis]))
+        if analysis.redshift is not None:
+            axes += [RestFrame(axis, analysis.redshift) for axis in axes]
+        for axis in axes[1:]:
+            stem = axis.quantity.removesuffix(f"_{ENERGY.quantity}")
+            keys = axis.quantity, f"{stem}_width", f"{stem}_equivalent_width"
+            measures |= zip(keys, self._on(axis), strict=True)
+            place[axis.quantity] = float(axis.at(self.energy))
         intervals = {name: interval and interval._asdict() for name, interval in measures.items()}
         return (
             place

@@ -24,7 +24,8 @@ from specodds.lines.alternatives import MARGIN
 from specodds.lines.calibration import REACH, Calibration, Sampling
 from specodds.lines.candidate import Candidate
 from specodds.lines.defaults import Chosen, coarser, continuum_fit, flexible_like, search_inputs
-from specodds.lines.hypothesis import Hypothesis, moving
+from specodds.lines.frame import in_source_frame, moving
+from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.joint import Line, accept, widened
 from specodds.lines.limits import Limits, find_limits
 from specodds.lines.odds import Odds, line_odds
@@ -104,6 +105,7 @@ def find_lines(
     kind: str = "emission",
     widths: Sequence[float] = (),
     velocity: tuple[float, float] | None = None,
+    redshift: float | None = None,
     compute: str | Iterable[str] | None = None,
     sims: int | None = None,
     sampling: str = "auto",
@@ -124,11 +126,13 @@ def find_lines(
     p-value, ppp, bayes and limits. Without `sims`, a p-value is simulated until it is known to 10%. A line
     whose global p-value is below `alpha` joins the null and the search goes on, for `max_lines` searches at
     most. Upper limits are for the false-alarm rate `alpha` and this `power`.
+
+    With a `redshift`, here or on the spectra, `line`, `widths` and `velocity` are in the source's frame.
     """
     if not (1e-7 <= alpha <= 0.5 and 0.01 <= power <= 0.99):
         raise InputError("alpha must lie from 1e-7 to 0.5, and the power from 0.01 to 0.99.")
     plan = _Plan(
-        line=line if velocity is None else moving(line, velocity),
+        line=line,
         kind=kind,
         widths=widths,
         answers=chosen_answers(compute, ANSWERS),
@@ -138,9 +142,16 @@ def find_lines(
         sampling=Sampling(check_simulations(sims), sampling, alpha),
         runner=Runner.of(seed, workers, progress),
     )
-    given = as_spectra(data)
+    given = as_spectra(data, redshift)
     spectra, continuum, chosen = search_inputs(given, model, stat)
     analysis = Analysis.of(spectra, continuum, stat, background_model)
+    if velocity is not None:
+        line, redshift = moving(None if line is None else as_model(line), velocity, analysis)
+        given = as_spectra(given, redshift)
+        analysis = replace(analysis, spectra=as_spectra(analysis.spectra, redshift))
+    elif analysis.redshift is not None and (line is not None or widths):
+        line = in_source_frame(as_model(plan.line_text if line is None else line), analysis)
+    plan = replace(plan, line=line)
     plan.hypothesis(analysis)  # refuse what is no line before any work is done
     again = partial(
         find_lines,

@@ -11,8 +11,8 @@ from specodds.arrays import Floats
 from specodds.engine.analysis import Analysis
 from specodds.engine.problem import Fold, Problem
 from specodds.exceptions import InputError, suggestion
-from specodds.models import Model, as_model, fixed, free, gaussian, tied, uniform
-from specodds.models.component_type import LIGHT_SPEED, POSITIVE, ComponentType, Spec
+from specodds.models import Model, as_model, fixed, free, gaussian, tied
+from specodds.models.component_type import POSITIVE, ComponentType, Spec
 from specodds.models.layout import Layout, Parameter
 from specodds.models.marks import refuse_marks
 from specodds.models.model import Component
@@ -269,28 +269,6 @@ class Hypothesis:
 
     def _free(self, *roles: str) -> Parameter | None:
         return next((p for p in self._declared if p.spec.role in roles), None)
-
-
-def moving(line: Model | str | None, velocity: tuple[float, float]) -> Model:
-    """The line with a Doppler shift to search, between two velocities in km/s; positive is receding."""
-    if line is None or not -LIGHT_SPEED < velocity[0] < velocity[1] < LIGHT_SPEED:
-        raise InputError(
-            "A search over velocity needs a line with fixed rest energies, and a range LO:HI in km/s below "
-            "the speed of light."
-        )
-    low, high = (math.sqrt((LIGHT_SPEED + v) / (LIGHT_SPEED - v)) - 1 for v in velocity)
-    model = as_model(line)
-    if any("Redshift" in part.settings for part in model.components):
-        raise InputError(
-            "Give the line a Redshift or a velocity, not both. For "
-            "a distant source, give the energies at its redshift."
-        )
-    return model.map(lambda part: part.set(Redshift=uniform(low, high)) if part.additive else part)
-
-
-def velocity_of(redshift: float) -> float:
-    """km/s, by the relativistic Doppler formula."""
-    return LIGHT_SPEED * ((1 + redshift) ** 2 - 1) / ((1 + redshift) ** 2 + 1)
 
 
 def _free_parameters(line: Model, analysis: Analysis) -> list[Parameter]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
 from specodds.data.axis import Axis
+from specodds.data.redshift import LIGHT_SPEED, velocity_of_stretch
 from specodds.engine.analysis import Analysis
 from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.exceptions import UntrustworthyError
@@ -21,7 +22,6 @@ from specodds.inference.derived import is_line, width_against_continuum
 from specodds.inference.minimum import LowerMinimum
 from specodds.inference.profile import Held, Profile
 from specodds.lines.flux import flux_per_norm
-from specodds.lines.hypothesis import velocity_of
 from specodds.lines.joint import Line, jointly
 
 LINE_UNITS = {
@@ -35,6 +35,7 @@ LINE_UNITS = {
     "wavelength_width": "Å",
     "wavelength_equivalent_width": "Å",
 }
+LINE_UNITS |= {f"rest_{name}": unit for name, unit in LINE_UNITS.items() if unit in ("keV", "Å")}
 
 _STUCK = 0.02  # of the error that a line's observed width and its ΔC imply for its position
 
@@ -62,7 +63,7 @@ class Measures:
     position: Interval | None = None
     """The searched parameter: a redshift, or the energy in the line's own frame."""
     velocity: Interval | None = None
-    """A searched redshift as km/s."""
+    """A searched redshift as km/s about the source, by the relativistic Doppler formula."""
     energy: Interval | None = None
     width: Interval | None = None
     norm: Interval | None = None
@@ -71,6 +72,10 @@ class Measures:
     """The photons/cm²/s of the whole line or complex as observed, before the continuum's factors."""
     equivalent_width: Interval | None = None
     """keV. Its interval is the flux's, on the best-fit continuum."""
+
+    @property
+    def velocity_over_c(self) -> Interval | None:
+        return self.velocity and self.velocity.times(1 / LIGHT_SPEED)
 
 
 class Placed(NamedTuple):
@@ -135,10 +140,14 @@ def _of_line(fit: Fit, line: Line, intervals: dict[str, Interval]) -> Measures:
     energy = velocity = None
     if hypothesis.position and position:
         coordinates[0] = position.value
-        best, *ends = hypothesis.energies(np.array([[end, *coordinates[1:]] for end in position])).tolist()
+        places = np.array([[end, *coordinates[1:]] for end in position])
+        best, *ends = hypothesis.energies(places).tolist()
         is_shift = hypothesis.position.spec.role == "redshift"
         energy = Interval(best, *(ends[::-1] if is_shift else ends))
-        velocity = Interval(*map(velocity_of, position)) if is_shift else None
+        if is_shift:
+            redshift = fit.analysis.redshift
+            doppler = 1 + places[:, 0] if redshift is None else hypothesis.stretch(places) / (1 + redshift)
+            velocity = Interval(*velocity_of_stretch(doppler).tolist())
     norm = intervals[line.name(hypothesis.norm.name)]
     return Measures(
         position,

@@ -151,6 +151,7 @@ class LineSearch(Result):
 
     def _fields(self) -> dict[str, Any]:
         sample, odds = self.null or self.predictive, self.odds
+        redshift = self.continuum.analysis.redshift
         provenance = self.continuum.analysis.provenance(self.seed) | {
             "line": self.line,
             "kind": self.hypothesis.kind,
@@ -174,6 +175,7 @@ class LineSearch(Result):
             ],
             **(sample.fields() if sample else {"simulations": 0}),
             "alpha": self.alpha,
+            **({} if redshift is None else {"redshift": redshift}),
             "alternatives": [alternative._asdict() for alternative in self.alternatives],
             "continuum_check": asdict(self.check),
             "statistic": self.continuum.statistic._asdict(),

@@ -20,9 +20,11 @@ def search_row(fields: Fields) -> Row:
         cells["alternatives"] = "; ".join(other["description"] for other in alternatives)
     accepted = [c["energy"] for c in fields["candidates"] if c["accepted"] and c["on_wing_of"] is None]
     cells |= {"accepted_lines": len(accepted), "accepted_energies": " ".join(f"{e:.5g}" for e in accepted)}
+    if (redshift := fields.get("redshift")) is not None:
+        cells["accepted_rest_energies"] = " ".join(f"{e * (1 + redshift):.5g}" for e in accepted)
     if model := fields["chosen"]["model"]:
         cells["chosen_model"] = model
     if any(ranges := fields["chosen"]["ranges"]):
         cells["chosen_range"] = " ".join(f"{band[0]:g}:{band[1]:g}" if band else ":" for band in ranges)
-    of_search = scalars(fields, but=("paragraph", "support", *SAMPLING_KEYS))
+    of_search = scalars(fields, but=("paragraph", "support", "redshift", *SAMPLING_KEYS))
     return Row(cells, LINE_UNITS | BOUND_UNITS) | of_search | estimates(fields)

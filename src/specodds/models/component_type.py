@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from specodds.arrays import Floats, Ints
+from specodds.data.redshift import LIGHT_SPEED as LIGHT_SPEED
 
 Role = Literal["norm", "linear", "location", "width", "redshift", "flux", "shape", "gain", "area"]
 Bins = tuple[Floats, ...]
@@ -49,7 +50,6 @@ class Spec:
 
 POSITIVE = (0.0, math.inf)
 LEAST_ROOT = 1e-12
-LIGHT_SPEED = 299_792.458  # km/s
 REDSHIFT = Spec(
     "Redshift", 0.0, (-0.999, 10.0), (0.0, 2.0), free=False, role="redshift", domain=(-0.9999, math.inf)
 )

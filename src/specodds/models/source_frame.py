@@ -1,0 +1,34 @@
+"""A model's own redshifts, and how they meet that of the source."""
+
+from collections.abc import Iterable
+
+from specodds.models.component_type import COSMOLOGICAL, Spec
+from specodds.models.model import Component, Model
+
+
+def redshift_spec(part: Component) -> Spec | None:
+    """Its own redshift. XSPEC's library applies that itself, so there only the name tells."""
+    specs = part.component_type.parameters
+    return next(
+        (s for s in specs if s.role == "redshift" or s.name.lower() == "redshift" or s.name == "z"), None
+    )
+
+
+def redshifting(parts: Iterable[Component]) -> list[Component]:
+    """Those that, like `zashift`, redshift others."""
+    return [part for part in parts if part.component_type.shift == COSMOLOGICAL]
+
+
+def at_redshift(model: Model, redshift: float | None) -> Model:
+    """With the source's redshift in each Redshift that was left unset, but for those under a `zashift`."""
+    if redshift is None:
+        return model
+    placed = iter(model.named().components)
+
+    def fill(part: Component) -> Component:
+        spec, is_shifted = redshift_spec(part), redshifting(next(placed).shifts)
+        if spec is None or spec.name in part.settings or (is_shifted and not part.component_type.meter):
+            return part
+        return part.set(**{spec.name: redshift})
+
+    return model.map(fill)
