@@ -29,6 +29,8 @@ from specodds.frequentist.fitting import Fit
 from specodds.frequentist.refitting import allowing_background_lines
 from specodds.inference import derived
 from specodds.inference.doubts import Doubt
+from specodds.inference.luminosity import luminosity
+from specodds.inference.on_axis import Conversion, to_rest_frame
 from specodds.inference.p_values import Estimate
 from specodds.inference.result import Result, recorded
 from specodds.inference.row import Fields, Row, estimates, scalars
@@ -102,11 +104,18 @@ class Posterior(Result):
         return read_only(np.clip(self.density.to_x(self.chains.t), *self.density.bounds))
 
     @cached_property
+    def _in_rest_frame(self) -> dict[str, Conversion]:
+        varying = [name for name, link in self.density.layout.links.items() if link.index >= 0]
+        names = [*varying, *(quantity.name for quantity in self.quantities)]
+        return {to.name: to for to in to_rest_frame(self.analysis, names)}
+
+    @cached_property
     def draws(self) -> Mapping[str, Floats]:
         """The (chains, draws) values of each parameter that varies, and of each derived quantity."""
         links = self.density.layout.links
         values = {name: link.at(self.samples) for name, link in links.items() if link.index >= 0}
         values |= {quantity.name: self._draws_of(quantity) for quantity in self.quantities}
+        values |= {name: to.of(values[to.source]) for name, to in self._in_rest_frame.items()}
         return MappingProxyType({name: read_only(array) for name, array in values.items()})
 
     @cached_property
@@ -126,6 +135,7 @@ class Posterior(Result):
 
     def unit(self, name: str) -> str:
         units = {quantity.name: quantity.unit for quantity in self.quantities}
+        units |= {name: to.unit for name, to in self._in_rest_frame.items()}
         return units[name] if name in units else self.density.layout.parameters[self.find(name)].spec.unit
 
     def median(self, name: str) -> Estimate:
@@ -213,6 +223,10 @@ class Posterior(Result):
             )
         )
 
+    def luminosity(self, lo: float, hi: float, **options: Any) -> Summary:
+        """erg/s from `lo` to `hi` keV in the source's frame, with the options of `Fit.luminosity`."""
+        return self.summary_of(luminosity(self.analysis, lo, hi, **options))
+
     def equivalent_width(self, component: str, *, spectrum: int = 1) -> Summary:
         """A line's equivalent width in keV, as observed."""
         return self.summary_of(derived.equivalent_width(self.analysis, component, spectrum=spectrum))
@@ -251,6 +265,7 @@ class Posterior(Result):
         yield from self.fit.misfit()
         yield from self._sample_doubts()
         yield from self.fit.likelihood_doubts
+        yield from derived.doubts_of(self.quantities)
         if off := [f"{each.name} by {each.method}" for each in self.marginals if not each.reliable]:
             text = f"These marginals disagree with the samples, so do not quote them: {', '.join(off)}."
             yield Doubt("unreliable_marginal", text)
@@ -274,6 +289,7 @@ class Posterior(Result):
 
     def _summary(self, name: str) -> Summary:
         at_mode = {q.name: float(q.of(self.x[None])[0]) for q in self.quantities} | dict(self.mode)
+        at_mode |= {name: to.of(at_mode[to.source]) for name, to in self._in_rest_frame.items()}
         return Summary(
             self.median(name),
             self.interval(name),
@@ -325,7 +341,7 @@ class Posterior(Result):
     def _fields(self) -> dict[str, Any]:
         layout, priors = self.density.layout, self.priors
         fields = {name: self._summary_fields(name) for name in self.summaries}
-        return {
+        result = {
             "level": self.level,
             "parameters": {
                 name: fields[name] | {"prior": priors.get(name)}
@@ -333,7 +349,7 @@ class Posterior(Result):
                 if name in layout.parameters
             },
             "fixed": {name: value for name, value in self.mode.items() if name not in self.draws},
-            "quantities": {quantity.name: fields[quantity.name] for quantity in self.quantities},
+            "quantities": {name: fields[name] for name in fields if name not in layout.parameters},
             "priors": priors,
             "diagnostics": {
                 "r_hat": self.chains.r_hat,
@@ -346,6 +362,7 @@ class Posterior(Result):
             "notes": self.notes,
             "provenance": self.analysis.provenance(self.seed) | {"priors": priors},
         }
+        return derived.with_details(result, self.quantities)
 
     def _summary_fields(self, name: str) -> dict[str, Any]:
         summary = self.summaries[name]

@@ -11,7 +11,8 @@ _NUMBER = r"[\d.]+(?:e[-+]\d+)?"
 _QUALIFIER = r"(?P<qualifier>(?:_lower|_upper)?(?:_kind|_mc_error)?)"
 _LABELLED = (
     re.compile(rf"(?P<stem>.+)_(?P<band_lo>{_NUMBER})-(?P<band_hi>{_NUMBER})_keV{_QUALIFIER}"),
-    re.compile(rf"(?P<stem>equivalent_width)_of_(?P<component>.+?){_QUALIFIER}"),
+    re.compile(rf"(?P<stem>luminosity)_(?P<band_lo>{_NUMBER}):(?P<band_hi>{_NUMBER}){_QUALIFIER}"),
+    re.compile(rf"(?P<stem>(?:rest-frame_)?equivalent_width)_of_(?P<component>.+?){_QUALIFIER}"),
     re.compile(rf"(?P<stem>sigma)(?P<level>{_NUMBER}){_QUALIFIER}"),
 )
 _STEMS = {"sigma": "span"}

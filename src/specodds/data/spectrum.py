@@ -59,6 +59,8 @@ class Spectrum:
     """Whether a session changed its files' QUALITY or SYS_ERR in a way that no method here does."""
     redshift: float | None = None
     """The source's, which sets the rest frame of results."""
+    cosmology: tuple[float, ...] | None = None
+    """The H0, q0 and Λ0 of the XSPEC session that loaded it, if that states them."""
 
     def __post_init__(self) -> None:
         channels = self.source.counts.size

@@ -16,7 +16,9 @@ from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.continuum_check import ContinuumCheck, check_continuum, misfit
 from specodds.frequentist.goodness import Goodness, goodness_of_fit
 from specodds.inference.degeneracy import interchangeable, without_effect
+from specodds.inference.derived import Absorbers, doubts_of, with_details
 from specodds.inference.doubts import Doubt
+from specodds.inference.luminosity import luminosity
 from specodds.inference.minimum import Minimum
 from specodds.inference.on_axis import converted
 from specodds.inference.p_values import MARGINAL
@@ -41,6 +43,30 @@ class CheckedFit(Minimum, Result):
             lambda part: replace(part, component_type=true_type(part.component_type), stand_ins={})
         )
         return with_starts(exact, self.parameters)
+
+    def luminosity(
+        self,
+        lo: float,
+        hi: float,
+        *,
+        redshift: float | None = None,
+        cosmology: Any = None,
+        distance: Any = None,
+        unabsorbed: Absorbers = True,
+        component: str | None = None,
+        spectrum: int = 1,
+    ) -> float:
+        """erg/s from `lo` to `hi` keV in the source's frame.
+
+        `redshift` defaults to the spectra's, else the model's. `cosmology` is one of Astropy's, its name
+        (by default Planck18) or `(H0, Om)`; a `distance`, such as "8.5 kpc", takes its place.
+        """
+        frame = {"redshift": redshift, "cosmology": cosmology, "distance": distance}
+        return self.value_of(
+            luminosity(
+                self.analysis, lo, hi, unabsorbed=unabsorbed, component=component, spectrum=spectrum, **frame
+            )
+        )
 
     @property
     def goodness(self) -> Goodness:
@@ -77,7 +103,7 @@ class CheckedFit(Minimum, Result):
     @cached_property
     def weaknesses(self) -> tuple[Doubt, ...]:
         """The doubts other than the misfit: of the statistic, and of parameters that the data leave open."""
-        return (*self.likelihood_doubts, *self._parameter_doubts())
+        return (*self.likelihood_doubts, *self._parameter_doubts(), *doubts_of(self.quantities))
 
     @cached_property
     def likelihood_doubts(self) -> tuple[Doubt, ...]:
@@ -150,8 +176,8 @@ class CheckedFit(Minimum, Result):
             yield Doubt("degenerate", f"The data determine only a combination of {names}. Fix one of them.")
 
     def converted(self) -> dict[str, dict[str, Any]]:
-        """Places and widths on the spectra's axis, if that is not energy."""
-        if self.analysis.axis is ENERGY:
+        """Places and widths on the spectra's axis, if that is not energy, and in the source's frame."""
+        if self.analysis.axis is ENERGY and self.analysis.redshift is None:
             return {}
         return converted(
             self.analysis, {**self.parameters, **{q.name: self.value_of(q) for q in self.quantities}}
@@ -189,7 +215,7 @@ class CheckedFit(Minimum, Result):
 
     def _fields(self) -> dict[str, Any]:
         goodness = self.goodness_or_reason
-        return {
+        fields = {
             "statistic": self.statistic._asdict(),
             "goodness": None if isinstance(goodness, str) else asdict(goodness),
             "parameters": self.parameter_fields(),
@@ -198,6 +224,7 @@ class CheckedFit(Minimum, Result):
             "notes": [*self.notes, goodness] if isinstance(goodness, str) else self.notes,
             "provenance": self.analysis.provenance(None if isinstance(goodness, str) else goodness.seed),
         }
+        return with_details(fields, self.quantities)
 
 
 AnyFit = TypeVar("AnyFit", bound=CheckedFit)

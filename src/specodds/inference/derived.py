@@ -1,9 +1,11 @@
 """Quantities that follow from a model's parameters: band flux and equivalent width."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from specodds.engine.analysis import Analysis
 from specodds.engine.parallel import whole_number
 from specodds.exceptions import InputError, suggestion
 from specodds.inference.absorbers import without_absorption
+from specodds.inference.doubts import Doubt
 from specodds.models.evaluator import Evaluator
 from specodds.models.grids import Grid
 from specodds.models.model import Component
@@ -21,6 +24,9 @@ _FLUX_BINS = 2000
 _CONVOLVED_BINS = 500  # for each factor e in energy: a convolution's work goes as their square
 _WIDTH_BINS = 8000
 _BEYOND_BAND = 10.0  # a line's photons count this factor beyond the fitted energies
+_FACTOR_REACH = 100.0  # an edge absorbs 1e-4 of its photons beyond this factor
+_FADING = re.compile(r"z?(edge|smedge|notch|v?(g|lor|voigt)abs)")
+"""The factors that return to 1 so fast that their integral converges. `cyclabs` tends to less than 1."""
 _CHUNK_ELEMENTS = 1 << 18
 
 Absorbers = bool | str | Collection[str]
@@ -35,6 +41,30 @@ class Quantity:
     unit: str
     of: Callable[[Floats], Floats]
     """From (rows, free) to (rows,). No lambda or closure, as results that hold it are pickled."""
+    note: str = ""
+    """What it assumes, as a sentence."""
+    doubts: tuple[Doubt, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Further entries of its JSON."""
+    among_parameters: bool = False
+    """Whether the JSON lists it with the parameters as well."""
+
+    def mapped(self, function: Callable[[Any], Any]) -> Callable[[Floats], Floats]:
+        """A function of its value, as a function of the free parameters."""
+        return partial(_composed, function, self.of)
+
+
+def with_details(fields: dict[str, Any], quantities: Iterable[Quantity]) -> dict[str, Any]:
+    """A result's JSON, changed in place to hold all that its quantities say of themselves."""
+    for quantity in quantities:
+        fields["quantities"][quantity.name] |= quantity.details
+        if quantity.among_parameters:
+            fields["parameters"][quantity.name] = fields["quantities"][quantity.name]
+    return fields
+
+
+def doubts_of(quantities: Iterable[Quantity]) -> list[Doubt]:
+    return list(dict.fromkeys(doubt for quantity in quantities for doubt in quantity.doubts))
 
 
 def is_line(component: Component) -> bool:
@@ -85,8 +115,55 @@ def equivalent_width(analysis: Analysis, component: str, *, spectrum: int = 1) -
     """The line's photons over the continuum at its centre, as observed. Other lines are no continuum.
 
     The integral of line / continuum would diverge in the wings of a Lorentzian over an absorbed continuum.
+    That of an absorbing factor is the integral of (model − continuum) / continuum, which is negative.
     """
-    return width_against_continuum(analysis, [_source(analysis, component)], _index(analysis, spectrum))
+    number, parts = _index(analysis, spectrum), analysis.named_model.components
+    if factor := next((p for p in parts if not p.additive and p.name.lower() == component.lower()), None):
+        return _width_of_factor(analysis, factor, number)
+    if component.lower() not in (part.name.lower() for part in parts):
+        hint = suggestion(component, [part.name for part in parts])
+        raise InputError(f"The model has no component {component}. {hint}")
+    return width_against_continuum(analysis, [_source(analysis, component)], number)
+
+
+def _width_of_factor(analysis: Analysis, factor: Component, number: int) -> Quantity:
+    kind, model, name = factor.component_type, analysis.named_model, f"equivalent width of {factor.name}"
+    (low, high), note = analysis.band, ""
+    if kind.is_convolution or not (
+        _FADING.fullmatch(kind.name) or kind.name == "cyclabs" or kind.file or kind.foreign
+    ):
+        raise InputError(f"{factor.name} is no line, edge or table, so it has no equivalent width. Name one.")
+    low = max(low, 1e-5 * high)
+    edges = np.geomspace(low, high, _WIDTH_BINS + 1)
+    if _FADING.fullmatch(kind.name):
+        outward = np.geomspace(1, _FACTOR_REACH, _WIDTH_BINS // 8)[1:]
+        edges = np.r_[low / outward[::-1], edges, high * outward]
+    else:
+        note = f"The {name} is taken over the fitted {low:.3g} to {high:.3g} keV, and depends on that band."
+    on_grid = partial(
+        Evaluator, layout=analysis.problem.layout, spectrum=number, grid=Grid(edges[:-1], edges[1:])
+    )
+    continuum = [part.name for part in model.sources if not is_line(part)]
+    covered = [own for own in continuum if factor.name in (p.name for p in model.only([own]).components)]
+    if not covered:
+        raise InputError(f"{factor.name} acts on no continuum, so it has no equivalent width.")
+    unabsorbed = model.without([factor.name])
+    parts = [] if covered == continuum else [on_grid(unabsorbed.only(own)) for own in (covered, continuum)]
+    widths = partial(_absorbed_widths, on_grid(factor), parts)
+    return Quantity(name, "keV", partial(_in_chunks, widths, len(edges)), note)
+
+
+def _absorbed_widths(factor: Evaluator, covered_and_all: Sequence[Evaluator], x: Floats) -> Floats:
+    """Continuum that the factor does not cover fills the feature in."""
+    depth = factor.photons(x) - 1
+    if covered_and_all:
+        covered, whole = (continuum.photons(x) for continuum in covered_and_all)
+        depth *= np.divide(covered, whole, out=np.zeros_like(whole), where=whole > 0)
+    return depth @ (factor.hi - factor.lo)
+
+
+def _composed(outer: Callable[[Floats], Floats], inner: Callable[[Floats], Floats], x: Floats) -> Floats:
+    return outer(inner(x))
 
 
 def width_against_continuum(analysis: Analysis, line: Sequence[str], number: int) -> Quantity:

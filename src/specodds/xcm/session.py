@@ -111,6 +111,8 @@ class Session:
                 selected(spectrum, changes, "range" not in overrides), sessions=tuple(state.files)
             ).group("file")
             spectrum = spectrum.with_gain(gain) if gain else spectrum
+        if "cosmo" in state.environment.lines:
+            spectrum = replace(spectrum, cosmology=state.environment.cosmology)
         stat = overrides.get("stat")
         if not stat and slot.own_stat and slot.own_stat[0] == slot.statistic:
             stat = slot.own_stat[1]
