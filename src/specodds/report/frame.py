@@ -1,15 +1,7 @@
 """How summaries and tables say which frame a number is in."""
 
-from specodds.engine.analysis import Analysis
 from specodds.lines.candidate import Candidate
 from specodds.lines.result import LineSearch
-
-
-def redshift_rows(analysis: Analysis) -> list[tuple[str, str]]:
-    if analysis.redshift is None:
-        return []
-    text = "Parameters are in their component's frame; all else is as observed unless called rest-frame."
-    return [("Redshift", f"{analysis.redshift:g}. {text}")]
 
 
 def place_heading(result: LineSearch) -> str:

@@ -18,6 +18,7 @@ from specodds.report.numbers import (
     with_error,
     with_interval,
 )
+from specodds.report.quantities import assumptions, captioned
 from specodds.report.setting import setting
 from specodds.report.summary import listed
 from specodds.report.verdicts import delta_symbol
@@ -50,6 +51,7 @@ def summarise(result: Intervals[Fit]) -> list[Block]:
         _side_by_side(result) if result.side_by_side else _table(result.intervals, _long_units(result)),
         _table(result.converted),
         "± on an end is its Monte Carlo error." if result.simulations else "",
+        assumptions(result.fit.quantities),
         *result.remarks,
         Topic.DATA,
         setting(result.fit.analysis, *facts),
@@ -68,7 +70,8 @@ def tabulate(result: Intervals[Fit]) -> Records:
         {"parameter": name} | {key: getattr(interval, key) for key in names.split()}
         for name, interval in result.converted.items()
     ]
-    return Records(f"Best fit, with {percent(result.level)} confidence intervals.", rows)
+    caption = f"Best fit, with {percent(result.level)} confidence intervals."
+    return Records(captioned(caption, result.fit.quantities), rows)
 
 
 def figures(result: Intervals[Fit]) -> Figures:

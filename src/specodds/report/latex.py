@@ -44,6 +44,7 @@ _ESCAPES = str.maketrans(
     # After a row's end, these would be read as its options.
     | {"[": "{[}", "]": "{]}", "*": "{*}"}
     | {"Δ": r"$\Delta$", "χ": r"$\chi$", "σ": r"$\sigma$", "²": "$^2$", "±": r"$\pm$"}
+    | {"Ω": r"$\Omega$", "Λ": r"$\Lambda$"}
 )
 _MATHEMATICS = {
     r" −(\S+) \+([^)]+)": r"_{-\1}^{+\2}",

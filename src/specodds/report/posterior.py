@@ -8,6 +8,7 @@ from specodds.bayes.posterior import Posterior
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, opening
 from specodds.report.fit_figures import display_text
 from specodds.report.numbers import percent, plain, with_error, with_interval
+from specodds.report.quantities import assumptions, captioned
 from specodds.report.setting import setting
 
 _MOST_PIECES, _MOST_MARGINALS, _MOST_PAIRS = 6, 16, 4
@@ -88,6 +89,7 @@ def summarise(result: Posterior) -> list[Block]:
     return [
         *opening(result, verdict),
         _estimates(result),
+        assumptions(result.quantities),
         Topic.POSTERIOR,
         _sets(result),
         _marginals(result),
@@ -110,7 +112,8 @@ def tabulate(result: Posterior) -> Records:
         }
         for name, summary in result.summaries.items()
     ]
-    return Records(f"Posterior medians, with central {percent(result.level)} credible intervals.", rows)
+    caption = f"Posterior medians, with central {percent(result.level)} credible intervals."
+    return Records(captioned(caption, result.quantities), rows)
 
 
 def figures(result: Posterior) -> Figures:

@@ -75,6 +75,9 @@ def setting(analysis: Analysis, *more: tuple[str, str], model_label: str = "Mode
         rows += _origins(spectrum)
         if calibration := calibration_text(spectrum):
             rows.append(("Calibration", calibration))
+    if analysis.redshift is not None:
+        frames = "Parameters are in their component's frame; all else is observed, unless called rest-frame."
+        rows.append(("Redshift", f"{analysis.redshift:g}. {frames}"))
     rows.append((model_label, repr(analysis.model)))
     if analysis.background_model:
         rows.append(("Background", repr(analysis.background_model)))

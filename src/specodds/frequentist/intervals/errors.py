@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from specodds.frequentist.intervals.result import Interval, Intervals, link_of
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.inference import derived
+from specodds.inference.luminosity import luminosity as band_luminosity
 from specodds.inference.minimum import REAL_FALL
 from specodds.inference.profile import Profile
 from specodds.inference.result import recorded
@@ -41,6 +43,9 @@ def errors(
     sigma: float | None = None,
     method: str = "auto",
     flux: Band | Sequence[Band] | None = None,
+    luminosity: Band | Sequence[Band] | None = None,
+    cosmology: Any = None,
+    distance: Any = None,
     equivalent_width: str | Sequence[str] | None = None,
     quantities: Sequence[derived.Quantity] = (),
     sims: int | None = None,
@@ -53,7 +58,7 @@ def errors(
     The `method` is `uncertainty`, `projection`, `covariance`, `bootstrap`, `neyman`, or `all` for the first
     three side by side. The default is projection where that holds, and the Neyman construction elsewhere.
     `flux` is a band in keV and `equivalent_width` a line's name, or each a list of them; `quantities`
-    takes any others.
+    takes any others. `luminosity` is a rest-frame band; see `Fit.luminosity` for `cosmology` and `distance`.
     """
     if not isinstance(fit, CheckedFit):
         raise InputError("Intervals need a best fit. Write errors(fit(data, model)).")
@@ -69,6 +74,10 @@ def errors(
         *fit.quantities,
         *quantities,
         *(derived.band_flux(fit.analysis, *band) for band in _bands(flux)),
+        *(
+            band_luminosity(fit.analysis, *band, cosmology=cosmology, distance=distance)
+            for band in _bands(luminosity)
+        ),
         *(
             derived.equivalent_width(fit.analysis, line)
             for line in _names(equivalent_width, "equivalent_width")

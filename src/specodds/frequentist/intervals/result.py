@@ -14,6 +14,7 @@ from specodds.exceptions import InputError
 from specodds.frequentist.checked_fit import AnyFit
 from specodds.frequentist.goodness import Goodness
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
+from specodds.inference.derived import with_details
 from specodds.inference.doubts import Doubt
 from specodds.inference.on_axis import conversions
 from specodds.inference.profile import Profile
@@ -205,7 +206,7 @@ class Intervals(Result, Generic[AnyFit]):
                 for name, interval in intervals.items()
             }
 
-        return {
+        fields = {
             "level": self.level,
             "sigma": self.sigma,
             "delta_statistic": delta_statistic(self.level),
@@ -221,3 +222,4 @@ class Intervals(Result, Generic[AnyFit]):
             "notes": self.notes,
             "provenance": self.fit.analysis.provenance(self.seed),
         }
+        return with_details(fields, self.fit.quantities)
