@@ -103,7 +103,7 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
     distinct = search.sensitivity.distinct[nodes]
     nodes = nodes[distinct | ~distinct.any()]
     flux = flux_per_norm(search, bank.coordinates[nodes])
-    width = _width_per_norm(search, bank.coordinates[nodes])
+    width = width_per_norm(search, bank.coordinates[nodes])
 
     def of_sign(sign: int) -> Limits:
         norms, measured = _upper_limits(search, calibration.runner, nodes, sign, threshold, power)
@@ -124,7 +124,7 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
     return tuple(map(of_sign, search.hypothesis.signs))
 
 
-def _width_per_norm(search: Search, coordinates: Floats) -> Floats:
+def width_per_norm(search: Search, coordinates: Floats) -> Floats:
     """The equivalent width for a norm of 1, as that of a candidate is measured."""
     hypothesis, null = search.hypothesis, search.hypothesis.analysis
     if not has_continuum(null):
