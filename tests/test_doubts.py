@@ -89,6 +89,15 @@ def test_a_misfit_too_gentle_for_single_bins_is_caught():
     assert "broad residuals" in fit.caveats[0]
 
 
+def test_a_misfit_is_placed_and_sized():
+    edges = np.linspace(1, 5, 161)
+    y = np.where((edges[:-1] >= 2) & (edges[:-1] < 2.25), 106.0, 100.0) + (-1) ** np.arange(160)
+    data = so.Spectrum.from_arrays(e_lo=edges[:-1], e_hi=edges[1:], y=y, errors=np.ones(160))
+    (text,) = so.fit(data, "polynomial(0, c0=fixed(4000))").caveats
+    assert text.startswith("The model fits poorly (broad residuals")
+    assert "From 1.975 to 2.225 keV the data lie 5.4% above the model" in text and "--systematic" in text
+
+
 @pytest.mark.parametrize(
     ("p", "expected", "verdict"),
     [

@@ -42,7 +42,9 @@ def main():
     for weak in WEAK_ENERGIES:
         truth = f"{strong} + {line(weak, WEAK_SHARE * flux)}"
         model = f"powerlaw + {line(ENERGY)} + {line(weak)}"
-        found = np.array([outcome(truth, model, (INDEX, ENERGY, flux), seed) for seed in range(spectra)], float)
+        found = np.array(
+            [outcome(truth, model, (INDEX, ENERGY, flux), seed) for seed in range(spectra)], float
+        )
         print(f"| {weak} |", " | ".join(cell(*found[:, k].T) for k in range(len(NAMES))), "|", flush=True)
 
 

@@ -62,9 +62,17 @@ def test_failed_fits_give_no_bound_or_limit(monkeypatch):
 
 def flat(counts, redshift=None, line="gaussian(LineE=fixed(2.05), Sigma=fixed(0))", **options):
     """400 counts a bin of 0.1 keV, but `counts` at 2.05 keV."""
-    data = so.Spectrum.from_arrays(np.where(np.arange(20) == 10, counts, 400), e_lo=EDGES[:-1], e_hi=EDGES[1:])
+    data = so.Spectrum.from_arrays(
+        np.where(np.arange(20) == 10, counts, 400), e_lo=EDGES[:-1], e_hi=EDGES[1:]
+    )
     data = data if redshift is None else data.with_redshift(redshift)
-    options = {"compute": ["p-value", "limits"], "alpha": 0.01, "sims": 1000, "seed": 1, "workers": 1} | options
+    options = {
+        "compute": ["p-value", "limits"],
+        "alpha": 0.01,
+        "sims": 1000,
+        "seed": 1,
+        "workers": 1,
+    } | options
     return so.find_lines(data, "polynomial(0, c0=fixed(4000))", line, **options)
 
 

@@ -32,8 +32,8 @@ def search_doubts(candidates: Sequence[Candidate], scan: Scan, final: Fit) -> It
 
 def check_text(check: ContinuumCheck) -> str:
     tests = {"goodness of fit": check.p_goodness, "broad residuals": check.p_waves}
-    known = [(name, p) for name, p in tests.items() if p is not None]
-    texts = [f"{name} p {'< 0.001' if p <= REJECTED / 2 else f'= {p:.2g}'}" for name, p in known]
+    known = sorted((p, name) for name, p in tests.items() if p is not None)  # the one that failed first
+    texts = [f"{name} p {'< 0.001' if p <= REJECTED / 2 else f'= {p:.2g}'}" for p, name in known]
     return ", ".join(texts) or "too few bins to test"
 
 
@@ -43,8 +43,8 @@ def _of_continuum(check: ContinuumCheck, claims: bool, with_lines: bool) -> Iter
         text = (
             f"{model} does not fit the data ({check_text(check)}), and a wrong continuum makes false lines."
         )
-        yield Doubt("rejected_fit", f"{text} Improve it, or narrow --range.", disqualifies=True)
-    elif any(p is not None and p < POOR for p in vars(check).values()):
+        yield Doubt("rejected_fit", f"{text} {check.remedy}", disqualifies=True)
+    elif any(p is not None and p < POOR for p in check.fields().values()):
         text = f"{model} is in some doubt ({check_text(check)})."
         yield Doubt(
             "poor_fit", f"{text} Look at the residuals: a wrong continuum can make or hide a weak line."

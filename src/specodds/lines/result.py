@@ -1,7 +1,7 @@
 """The outcome of a line search."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -177,7 +177,7 @@ class LineSearch(Result):
             "alpha": self.alpha,
             **({} if redshift is None else {"redshift": redshift}),
             "alternatives": [alternative._asdict() for alternative in self.alternatives],
-            "continuum_check": asdict(self.check),
+            "continuum_check": self.check.fields(),
             "statistic": self.continuum.statistic._asdict(),
             "parameters": self.continuum.parameter_fields(),
             "limits": [limits.fields(self.continuum.analysis) for limits in self.limits],

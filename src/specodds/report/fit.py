@@ -1,7 +1,7 @@
 """The view of a fit, and the parts of it that other views show."""
 
 from specodds.frequentist.fitting import Fit
-from specodds.frequentist.goodness import Goodness
+from specodds.frequentist.goodness import Goodness, formula_p_text
 from specodds.report.blocks import Block, Records, Table, Topic, with_doubts
 from specodds.report.fit_figures import figures as figures
 from specodds.report.numbers import plain
@@ -44,6 +44,8 @@ def summarise(fit: Fit) -> list[Block]:
     facts, goodness = [("Best fit", statistic_text(fit))], fit.goodness_or_reason
     if not isinstance(goodness, str):
         facts.append(("Goodness", goodness_text(goodness)))
+    if fit.misfit() and fit.check.p_waves is not None:
+        facts.append(("Broad residuals", f"{formula_p_text(fit.check.p_waves)}, by the χ² of wide bands"))
     return [*with_doubts(fit, verdict(fit)), parameter_table(fit), Topic.DATA, setting(fit.analysis, *facts)]
 
 

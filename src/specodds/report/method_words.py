@@ -24,7 +24,13 @@ _MISSIONS = {
     "HITOMI": "Hitomi",
     "GLAST": "Fermi",
 }
-_DETECTORS = {"EPN": "EPIC-pn", "EMOS1": "EPIC-MOS1", "EMOS2": "EPIC-MOS2", "RESOLVE": "Resolve", "XTEND": "Xtend"}
+_DETECTORS = {
+    "EPN": "EPIC-pn",
+    "EMOS1": "EPIC-MOS1",
+    "EMOS2": "EPIC-MOS2",
+    "RESOLVE": "Resolve",
+    "XTEND": "Xtend",
+}
 _STATISTICS = {
     "cstat": "the C statistic (Cash 1979)",
     "cash": "the C statistic (Cash 1979)",
