@@ -16,8 +16,10 @@ from specodds.inference.null_sample import simulate_ratio
 from specodds.inference.p_values import TIE, Estimate
 from specodds.inference.simulation import Truths
 from specodds.lines.calibration import Calibration
+from specodds.lines.chunks import chunks
 from specodds.lines.flux import flux_per_norm
 from specodds.lines.measure import has_continuum
+from specodds.lines.refitted import Refitted
 from specodds.lines.search import Search
 from specodds.lines.strengths import injected_norms, upper_bounds
 
@@ -32,6 +34,7 @@ BOUND_UNITS = {
 _PILOT_SPECTRA, _SPECTRA = 300, 700  # to correct the limits, and to measure their power afterwards
 _FEWEST_RARE = 15  # misses or detections that are expected, however extreme the power
 _AGREEMENT = 2.5  # standard errors by which the measured power may miss
+_REFITTED = 5_000_000  # nodes × bins
 _MEASUREMENTS = 6
 _LEAST_ROOT = 0.3  # of the noiseless ΔC; a fainter line is lost in the tolerance of the fits
 
@@ -56,8 +59,8 @@ class Limits:
     threshold: float
     equivalent_width_bound: Floats
     equivalent_width_limit: Floats
-    """The same two as equivalent widths: keV as observed, on the best fit without the line. NaN where there
-    is no continuum."""
+    """The same two as equivalent widths: keV as observed, each on the continuum that goes with it. NaN where
+    there is none."""
 
     @property
     def is_targeted(self) -> bool:
@@ -102,29 +105,42 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
         nodes = nodes[bank.coordinates[:, -1] == bank.coordinates[0, -1]]
     distinct = search.sensitivity.distinct[nodes]
     nodes = nodes[distinct | ~distinct.any()]
-    flux = flux_per_norm(search, bank.coordinates[nodes])
-    width = width_per_norm(search, bank.coordinates[nodes])
+    coordinates = bank.coordinates[nodes]
+    flux, width = flux_per_norm(search, coordinates), width_per_norm(search, search.continuum, coordinates)
 
     def of_sign(sign: int) -> Limits:
         norms, measured = _upper_limits(search, calibration.runner, nodes, sign, threshold, power)
         bounds = upper_bounds(search, nodes, sign, BOUND_RISE)
+        continua = refitted_continua(search, nodes, sign, bounds)
         return Limits(
             kind="emission" if sign > 0 else "absorption",
-            energy=read_only(search.hypothesis.energies(bank.coordinates[nodes])),
+            energy=read_only(search.hypothesis.energies(coordinates)),
             track=read_only(bank.track[nodes] + nodes - np.arange(len(nodes))),
             upper_bound=read_only(bounds * flux),
             upper_limit=read_only(norms * flux),
             alpha=alpha,
             power=measured,
             threshold=threshold,
-            equivalent_width_bound=read_only(bounds * width),
+            equivalent_width_bound=read_only(bounds * width_per_norm(search, continua, coordinates)),
             equivalent_width_limit=read_only(norms * width),
         )
 
     return tuple(map(of_sign, search.hypothesis.signs))
 
 
-def width_per_norm(search: Search, coordinates: Floats) -> Floats:
+def refitted_continua(search: Search, nodes: Ints, sign: int, norms: Floats) -> Floats:
+    """The continuum beside each line. The null's has taken up some of the line's counts, so an equivalent
+    width on it would be too low; but by little in a wide search of many bins."""
+    continua, known = np.tile(search.continuum, (len(nodes), 1)).copy(), np.flatnonzero(np.isfinite(norms))
+    for chunk in chunks(len(known), search.null.bins) if len(nodes) * search.null.bins < _REFITTED else ():
+        rows = known[chunk]
+        lines = Refitted(search, nodes[rows], sign)
+        failed = lines.rise(np.arange(len(rows)), np.abs(norms[rows])).failed
+        continua[rows] = np.where(np.c_[failed], continua[rows], lines._x[:, : len(search.continuum)])
+    return continua
+
+
+def width_per_norm(search: Search, continua: Floats, coordinates: Floats) -> Floats:
     """The equivalent width for a norm of 1, as that of a candidate is measured."""
     hypothesis, null = search.hypothesis, search.hypothesis.analysis
     if not has_continuum(null):
@@ -132,7 +148,7 @@ def width_per_norm(search: Search, coordinates: Floats) -> Floats:
     analysis = replace(null, model=null.named_model.with_term(hypothesis.line))
     columns = [hypothesis.layout.names.index(name) for name in analysis.problem.layout.names]
     width = width_against_continuum(analysis, [part.name for part in hypothesis.line.sources], 0)
-    return width.of(hypothesis.point(search.continuum, 1.0, coordinates)[:, columns])
+    return width.of(hypothesis.point(continua, 1.0, coordinates)[:, columns])
 
 
 def _upper_limits(
