@@ -49,7 +49,7 @@ def to_rest_frame(analysis: Analysis, names: Collection[str]) -> Iterator[Conver
         for parameter in own if is_feature and not shifts_itself else ():
             frame = layout.frame(part, (parameter.spectrum or 1) - 1)
             stretch = float(frame.stretch(layout.start))
-            if parameter.spec.role == "redshift" and frame.varying and not part.shifts:
+            if parameter.spec.role == "redshift" and parameter.free and not part.shifts:
                 yield from _velocities(parameter.name, source)
             is_energy = parameter.spec.role in ("location", "width") and parameter.spec.unit == ENERGY.unit
             if is_energy and not frame.varying and not (frame.shifts and np.isclose(stretch, source, 1e-9)):

@@ -62,7 +62,7 @@ def moving(
     redshift, outer = analysis.redshift, _outer_stretch(analysis)
     centres = [outer * stretch for stretch in stated if stretch]
     if redshift is None and centres:
-        redshift = centres[0] - 1 if outer != 1 else _as_typed(centres[0])
+        redshift = _redshift(centres[0])
     centre = outer if redshift is None else 1 + redshift
     if not _is_under_redshift(analysis) or analysis.redshift is None:
         for other in (own for own in centres if not math.isclose(own, centre, rel_tol=_SAME)):
@@ -70,13 +70,14 @@ def moving(
                 f"Velocities could be about the redshift {centre - 1:g} or {other - 1:g}. Give the source's "
                 "as --redshift, and leave the line's Redshift out."
             )
-    low, high = (centre / outer * stretch_of_velocity(end) - 1 for end in velocity)
+    low, high = (_redshift(centre / outer * stretch_of_velocity(end)) for end in velocity)
     shifted = line.map(lambda part: part.set(Redshift=uniform(low, high)) if _is_placed(part, line) else part)
     return shifted, redshift
 
 
-def _as_typed(stretch: float) -> float:
-    return round(stretch - 1, 12)
+def _redshift(stretch: float) -> float:
+    """To 0.003 km/s, as it is printed."""
+    return round(stretch - 1, 8)
 
 
 def _is_placed(part: Component, line: Model) -> bool:

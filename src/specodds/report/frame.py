@@ -1,7 +1,11 @@
 """How summaries and tables say which frame a number is in."""
 
+import math
+
 from specodds.lines.candidate import Candidate
 from specodds.lines.result import LineSearch
+from specodds.report.numbers import with_interval
+from specodds.report.setting import band_text
 
 
 def place_heading(result: LineSearch) -> str:
@@ -22,3 +26,25 @@ def place_text(result: LineSearch, candidate: Candidate) -> str:
     digits = len(scan.number_text(candidate.energy).replace(".", "").lstrip("0"))
     rest = f"{result.continuum.analysis.rest_axis.at(candidate.energy):#.{digits}g}".rstrip(".")
     return f"{text} ({rest} {scan.axis.unit} in the rest frame)"
+
+
+def rest_band_text(result: LineSearch, lo: float, hi: float) -> str:
+    """To follow an observed band."""
+    analysis = result.continuum.analysis
+    if analysis.redshift is None:
+        return ""
+    rest = analysis.rest_axis
+    return f" ({band_text(rest, lo, hi, digits=4) if lo < hi else rest.text(lo, 4)} in the rest frame)"
+
+
+def velocity_sentence(result: LineSearch, candidate: Candidate) -> str:
+    """Empty unless a shift was searched about a known redshift."""
+    redshift, measures = result.continuum.analysis.redshift, candidate.measures
+    if redshift is None or not (measures.velocity and measures.velocity_over_c):
+        return ""
+    if not all(map(math.isfinite, measures.velocity)):
+        return ""
+    return (
+        f"Its velocity about z = {redshift:g} is {with_interval(*measures.velocity)} km/s, or "
+        f"v/c = {with_interval(*measures.velocity_over_c)} (1 σ; relativistic, negative if approaching)."
+    )

@@ -33,6 +33,8 @@ _HEADINGS = {
     "sigma_local": r"Local $\sigma$",
     "sigma_global": r"Global $\sigma$",
     "equivalent_width": "EW",
+    "rest_equivalent_width": "Rest EW",
+    "velocity_over_c": "$v/c$",
     "log_evidence": r"$\ln Z$",
     "log_bayes_factor": r"$\ln B$",
     "prior_probability": "Prior $P$",

@@ -8,6 +8,7 @@ import numpy as np
 from specodds.lines.limits import BOUND_LEVEL, BOUND_RISE, Limits
 from specodds.lines.result import LineSearch
 from specodds.report.blocks import Block, Table
+from specodds.report.frame import place_heading
 from specodds.report.numbers import limit_text, plain, with_error
 from specodds.report.setting import band_text
 from specodds.report.verdicts import delta_symbol
@@ -103,7 +104,7 @@ def _table(result: LineSearch, limits: Limits) -> Table:
     if len(limits.energy) > len(rows):
         title += f" The JSON and the plot have every {axis.quantity}."
     width = f"EW ({axis.fine_unit})"
-    columns = axis.label, "Upper bound", width, "Upper limit", width
+    columns = place_heading(result), "Upper bound", width, "Upper limit", width
     return Table(columns, rows[:: -1 if axis.is_falling else 1], title)
 
 

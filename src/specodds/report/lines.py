@@ -13,6 +13,7 @@ from specodds.lines.measure import LINE_UNITS, Interval
 from specodds.lines.result import LineSearch
 from specodds.report.blocks import Block, Records, Table, Topic, with_doubts
 from specodds.report.fit import parameter_table, statistic_text
+from specodds.report.frame import place_heading, place_text, rest_band_text, velocity_sentence
 from specodds.report.limits import bound_sentences, limit_tables
 from specodds.report.lines_figures import figures as figures
 from specodds.report.numbers import plain, probability, with_error, with_interval
@@ -38,7 +39,7 @@ def _detection(result: LineSearch) -> str:
     if best.delta_statistic == 0 and not grave:
         return f"There is no line: adding one does not improve the fit{' anywhere' * searched}."
     noun = ("The best candidate" if searched else "The line") + ", an absorption line" * (best.norm < 0)
-    text = f"{noun}, at {scan.place_text(best.energy)}, is {best.sigma_local:.1f} σ locally"
+    text = f"{noun}, at {place_text(result, best)}, is {best.sigma_local:.1f} σ locally"
     if best.significance:
         counted = "once the search is counted (global " if searched else "by simulation ("
         text += f" and {SIGNIFICANCE[result.finding]} {counted}{p_clause(best.significance)})"
@@ -46,6 +47,8 @@ def _detection(result: LineSearch) -> str:
         text = grave.text
     else:
         text += ", but this cannot be trusted: the model does not fit the data." if grave else "."
+    if best.accepted and not grave and (velocity := velocity_sentence(result, best)):
+        text += f" {velocity}"
     if further := [scan.number_text(candidate.energy) for candidate in further_lines(result)]:
         lines = "further lines are" if len(further) > 1 else "a further line is"
         text += f" With it in the model, {lines} significant at {listed(further)} {scan.axis.unit}."
@@ -86,6 +89,7 @@ def searched_text(result: LineSearch) -> str:
     text = f"at {plain(axis.at(scan.energy[0]))} {axis.unit}"
     if result.hypothesis.position:
         text = band_text(axis, scan.energy.min(), scan.energy.max(), digits=4)
+    text += rest_band_text(result, scan.energy.min(), scan.energy.max())
     if scan.width is not None:
         widths = np.unique(scan.width)
         text += f", {len(widths)} widths from {plain(widths[0], 2)} to {plain(widths[-1], 2)} keV"
@@ -122,7 +126,7 @@ def _tests(result: LineSearch) -> Table:
     if result.candidates[0].significant and len(tests) > 1:
         title += ", each given the significant ones above it"
     return Table(
-        (result.scan.axis.label, delta_symbol(result.continuum), "Local p", counted, ""), tests, title
+        (place_heading(result), delta_symbol(result.continuum), "Local p", counted, ""), tests, title
     )
 
 
@@ -130,24 +134,32 @@ def _measures(result: LineSearch) -> Table:
     columns, axis = {}, result.scan.axis
     width_unit, width_factor = (axis.unit, 1.0) if axis is ENERGY else (axis.fine_unit, 1e3)
     measured = [c for c in result.candidates if c.measures.flux]
-    columns[result.scan.axis.label] = [
+    columns[place_heading(result)] = [
         _interval(c.placed.place) if c.placed.place else result.scan.number_text(c.energy, 1)
         for c in measured
     ]
+    analysis, sizes = result.continuum.analysis, [c.at_rest or c.placed for c in measured]
+    if analysis.redshift is not None:
+        columns[analysis.rest_axis.label] = [
+            _interval(own.place) if own.place else plain(analysis.rest_axis.at(c.energy), 5)
+            for c, own in zip(measured, sizes, strict=True)
+        ]
     if _is_shifted(result):
-        columns["Redshift"] = [_interval(c.measures.position) for c in measured]
+        if analysis.redshift is None:
+            columns["Redshift"] = [_interval(c.measures.position) for c in measured]
         columns["Velocity (km/s)"] = [_interval(c.measures.velocity) for c in measured]
+        columns["v/c"] = [_interval(c.measures.velocity_over_c) for c in measured]
     if any(c.measures.width for c in measured):
         columns[f"Width ({width_unit})"] = [
-            _interval(c.placed.width, width_factor) if c.measures.width else "as searched" for c in measured
+            _interval(own.width, width_factor) if own.width else "as searched" for own in sizes
         ]
     columns["Flux (photons/cm²/s)"] = [_interval(c.measures.flux) for c in measured]
-    columns[f"Equivalent width ({axis.fine_unit})"] = [
-        _interval(c.placed.equivalent_width, 1e3) for c in measured
-    ]
+    columns[f"Equivalent width ({axis.fine_unit})"] = [_interval(own.equivalent_width, 1e3) for own in sizes]
     title = "1 σ intervals, which hold if the line is real"
     if sum(c.significant for c in result.candidates) > 1:
         title += ". Significant ones are fitted jointly"
+    if analysis.redshift is not None:
+        title += ". Widths and equivalent widths are in the rest frame, fluxes as observed"
     return Table(list(columns), list(zip(*columns.values(), strict=True)), title)
 
 
@@ -167,7 +179,7 @@ def _area_errors(result: LineSearch) -> Table:
         if (area := c.area_error)
     ]
     title = "The error of the effective area that would explain each, in % of the continuum"
-    return Table((result.scan.axis.label, "Needed", "Ordinary"), rows, title)
+    return Table((place_heading(result), "Needed", "Ordinary"), rows, title)
 
 
 def _alternatives(result: LineSearch) -> Table:
@@ -233,8 +245,13 @@ def tabulate(result: LineSearch) -> Records:
         found, placed, row = candidate.measures, candidate.placed, dict[str, Any]()
         measures = {axis.quantity: placed.place}
         measures |= {"redshift": found.position, "velocity": found.velocity} if shifted else {}
+        measures |= {"velocity_over_c": found.velocity_over_c} if shifted else {}
         measures |= {"width": placed.width} if any(c.measures.width for c in result.candidates) else {}
         measures |= {"norm": found.norm, "flux": found.flux, "equivalent_width": placed.equivalent_width}
+        if rest := candidate.at_rest:
+            measures |= zip(
+                (f"rest_{axis.quantity}", "rest_width", "rest_equivalent_width"), rest, strict=True
+            )
         for name, interval in measures.items():
             row |= zip((name, f"{name}_lower", f"{name}_upper"), interval or (None,) * 3, strict=True)
         fields = {name: value for name, value in candidate.fields().items() if name != "intervals"}
@@ -245,5 +262,9 @@ def tabulate(result: LineSearch) -> Records:
         rows[0] |= result.bounds
         caption += f" Bounds are {BOUND_LEVEL:.0%} upper limits (the statistic rises by {BOUND_RISE:.2f})"
         caption += ", the highest in the window searched." if result.hypothesis.position else "."
-    units = _UNITS | dict.fromkeys(("width", "equivalent_width"), axis.unit)
+    units = _UNITS | dict.fromkeys(
+        ("width", "equivalent_width", "rest_width", "rest_equivalent_width"), axis.unit
+    )
+    if (redshift := result.continuum.analysis.redshift) is not None:
+        caption += f" Rest-frame values are for z = {redshift:g}."
     return Records(caption, rows, units, result.continuum.statistic.name)
