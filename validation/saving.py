@@ -62,7 +62,7 @@ def main() -> None:
     failures = 0
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as reader:
         for name, result in results(sys.argv[1:] or [str(DEMO)]):
-            path = result.save(Path(folder) / name)
+            path = result.save(Path(folder) / name, figures=result.figures)
             (texts, pictures), (saved_texts, saved) = shown(result), reader.submit(reopened, path).result()
             worst, figure = max((differing(picture, saved[key]), key) for key, picture in pictures.items())
             failures += texts != saved_texts or worst > MOST_DIFFERENT

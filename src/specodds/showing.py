@@ -20,9 +20,30 @@ class Views(Protocol):
     def table(self, result: Any) -> "Table": ...
     def latex(self, table: "Table", columns: Sequence[str] | None) -> str: ...
     def figure_names(self, result: Any) -> tuple[str, ...]: ...
-    def figure(self, result: Any, path: "StrPath | None", name: str | None, overwrite: bool) -> "Figure": ...
-    def page(self, result: Any, path: "StrPath", overwrite: bool) -> Path: ...
-    def save(self, result: Any, path: "StrPath", overwrite: bool) -> Path: ...
+    def figure(
+        self, result: Any, path: "StrPath | None", name: str | None, overwrite: bool, axis: str | None
+    ) -> "Figure": ...
+    def spectrum_figure(
+        self, spectrum: Any, path: "StrPath | None", overwrite: bool, axis: str | None
+    ) -> "Figure": ...
+    def page(
+        self,
+        result: Any,
+        path: "StrPath",
+        overwrite: bool,
+        typed: None,
+        asked: Sequence[str],
+        axis: str | None,
+    ) -> Path: ...
+    def save(
+        self,
+        result: Any,
+        path: "StrPath",
+        overwrite: bool,
+        typed: None,
+        asked: Sequence[str],
+        axis: str | None,
+    ) -> Path: ...
 
 
 views: Callable[[], Views]

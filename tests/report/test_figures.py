@@ -13,7 +13,8 @@ from specodds.report.plots.spectrum import plot_spectrum
 
 
 def test_a_pdf_has_truetype_fonts_a_name_stays_text_and_no_setting_changes(hostile, tmp_path):
-    fit, before = so.fit(so.load(hostile).select(0.5, 8), "powerlaw"), mpl.rcParams.copy()
+    twice = [so.load(hostile).select(0.5, 8)] * 2  # whose headers do not tell them apart
+    fit, before = so.fit(twice, "powerlaw"), mpl.rcParams.copy()
     ax = Figure().add_subplot()
     plot_spectrum(ax, fit)
     save(ax.figure, tmp_path / "own.pdf")  # as mathematics, the name's \oops would raise
@@ -21,7 +22,7 @@ def test_a_pdf_has_truetype_fonts_a_name_stays_text_and_no_setting_changes(hosti
     for name in ("own.pdf", "whole.pdf"):
         contents = (tmp_path / name).read_bytes()
         assert b"/FontFile2" in contents and b"/Type3" not in contents
-    assert any("oops" in text.get_text() for text in ax.get_legend().get_texts())
+    assert any("100%.pha" in text.get_text() for text in ax.get_legend().get_texts())
     assert ax.get_xlabel() == "Energy (keV)" and "keV" in ax.get_ylabel()
     assert mpl.rcParams.copy() == before
 

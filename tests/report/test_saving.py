@@ -89,7 +89,11 @@ def test_a_new_process_prints_it_at_its_own_width_and_imports_little(original, m
 
 def test_a_named_figure_is_the_same_picture_and_can_be_edited(original):
     fit, saved = original[0], so.open(original[1])
-    assert saved.figures == fit.figures == ("main", "data")
+    assert (
+        saved.figures
+        == fit.figures
+        == ("main", "data", "ratio", "continuum-ratio", "ufspec", "eufspec", "eeufspec")
+    )
     figure = saved.plot(figure="data")
     assert differing(fit.plot(figure="data"), figure) < 1e-4
     figure.axes[0].set_xlim(6.3, 6.5)

@@ -95,7 +95,7 @@ def _over_catalogue(declared: type[Command]) -> Callable[..., None]:
             specodds.batch, _OfSource(declared), sources, overwrite=output.overwrite, **keywords
         )
         try:
-            output.deliver(lambda progress: analyse(progress=progress))
+            output.deliver(lambda progress: analyse(progress=progress), "batch")
         except KeyboardInterrupt:
             print("specodds: The same command resumes the run.", file=sys.stderr)
             raise

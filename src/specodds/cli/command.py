@@ -95,6 +95,6 @@ def on_spectra(declared: type[Command]) -> Callable[..., None]:
             data = spectra_of(session, inputs) if session else inputs.spectra(spectra)
             return chosen.analyse(data, inputs.likelihood, vars(running) | {"progress": progress})
 
-        output.deliver(analyse)
+        output.deliver(analyse, declared.name)
 
     return run

@@ -14,7 +14,9 @@ from cyclopts import Group, Parameter
 from specodds.cli.options import Flag
 from specodds.exceptions import InputError
 from specodds.files import one_run, reserve
+from specodds.report.blocks import MAIN
 from specodds.report.destinations import check_plot, check_report
+from specodds.report.figure_choices import check_figures, check_saved, possible_figures
 from specodds.report.summary import printable
 
 if TYPE_CHECKING:
@@ -32,8 +34,13 @@ class Output:
     """Print one JSON object instead of text."""
     plot: Annotated[Path | None, Parameter(metavar="FILE")] = None
     """Save the figure to this .png, .pdf or .svg file."""
-    figure: Annotated[str | None, Parameter(metavar="NAME")] = None
-    """Which figure `--plot` saves: `main`, or one of the report's, such as `data` or `scan`."""
+    figure: Annotated[tuple[str, ...], Parameter(metavar="NAME")] = ()
+    """Which figure `--plot` saves, and `--report` and `--save` add: `main`, `data`, `ratio`,
+    `continuum-ratio`, or the unfolded `ufspec`, `eufspec` and `eeufspec`; of `lines` also `scan`, `close-up`,
+    `map-norm`, `map-width` and more. Repeat it for several, and each file gets the figure's name."""
+    axis: Annotated[str | None, Parameter(metavar="AXIS")] = None
+    """Draw spectra against `energy`, `wavelength`, `rest-energy`, `rest-wavelength`, or `velocity:LINE` about
+    a rest energy in keV or a line's name. With a redshift, the default is the rest frame."""
     report: Annotated[Path | None, Parameter(metavar="FILE")] = None
     """Write one .html page for a referee: the verdict, figures, tables, and how to repeat the run."""
     save: Annotated[Path | None, Parameter(metavar="FILE")] = None
@@ -41,8 +48,9 @@ class Output:
     overwrite: Flag = False
     """Replace output files that exist."""
 
-    def deliver(self, analyse: Callable[["Progress | None"], "Result"]) -> None:
+    def deliver(self, analyse: Callable[["Progress | None"], "Result"], command: str) -> None:
         with one_run(), progress_bar() as progress:
+            check_figures(self._figures, possible_figures(command), command)
             self.check()
             result = analyse(progress)
             if progress:
@@ -52,11 +60,23 @@ class Output:
 
     def check(self) -> None:
         """Before the long work. An input that turns out to be one of these is refused as it is read."""
-        if self.figure and not self.plot:
-            raise InputError(f"--figure chooses what --plot saves. Add --plot {self.figure}.png.")
+        if self.axis:
+            from specodds.report.axis_choice import AxisChoice
+
+            AxisChoice.of(self.axis)
+        if not (self.plot or self.report or self.save):
+            for name in self._figures:
+                raise InputError(f"--figure chooses what --plot saves. Add --plot {name}.png.")
+            if self.axis:
+                raise InputError("--axis is the axis of figures. Add --plot, --report or --save.")
         if self.save:
             reserve(self.save, overwrite=self.overwrite)
         self._check()
+
+    def check_saved(self, result: "Result") -> None:
+        if self.figure or self.axis:
+            check_saved(self._figures, result.figures, self.axis)
+            check_figures(self._figures, result.figures)
 
     def text_of(self, result: "Result") -> str:
         return result.to_json() if self.json else str(result)
@@ -74,11 +94,11 @@ class Output:
 
         with progress_bar("saving"):
             try:
-                save(result, path, self.overwrite, command_line.get())
+                save(result, path, self.overwrite, command_line.get(), self._held(result), self.axis)
             except InputError:  # the disk has filled, or the name was taken during the work
                 rescue = Path(tempfile.mkdtemp(prefix="specodds-")) / path.name
                 with suppress(InputError):
-                    save(result, rescue, False, command_line.get())
+                    save(result, rescue, False, command_line.get(), self._held(result), self.axis)
                     print(
                         f"specodds: The result is kept in {printable(str(rescue))} for now.", file=sys.stderr
                     )
@@ -88,21 +108,44 @@ class Output:
     def _check(self) -> None:
         if self.plot and self.report and self.plot.resolve() == self.report.resolve():
             raise InputError(f"--plot and --report both name {self.report}. Give each its own file.")
-        for path, check in ((self.plot, check_plot), (self.report, check_report)):
-            if path:
-                check(path, self.overwrite)
+        for path in self._plots.values():
+            check_plot(path, self.overwrite)
+        if self.report:
+            check_report(self.report, self.overwrite)
+
+    @property
+    def _figures(self) -> list[str]:
+        return list(dict.fromkeys(name.strip() for names in self.figure for name in names.split(",")))
+
+    @property
+    def _plots(self) -> dict[str, Path]:
+        """The file of each figure."""
+        if not (plot := self.plot):
+            return {}
+        names = self._figures or [MAIN]
+        return {
+            name: plot.parent / f"{plot.stem}-{name}{plot.suffix}" if names[1:] else plot for name in names
+        }
 
     def _save(self, result: "Result") -> None:
         if self.report:
             with progress_bar("writing the report"):
                 from specodds.report.views import page
 
-                page(result, self.report, self.overwrite, command_line.get())
+                page(result, self.report, self.overwrite, command_line.get(), self._held(result), self.axis)
             announce(self.report)
-        if self.plot:  # last, since the result may have no such figure
-            with progress_bar("drawing"):
-                result.plot(self.plot, figure=self.figure, overwrite=self.overwrite)
-            announce(self.plot)
+        for name in self._held(result) if self.figure else [MAIN]:
+            if path := self._plots.get(name):
+                with progress_bar(f"drawing {name}"):
+                    result.plot(path, figure=name, axis=self.axis, overwrite=self.overwrite)
+                announce(path)
+        if self.figure:  # last, since one that the result lacks must not cost the others
+            check_figures(self._figures, result.figures)
+
+    def _held(self, result: "Result") -> list[str]:
+        """The figures that are asked for, and that the result has."""
+        known = result.figures if self.figure else ()
+        return [name for name in self._figures if name in known]
 
 
 def announce(path: Path) -> None:

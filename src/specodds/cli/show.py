@@ -50,6 +50,7 @@ def show(
         raise InputError("--latex and --json would both be printed. Give one.")
     with one_run():
         result = SavedResult(file)
+        output.check_saved(result)
         output.check()
         for path in filter(None, (table, samples)):
             check_table(path, output.overwrite)

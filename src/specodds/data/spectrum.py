@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from specodds import showing
 from specodds.arrays import Bools, Floats, read_only
 from specodds.data.array_input import parts_from_arrays
 from specodds.data.axis import AXES, ENERGY, axis_named
@@ -27,6 +28,9 @@ from specodds.data.region import CONTINUES_BIN, Region
 from specodds.data.response import Response
 from specodds.exceptions import InputError
 from specodds.files import StrPath, spare_inputs
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -377,6 +381,12 @@ class Spectrum:
         if self.grouping not in (None, "file"):
             source = replace(source, grouping=self.bins().flags(source.counts.size))
         return write_pha(target, source, self.background, self.response, overwrite=overwrite)
+
+    def plot(
+        self, path: StrPath | None = None, *, axis: str | None = None, overwrite: bool = False
+    ) -> "Figure":
+        """The selected data with their background; saved to `path` (.png, .pdf, .svg) if given."""
+        return showing.views().spectrum_figure(self, path, overwrite, axis)
 
     def __repr__(self) -> str:
         facts = [f"{self.source.counts.size} channels", f"{self.exposure:.6g} s"]

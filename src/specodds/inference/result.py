@@ -106,24 +106,37 @@ class Result(ABC):
         """`to_table`, or these of its `columns`, as a LaTeX table that is rounded to its errors."""
         return showing.views().latex(self.to_table(), columns)
 
-    def report(self, path: StrPath, *, overwrite: bool = False) -> Path:
-        """Write one self-contained HTML page: the verdict, figures, tables, and how to repeat the run."""
-        return showing.views().page(self, path, overwrite)
+    def report(
+        self, path: StrPath, *, figures: Sequence[str] = (), axis: str | None = None, overwrite: bool = False
+    ) -> Path:
+        """Write one self-contained HTML page: the verdict, figures, tables, and how to repeat the run.
+        It gets these `figures` besides its own."""
+        return showing.views().page(self, path, overwrite, None, _names(figures), axis)
 
     @property
     def figures(self) -> tuple[str, ...]:
-        """The names of its figures: `main`, then those of the report."""
+        """The names of its figures: `main`, then the others."""
         return showing.views().figure_names(self)
 
     def plot(
-        self, path: StrPath | None = None, *, figure: str | None = None, overwrite: bool = False
+        self,
+        path: StrPath | None = None,
+        *,
+        figure: str | None = None,
+        axis: str | None = None,
+        overwrite: bool = False,
     ) -> "Figure":
-        """The main figure, or another of `figures`; saved to `path` (.png, .pdf, .svg) if given."""
-        return showing.views().figure(self, path, figure, overwrite)
+        """The main figure, or another of `figures`; saved to `path` (.png, .pdf, .svg) if given.
 
-    def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
-        """Keep all that it shows in one file, for `specodds.open` and `specodds show`."""
-        return showing.views().save(self, path, overwrite)
+        `axis` is energy, wavelength, rest-energy, rest-wavelength or velocity:LINE."""
+        return showing.views().figure(self, path, figure, overwrite, axis)
+
+    def save(
+        self, path: StrPath, *, figures: Sequence[str] = (), axis: str | None = None, overwrite: bool = False
+    ) -> Path:
+        """Keep all that it shows in one file, for `specodds.open` and `specodds show`. A map is kept only
+        if it is among `figures`."""
+        return showing.views().save(self, path, overwrite, None, _names(figures), axis)
 
     def _inputs(self) -> Iterable[dict[str, str]]:
         """The files that it was computed from, with their checksums."""
@@ -163,6 +176,10 @@ def is_ours(value: object) -> bool:
     if not isinstance(value, FunctionType) or not str(value.__module__).startswith("specodds."):
         return False
     return getattr(sys.modules[value.__module__], value.__name__, None) is value
+
+
+def _names(figures: Sequence[str]) -> Sequence[str]:
+    return [figures] if isinstance(figures, str) else figures
 
 
 def _kept(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from specodds.models import library, xspec
 from specodds.models.astropy_model import from_astropy
+from specodds.models.at_energies import at_energies
 from specodds.models.components import COMPONENTS, catalogue
 from specodds.models.custom import additive, multiplicative
 from specodds.models.expression import as_model, parse
@@ -12,6 +13,8 @@ from specodds.models.priors import loguniform, normal, uniform
 from specodds.models.settings import each, fixed, free, tied
 from specodds.models.sherpa_model import from_sherpa
 from specodds.models.table import atable, etable, mtable
+
+Model._at_energies = at_energies
 
 __all__ = [
     "COMPONENTS",

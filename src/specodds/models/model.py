@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from specodds.exceptions import InputError, suggestion
 from specodds.models.component_type import ComponentType
@@ -25,6 +25,9 @@ def meanings(name: str, known: Collection[str]) -> list[str]:
 
 class Model(ABC):
     """Combine models with `+` and `*`. A component that is used twice has two sets of parameters."""
+
+    _at_energies: ClassVar[Callable[["Model", Any], Any]]
+    """The evaluator builds on this file, so the package hands it down."""
 
     @property
     @abstractmethod
@@ -47,6 +50,14 @@ class Model(ABC):
     @abstractmethod
     def map(self, change: Callable[["Component"], "Component"]) -> "Model":
         """The same expression with each component changed, from left to right."""
+
+    def __call__(self, energies: Any) -> Any:
+        """Photons/cm²/s/keV at energies in keV, or a factor's transmission. A Quantity gives a Quantity.
+
+        With a plasma, a value is the mean over a bin that reaches halfway to the nearest other energy, so
+        that a grid keeps every line's flux; or over a narrow bin, if no other is within 2%.
+        """
+        return self._at_energies(energies)
 
     def __add__(self, other: "Model") -> "Model":
         return Sum(_operands(Sum, self, other)) if isinstance(other, Model) else NotImplemented

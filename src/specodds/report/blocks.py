@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,6 +83,8 @@ class Panel(NamedTuple):
     """In inches. All panels have one width, at which their text can be read on a phone."""
     name: str = ""
     """What `plot` and `--figure` know it by; by default its topic's name."""
+    kept: Literal["everywhere", "saved", "on request"] = "everywhere"
+    """Whether reports and saved results hold it unasked, or only the latter, or neither."""
 
 
 class Page(NamedTuple):
@@ -120,8 +122,11 @@ def named_panels(panels: Iterable[Panel]) -> dict[str, Panel]:
     return named
 
 
-def on_axes(plot: Callable[["Axes", Any], None]) -> Draw:
-    return lambda result, figure: plot(figure.add_subplot(), result)
+def on_axes(plot: Callable[["Axes", Any], object]) -> Draw:
+    def draw(result: Any, figure: "Figure") -> None:
+        plot(figure.add_subplot(), result)
+
+    return draw
 
 
 def has_content(block: Block) -> bool:

@@ -1,18 +1,45 @@
 """The figures of a fit, with their captions."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+
 from specodds.frequentist.fitting import Fit
-from specodds.report.blocks import Figures, Panel, Topic
+from specodds.report.blocks import Figures, Panel, Topic, on_axes
+from specodds.report.summary import listed
 
 
 def figures(fit: Fit) -> Figures:
     panel = spectrum_panel(fit)
-    return Figures("Best fit", panel.draw, [panel], fit.analysis)
+    return Figures("Best fit", panel.draw, [panel, *source_panels(fit)], fit.analysis)
 
 
 def spectrum_panel(fit: Fit, title: str = "Data, best fit and residuals") -> Panel:
     from specodds.report.plots.fit import draw
 
     return Panel(Topic.DATA, title, display_text(fit), lambda _, figure: draw(fit, figure), 4.3)
+
+
+def source_panels(fit: Fit) -> Iterator[Panel]:
+    """The figures of the source alone, for a paper. A report has them only if they are asked for."""
+    from specodds.report.plots import unfolded
+
+    def panel(name: str, title: str, caption: str, plot: Callable[..., object], height: float) -> Panel:
+        caption += " Any background is subtracted, and error bars are 1 σ. Bins are joined for display only."
+        return Panel(Topic.DATA, title, caption, on_axes(lambda ax, _: plot(ax, fit)), height, name, "saved")
+
+    yield panel("ratio", "Ratio to the model", "The data over the model's counts.", unfolded.plot_ratio, 2.8)
+    caption = "The model has no line components, so all of it is the continuum."
+    if lines := unfolded.line_names(fit):
+        caption = f"The continuum is the best fit with {listed(lines)} left out, and is not refitted."
+    plot = partial(unfolded.plot_ratio, continuum=True)
+    yield panel("continuum-ratio", "Ratio to the continuum", caption, plot, 3.2)
+    caption = (
+        "These points depend on the model: each is the data times the model's photons over its counts, so "
+        "they take on its narrow features. They are no evidence for a line."
+    )
+    for power, title in enumerate(("photons", "E F(E)", "E²F(E)") if unfolded.can_unfold(fit) else ()):
+        unfold = partial(unfolded.plot_unfolded, power=power)
+        yield panel(f"{'e' * power}ufspec", f"The unfolded spectrum, as {title}", caption, unfold, 3.8)
 
 
 def display_text(fit: Fit, summed: bool = False) -> str:

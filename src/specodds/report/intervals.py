@@ -8,7 +8,7 @@ from specodds.frequentist.fitting import Fit
 from specodds.frequentist.intervals.result import Interval, Intervals
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, with_doubts
 from specodds.report.fit import statistic_text
-from specodds.report.fit_figures import spectrum_panel
+from specodds.report.fit_figures import source_panels, spectrum_panel
 from specodds.report.numbers import (
     end_text,
     level_text,
@@ -83,7 +83,7 @@ def figures(result: Intervals[Fit]) -> Figures:
     )
     height = 0.7 + 2.2 * math.ceil(len(plots.drawn_names(result)) / 2)
     profiles = Panel(Topic.PROFILES, "Each profile, with its interval", caption, plots.draw_profiles, height)
-    panels = [spectrum_panel(result.fit), profiles]
+    panels = [spectrum_panel(result.fit), *source_panels(result.fit), profiles]
     return Figures("Confidence intervals", plots.draw, panels, result.fit.analysis)
 
 

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from specodds.lines.limits import BOUND_LEVEL
+from specodds.lines.maps import can_map, width_names
 from specodds.lines.result import LineSearch
 from specodds.report.blocks import Figures, Panel, Topic, on_axes
-from specodds.report.fit_figures import display_text, spectrum_panel
+from specodds.report.fit_figures import display_text, source_panels, spectrum_panel
 from specodds.report.numbers import plain, with_error
 from specodds.report.summary import listed
 from specodds.report.verdicts import delta_symbol, p_clause
@@ -45,9 +47,15 @@ def _panels(result: LineSearch) -> Iterator[Panel]:
         )
     if displays_of(result.continuum, summed=True)[0].is_sum:
         yield spectrum_panel(result.final, "Each spectrum on its own")._replace(name="spectra")
+    for panel in source_panels(result.final):
+        if panel.name == "continuum-ratio":
+            kept: Any = "everywhere" if best.significant else panel.kept
+            panel = panel._replace(draw=on_axes(plots.plot_continuum_ratio), kept=kept)
+        yield panel
     if searched:
         caption = _scan_caption(result, plots.thresholds(result))
-        yield Panel(Topic.SCAN, "The scan", caption, on_axes(plots.plot_scan))
+        yield Panel(Topic.SCAN, "The scan", caption, on_axes(plots.plot_scan), 3.5)
+        yield from _map_panels(result)
     if result.null or result.predictive:
         draw = on_axes(plots.plot_null_distribution)
         yield Panel(Topic.NULL, "The null distribution", _null_caption(result), draw)
@@ -68,16 +76,35 @@ def _panels(result: LineSearch) -> Iterator[Panel]:
         yield Panel(Topic.LIMITS, title, _limits_caption(result), on_axes(plots.plot_limits))
 
 
+def _map_panels(result: LineSearch) -> Iterator[Panel]:
+    from specodds.report.plots.maps import plot_norm_map, plot_width_map
+
+    if not can_map(result):
+        return
+    caption = (
+        "Contours of how much one line improves the fit, with the continuum refitted at each point; the "
+        "cross is the best. The first three are the customary 68%, 90% and 99% for two parameters. They do "
+        "not count the search, so noise alone often reaches them."
+    )
+    maps = [("norm", plot_norm_map, " The line has the best candidate's width.")]
+    maps += [("width", plot_width_map, " The norm is fitted too.")] * bool(width_names(result.hypothesis))
+    for name, plot, more in maps:
+        title = f"{delta_symbol(result.continuum)} over the line's energy and {name}"
+        yield Panel(Topic.SCAN, title, caption + more, on_axes(plot), 3.6, f"map-{name}", "on request")
+
+
 def _scan_caption(result: LineSearch, levels: dict[int, float]) -> str:
     caption = (
-        f"{delta_symbol(result.continuum)} is how much one line improves the continuum's fit, and the dot is "
-        "the best candidate. The local level holds only for an energy that was known beforehand. "
+        f"{delta_symbol(result.continuum)} is how much one line improves the continuum's fit. The local "
+        "level holds only for an energy that was known beforehand. "
     )
     if levels:
         reached = listed([f"{level:.1f} for {sigma} σ" for sigma, level in levels.items()])
         caption += f"Once the search is counted, a peak needs {reached}, by simulation."
     else:
         caption += "There are too few simulations to draw the global levels, which lie higher."
+    if result.candidates[0].accepted:
+        caption += " A name is only the likeliest of a short list."
     if result.scan.width is not None and np.ptp(result.scan.width):
         caption += " Thin curves are for wider lines."
     return caption

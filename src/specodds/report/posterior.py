@@ -6,7 +6,7 @@ from functools import partial
 from specodds.bayes.credible import Interval
 from specodds.bayes.posterior import Posterior
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, opening
-from specodds.report.fit_figures import display_text
+from specodds.report.fit_figures import display_text, source_panels
 from specodds.report.numbers import percent, plain, with_error, with_interval
 from specodds.report.quantities import assumptions, captioned
 from specodds.report.setting import setting
@@ -122,6 +122,7 @@ def figures(result: Posterior) -> Figures:
 
     caption = f"Residuals are against the mode. {display_text(plots.at_mode(result))}"
     panels = [Panel(Topic.DATA, "Data, and what the posterior predicts", caption, plots.draw_predictive, 4.4)]
+    panels += source_panels(plots.at_mode(result))
 
     names = plots.drawn_names(result)
     shown = names[:_MOST_MARGINALS]

@@ -1,22 +1,24 @@
 """Every way to show a result. Imports wait until they are needed, so that printing a fit loads neither
 Matplotlib, Jinja and Astropy nor the other analyses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
-from specodds.exceptions import InputError
-from specodds.files import StrPath, atomic_write, check_writable
+from specodds.files import StrPath, atomic_write, check_writable, places_read, spare_inputs
 from specodds.inference.result import Result
-from specodds.report.blocks import MAIN, named_panels
+from specodds.provenance import files_in
+from specodds.report.blocks import MAIN, Figures, Panel, Topic, named_panels, on_axes
 from specodds.report.destinations import check_report, check_table
-from specodds.report.summary import as_html, as_text, printable
+from specodds.report.figure_choices import check_figures, check_saved
+from specodds.report.summary import as_html, as_text
 
 if TYPE_CHECKING:
     from astropy.table import Table
     from matplotlib.figure import Figure
 
+    from specodds.data import Spectrum
     from specodds.lines.result import LineSearch
     from specodds.report.saved.result import SavedResult
 
@@ -91,50 +93,99 @@ def figure_names(result: Result) -> tuple[str, ...]:
     return MAIN, *named_panels(_view(result).figures(result).panels)
 
 
-def figure(result: Result, path: StrPath | None, name: str | None, overwrite: bool) -> "Figure":
-    from specodds.report.plots import figure_of, save
+def figure(
+    result: Result, path: StrPath | None, name: str | None, overwrite: bool, axis: str | None = None
+) -> "Figure":
+    from specodds.report.plots import figure_of
 
-    figures = _view(result).figures(result)
-    drawing = figures.draw
-    if name not in (None, MAIN):
-        panels = named_panels(figures.panels)
-        if name not in panels:
-            names = printable(", ".join([MAIN, *panels]))
-            raise InputError(f"This result has no figure {name}. Choose from: {names}.")
-        drawing = panels[name]
-    figure = figure_of(result, drawing)
+    figures = _figures(result, [name] if name else [], axis)
+    drawing = figures.draw if name in (None, MAIN) else named_panels(figures.panels)[name]
+    return _written(figure_of(result, drawing, axis), path, overwrite, result._spare)
+
+
+def spectrum_figure(
+    spectrum: "Spectrum", path: StrPath | None, overwrite: bool, axis: str | None
+) -> "Figure":
+    from specodds.report.plots import figure_of
+    from specodds.report.plots.spectrum import plot_data
+
+    inputs = [place for file in files_in(spectrum.provenance()) for place in places_read(file["path"])]
+    figure = figure_of(spectrum, Panel(Topic.DATA, "", "", on_axes(plot_data), 3.6), axis)
+    return _written(figure, path, overwrite, lambda path: spare_inputs(path, inputs))
+
+
+def _written(
+    figure: "Figure", path: StrPath | None, overwrite: bool, spare: Callable[[StrPath], None]
+) -> "Figure":
+    from specodds.report.plots import save
+
     if path is not None:
-        result._spare(path)
+        spare(path)
         save(figure, path, overwrite=overwrite)
     return figure
 
 
-def page(result: Result, path: StrPath, overwrite: bool, typed: Sequence[str] | None = None) -> Path:
-    """`typed` is the command line that made the result, if one did."""
+def _figures(result: Result, asked: Sequence[str], axis: str | None) -> Figures:
+    """Once it is clear that the result has those that are `asked` for, and can draw them on the `axis`."""
+    figures: Figures = _view(result).figures(result)
+    figures = figures._replace(panels=[*figures.panels])
+    known = [MAIN, *named_panels(figures.panels)]
+    if result.view == "saved":
+        check_saved(asked, known, axis)
+    check_figures(asked, known)
+    if axis:
+        from specodds.report.axis_choice import AxisChoice
+
+        AxisChoice.of(axis).at_redshift(figures.analysis.redshift if figures.analysis else None)
+    return figures
+
+
+def _holding(figures: Figures, kept: Sequence[str], asked: Sequence[str]) -> Figures:
+    panels = named_panels(figures.panels).items()
+    chosen = [p._replace(name=name) for name, p in panels if p.kept in kept or name in asked]
+    return figures._replace(panels=[p._replace(kept="everywhere") if p.name in asked else p for p in chosen])
+
+
+def page(
+    result: Result,
+    path: StrPath,
+    overwrite: bool,
+    typed: Sequence[str] | None = None,
+    asked: Sequence[str] = (),
+    axis: str | None = None,
+) -> Path:
+    """`typed` is the command line that made the result, if one did. The figures `asked` for are added."""
     from specodds.report.pages import render
 
     result._spare(path)
     check_report(path, overwrite)
-    view = _view(result)
-    figures = view.figures(result)
+    view, figures = _view(result), _holding(_figures(result, asked, axis), ["everywhere"], asked)
     if (description := figures.page) is None:
         from specodds.report.pages.description import describe
 
         description = describe(result, figures, typed)
-    source = render(result, view.summarise(result), [*figures.panels], description)
+    source = render(result, view.summarise(result), [*figures.panels], description, axis)
     with atomic_write(path, overwrite=overwrite) as scratch:
         scratch.write_text(source, encoding="utf-8")
     return Path(path)
 
 
-def save(result: Result, path: StrPath, overwrite: bool, typed: Sequence[str] | None = None) -> Path:
+def save(
+    result: Result,
+    path: StrPath,
+    overwrite: bool,
+    typed: Sequence[str] | None = None,
+    asked: Sequence[str] = (),
+    axis: str | None = None,
+) -> Path:
     from specodds.report.saved.writing import archive_of
 
     result._spare(path)
     check_writable(path, overwrite=overwrite)
+    figures = _holding(_figures(result, asked, axis), ["everywhere", "saved"], asked)
     if result.view == "saved":
         archive = cast("SavedResult", result)._copy_for(path)
     else:
-        archive = archive_of(result, _view(result), path, typed)
+        archive = archive_of(result, _view(result), figures, path, typed, axis)
     archive.write(path, overwrite)
     return Path(path)

@@ -16,12 +16,15 @@ from specodds.report.pages.wrapping import cell, is_long, is_wide, prose
 from specodds.report.summary import printable
 
 
-def render(result: Result, summary: Sequence[Block], panels: Sequence[Panel], page: Page) -> str:
+def render(
+    result: Result, summary: Sequence[Block], panels: Sequence[Panel], page: Page, axis: str | None
+) -> str:
     verdict, *blocks = summary
     style = _packaged("page.css")
     return _template().render(
         **page._asdict(),
         result=result,
+        axis=axis,
         verdict=verdict,
         doubts=[block for block in blocks if isinstance(block, Doubt)],
         sections=_sections(page.headings, blocks, panels),

@@ -12,6 +12,7 @@ _DROPPED_OPTIONS = (
     "--report",
     "--plot",
     "--figure",
+    "--axis",
     "--samples",
     "--save",
     "--xcm",

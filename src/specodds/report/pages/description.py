@@ -6,6 +6,7 @@ from typing import Any
 from specodds.inference.result import Result
 from specodds.provenance import files_in
 from specodds.report.blocks import Figures, Page, Topic
+from specodds.report.headers import header_of
 from specodds.report.pages import provenance as inputs
 from specodds.report.pages.command import command
 from specodds.report.pages.script import UNKNOWN, Script
@@ -16,7 +17,7 @@ def describe(result: Result, figures: Figures, typed: Sequence[str] | None) -> P
     """`typed` is the command line that made the result, if one did."""
     provenance = result.to_dict()["provenance"]
     spectra = figures.analysis.spectra if figures.analysis else ()
-    headers = [inputs.header_of(spectrum) for spectrum in spectra]
+    headers = [header_of(spectrum) for spectrum in spectra]
     return Page(
         title=figures.title,
         subject=_subject([h.get("Object", s.name) for s, h in zip(spectra, headers, strict=True)]),

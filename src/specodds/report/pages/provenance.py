@@ -5,20 +5,10 @@ from pathlib import PurePath
 from typing import Any
 
 from specodds.data import Spectrum
-from specodds.data.fits_tables import fits_tables, is_fits
-from specodds.data.input_file import read_file
-from specodds.data.ogip_spectrum import is_background, spectrum_tables
-from specodds.exceptions import InputError
 from specodds.provenance import files_in
 from specodds.report.blocks import Table
+from specodds.report.headers import KEYWORDS
 
-_KEYWORDS = {
-    "Object": "OBJECT",
-    "Mission": "TELESCOP",
-    "Instrument": "INSTRUME",
-    "Observation": "OBS_ID",
-    "Date": "DATE-OBS",
-}
 _SETTINGS = ("version", "seed", "statistic", "abundances")
 
 
@@ -39,26 +29,8 @@ def short_names(files: Iterable[tuple[str, str]]) -> dict[str, str]:
     return names
 
 
-def header_of(spectrum: Spectrum) -> dict[str, str]:
-    """What its file says of the observation; nothing, if the file has gone or changed since it was read."""
-    if (file := spectrum.source.file) is None:
-        return {}
-    try:
-        again, contents = read_file(file.location, file.role)
-    except InputError:
-        return {}
-    unchanged = again.sha256 == file.sha256 and is_fits(contents)
-    if not (tables := spectrum_tables(fits_tables(file.path, contents)) if unchanged else []):
-        return {}
-    header = min(tables, key=is_background).header
-    found = {label: text for label, keyword in _KEYWORDS.items() if (text := header.text(keyword))}
-    return found | {
-        "Exposure (s)": f"{spectrum.exposure:,.0f}" if spectrum.exposure > 100 else f"{spectrum.exposure:.4g}"
-    }
-
-
 def observations(spectra: Iterable[Spectrum], headers: list[dict[str, str]]) -> Table:
-    labels = [label for label in (*_KEYWORDS, "Exposure (s)") if any(label in header for header in headers)]
+    labels = [label for label in (*KEYWORDS, "Exposure (s)") if any(label in header for header in headers)]
     rows = [
         (spectrum.name, *(header.get(label, "") for label in labels))
         for spectrum, header in zip(spectra, headers, strict=True)

@@ -29,6 +29,8 @@ class _Figure(Figure):
 
     settings: Any = _NO_TEX
     """Those with which it was drawn. The ticks are chosen only as it is saved."""
+    spectral_axis: str | None = None
+    """The name of the axis against which its spectra are drawn."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with SETTINGS_LOCK, mpl.rc_context(_TRUETYPE | self.settings):
@@ -52,7 +54,7 @@ def save(figure: Figure, path: StrPath, *, overwrite: bool = False) -> None:
         figure.savefig(scratch, dpi=DOTS_PER_INCH)
 
 
-def figure_of(result: Any, drawing: Draw | Panel) -> _Figure:
+def figure_of(result: Any, drawing: Draw | Panel, axis: str | None = None) -> _Figure:
     """A panel has the size, and the size of text, that it has in a report."""
     size, settings = (7.5, 5.0), _NO_TEX
     if isinstance(drawing, Panel):
@@ -60,6 +62,6 @@ def figure_of(result: Any, drawing: Draw | Panel) -> _Figure:
         drawing = drawing.draw
     with SETTINGS_LOCK, mpl.rc_context(settings):
         figure = _Figure(figsize=size, layout="constrained")
-        figure.settings = settings
+        figure.settings, figure.spectral_axis = settings, axis
         drawing(result, figure)
     return figure

@@ -12,33 +12,52 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from specodds.arrays import Floats
-from specodds.data.axis import ENERGY
+from specodds.data.axis import ENERGY, RestFrame
 from specodds.data.axis import Axis as SpectralAxis
 from specodds.report.numbers import plain
 from specodds.report.plots import literal
+from specodds.report.plots.ticks import label_plainly
 
 _MOST_VERTICES = 2000
 _LETTER, _HANDLE = 0.56, 3.3  # widths in a legend, in units of the font's size
 
 
 def energy_axis(ax: Axes, lo: float, hi: float, shown: SpectralAxis = ENERGY) -> None:
-    """From `lo` to `hi` keV, labelled with plain numbers. Energy is logarithmic over a wide band."""
+    """From `lo` to `hi` keV, labelled with plain numbers. Energy is logarithmic over a wide band. Above a
+    rest-frame axis, the top of a stack has the observed one."""
     lo, hi = shown.span(lo, hi)
-    if shown.is_logarithmic and lo > 0 and hi / lo > 4:
-        ax.set_xscale("log")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if hi / lo < 300 else (1,)))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: plain(value)))
-        ax.xaxis.set_minor_formatter(NullFormatter())
-    else:
-        ax.set_xscale("linear")
-        ax.ticklabel_format(axis="x", useOffset=False)
-        ax.locator_params(axis="x", nbins=6)
+    ax.set_xscale("log" if shown.is_logarithmic and lo > 0 and hi / lo > 4 else "linear")
+    label_plainly(ax.xaxis)
     if lo < hi:
         ax.set_xlim(lo, hi if hi < math.inf else None)
     ax.set_xlabel(shown.label)
+    cell = ax.get_subplotspec()
+    if (
+        isinstance(shown, RestFrame)
+        and shown.redshift
+        and not ax.child_axes
+        and (not cell or cell.is_first_row())
+    ):
+        factor = shown.observed.at(1.0) / shown.at(1.0)
+        top = ax.secondary_xaxis("top", functions=(lambda at: at * factor, lambda at: at / factor))
+        top.set_xlabel(f"Observed {shown.observed.quantity} ({shown.unit})")
+        label_plainly(top.xaxis)
+
+
+def logarithmic_flux(
+    ax: Axes, model: Floats, data: Floats, also: float = math.inf, depth: float = 30
+) -> None:
+    """A scale for the model, the data down to `depth` times below it, and `also` that height. It stays linear
+    if the model is not positive."""
+    model = model[np.isfinite(model)]
+    if not len(model) or (lowest := model.min()) <= 0:
+        return
+    top = max(model.max(), np.nanmax(data, initial=0)) * 1.5
+    bottom = min(np.clip(data[data > 0].min(initial=lowest) / 1.5, lowest / depth, lowest / 1.5), also)
+    ax.set(yscale="log", ylim=(max(bottom, top * 1e-12), top))
 
 
 def parameter_axis(axis: Axis, name: str, unit: str, *, letters: int = 48, ticks: int = 6) -> None:
@@ -67,7 +86,10 @@ def legend_above(ax: Axes) -> None:
     """Outside the frame, where it hides nothing."""
     if labels := ax.get_legend_handles_labels()[1]:
         layout = _layout(labels, 72 * ax.bbox.width / ax.figure.dpi)
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0.1, borderpad=0.1, **layout)
+        if ax.child_axes:  # the observed axis
+            ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), borderaxespad=4, borderpad=0.1, **layout)
+        else:
+            ax.legend(loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0.1, borderpad=0.1, **layout)
 
 
 def grid(figure: Figure, count: int, columns: int = 2) -> list[Axes]:

@@ -5,19 +5,24 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.sparse import csr_array, hstack
 from scipy.special import gammaincinv, ndtr, xlogy
 
 from specodds.arrays import Floats, Ints
+from specodds.data import Spectrum
 from specodds.data.axis import Axis
 from specodds.data.binned import Binned
 from specodds.engine.statistic_kinds import CSTAT
 from specodds.engine.statistics import Statistic
+from specodds.exceptions import InputError
 from specodds.frequentist.fitting import Fit
+from specodds.report.headers import legend_names
+from specodds.report.plots.framing import Band, observed_axis
 
-Band = tuple[float, float]
 _DISPLAY_COUNTS = 20
 _FEWEST_POINTS, _MOST_POINTS, _MOST_IN_BAND = 12, 160, 50
+_FEWEST_NET = 5
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ class Display:
     systematic: Floats
     """(2, bins): the systematic variance of each bin, and the widened one that the statistic assumes."""
     axis: Axis
+    number: int = 0
+    """Of its spectrum, counted from 0."""
+    is_net: bool = False
+    """Whether the background will be subtracted, so that a bin needs more counts."""
 
     @property
     def binned(self) -> Binned:
@@ -49,7 +58,16 @@ class Display:
 
     @cached_property
     def starts(self) -> Ints:
-        return _starts(self.binned, self.kept, (self.source + self.bkg)[self.kept], self.most)
+        counts = self.source + self.bkg
+        if self.is_net:  # as many as would give the net counts their signal to noise
+            counts = self.source**2 / np.where(counts > 0, counts, np.inf)
+        return _starts(
+            self.binned,
+            self.kept,
+            counts[self.kept],
+            _FEWEST_NET if self.is_net else _FEWEST_POINTS,
+            self.most,
+        )
 
     @property
     def is_sum(self) -> bool:
@@ -83,7 +101,11 @@ class Display:
 
     @property
     def centre(self) -> Floats:
-        return np.sqrt(self.lo * self.hi) if self.lo.min() > 0 else (self.lo + self.hi) / 2
+        return (
+            np.sqrt(self.lo * self.hi)
+            if self.lo.min() > 0 and not self.axis.is_falling
+            else (self.lo + self.hi) / 2
+        )
 
     @cached_property
     def data(self) -> Floats:
@@ -118,7 +140,7 @@ class Display:
             if not self.is_counted:
                 return (data - model) / self._spread
             residuals = np.sign(data - model) * np.sqrt(2 * np.abs(model - data + xlogy(data, data / model)))
-            variance = self._background_variance + self._systematic_variance
+            variance = self.background_variance + self._systematic_variance
             return residuals / np.sqrt(1 + np.where(variance > 0, variance / model, 0.0))
 
     def total(self, values: Floats) -> Floats:
@@ -129,19 +151,28 @@ class Display:
         """From the bins of all spectra to those of the display."""
         return np.sum([self.total(values[offset:]) for offset in self.offsets], axis=0)
 
+    @cached_property
+    def sizes(self) -> Floats:
+        """In observed keV or Å; for points, how many each bin holds."""
+        lo, hi = observed_axis(self.axis).span(self.binned.bin_lo, self.binned.bin_hi)
+        size = self.total(hi - lo)
+        return size if size.all() else self.total(np.ones(len(self.source)))
+
     def density(self, totals: Floats) -> Floats:
-        size = self.total(self.edges[1] - self.edges[0])
-        return totals / self.exposure / (size if size.all() else self.total(np.ones(len(self.source))))
+        return totals / self.exposure / self.sizes
 
     def steps(self, totals: Floats) -> Floats:
+        return self.level(self.density(totals))
+
+    def level(self, heights: Floats) -> Floats:
         """The vertices of a curve that is level across each bin and broken at gaps."""
         order = np.argsort(self.lo)
-        lo, hi, height = self.lo[order], self.hi[order], self.density(totals)[order]
+        lo, hi, height = self.lo[order], self.hi[order], heights[order]
         gaps = np.flatnonzero((lo[1:] - hi[:-1] > 0.5 * (hi - lo)[1:]) & has_widths(self.binned)) + 1
         return np.insert(np.array([np.ravel([lo, hi], "F"), np.repeat(height, 2)]), 2 * gaps, np.nan, axis=1)
 
     @cached_property
-    def _background_variance(self) -> Floats:
+    def background_variance(self) -> Floats:
         """Of `background`. Within a block the errors are one and the same, so they add before squaring."""
         shape = len(self.starts), len(self.bkg)
         joining = csr_array((np.ones(len(self.kept)), self.kept, np.r_[self.starts, len(self.kept)]), shape)
@@ -170,36 +201,52 @@ def source_counts(fit: Fit) -> Floats:
     return fit.problem.predict(fit.x[None])[0, 0]
 
 
-def displays_of(fit: Fit, band: Band | None = None, summed: bool = False) -> list[Display]:
-    """Each spectrum that has bins in the `band`; or their sum, if they are counts in the same bins."""
-    problem, source, axis, displays = fit.problem, source_counts(fit), fit.analysis.axis, []
-    points = _MOST_IN_BAND if band else _MOST_POINTS
-    most = max(points // len(problem.segments), 2 * _FEWEST_POINTS)
-    for segment, bins in zip(problem.segments, problem.slices, strict=True):
-        statistic, binned = segment.statistic, segment.statistic.binned
-        lo, hi = band or (-np.inf, np.inf)
-        shown = (binned.bin_hi >= lo) & (binned.bin_lo <= hi) & np.isfinite(axis.at(binned.bin_lo))
-        if not len(kept := np.flatnonzero(shown)):
-            continue
-        # From the background region alone: fitted levels would take up part of a line that the model lacks.
-        modelled = statistic.kind.is_poisson and binned.background
-        bkg = statistic.background_alone() if modelled else np.zeros(segment.bins)
-        noise = _background_noise(statistic) if modelled else csr_array((segment.bins, 1))
-        widened = statistic.systematic**2 * statistic.widening
-        if statistic.kind.is_poisson:
-            widened = statistic.dispersion * (source[bins] + bkg) ** 2
-        systematic = np.array([widened / statistic.widening, widened])
-        counts = statistic.observed[0], source[bins], bkg, noise, systematic
-        displays.append(
-            Display(segment.name, statistic, binned.exposure, kept, (bins.start,), most, *counts, axis)
-        )
-    end = problem.slices[len(fit.analysis.spectra) - 1].stop  # a background's own region is no part of a sum
-    sources = [display for display in displays if display.offsets[0] < end]
+def displays_of(
+    fit: Fit, band: Band | None = None, summed: bool = False, axis: Axis | None = None, net: bool = False
+) -> list[Display]:
+    """Each spectrum that has bins in the `band`; or their sum, if they are counts in the same bins. The
+    regions of a fitted background follow, unless the counts are to be `net`."""
+    problem, source, spectra = fit.problem, source_counts(fit), fit.analysis.spectra
+    segments = problem.segments[: len(spectra)] if net else problem.segments
+    names = [*legend_names(spectra), *(segment.name for segment in segments[len(spectra) :])]
+    points, axis = _MOST_IN_BAND if band else _MOST_POINTS, axis or fit.analysis.axis
+    most, displays = max(points // len(segments), 2 * _FEWEST_POINTS), []
+    for number, (segment, bins) in enumerate(zip(segments, problem.slices, strict=False)):
+        display = _display(names[number], segment.statistic, source[bins], band, most, axis)
+        if len(display.kept):
+            displays.append(replace(display, offsets=(bins.start,), number=number, is_net=net))
+    if not displays:
+        raise InputError("The band holds no selected bins. Choose one that does.")
+    sources = [display for display in displays if display.number < len(spectra)]
     return (
         [_summed(sources, points), *displays[len(sources) :]]
         if summed and _can_be_summed(sources)
         else displays
     )
+
+
+def display_alone(spectrum: Spectrum, axis: Axis, band: Band | None) -> Display:
+    """Without a model. The smoothed data choose the bins in its place."""
+    statistic = Statistic.choose(spectrum.stat, spectrum.binned, spectrum.name)
+    smoothed = uniform_filter1d(np.abs(statistic.observed[0]), 1 + len(spectrum.binned.counts) // 20)
+    display = _display(legend_names([spectrum])[0], statistic, smoothed, band, _MOST_POINTS, axis)
+    return replace(display, source=smoothed - display.bkg)
+
+
+def _display(
+    name: str, statistic: Statistic, source: Floats, band: Band | None, most: int, axis: Axis
+) -> Display:
+    binned, (lo, hi) = statistic.binned, band or (-np.inf, np.inf)
+    kept = np.flatnonzero((binned.bin_hi >= lo) & (binned.bin_lo <= hi) & np.isfinite(axis.at(binned.bin_lo)))
+    # From the background region alone: fitted levels would take up part of a line that the model lacks.
+    modelled = statistic.kind.is_poisson and binned.background
+    bkg = statistic.background_alone() if modelled else np.zeros(len(source))
+    noise = _background_noise(statistic) if modelled else csr_array((len(source), 1))
+    widened = statistic.systematic**2 * statistic.widening
+    if statistic.kind.is_poisson:
+        widened = statistic.dispersion * (source + bkg) ** 2
+    counts = statistic.observed[0], source, bkg, noise, np.array([widened / statistic.widening, widened])
+    return Display(name, statistic, binned.exposure, kept, (0,), most, *counts, axis)
 
 
 def _background_noise(statistic: Statistic) -> csr_array:
@@ -229,14 +276,14 @@ def _summed(displays: list[Display], most: int) -> Display:
     return replace(displays[0], name=f"sum of {len(displays)}", offsets=offsets, most=most, **totals)
 
 
-def _starts(binned: Binned, kept: Ints, model: Floats, most: int) -> Ints:
+def _starts(binned: Binned, kept: Ints, model: Floats, fewest: int, most: int) -> Ints:
     """Bins follow the model, not the data, whose fluctuations would then seem to be features."""
     if len(kept) <= most and np.median(model) >= _DISPLAY_COUNTS / 2:  # as a grouped spectrum is
         return np.arange(len(kept))
     progress = np.cumsum(
         np.minimum(np.abs(model) / _DISPLAY_COUNTS, 1) if binned.poisson else np.ones(len(model))
     )
-    points = round(min(max(progress[-1], _FEWEST_POINTS), most))
+    points = round(min(max(progress[-1], fewest), most))
     steps = np.floor(progress * points / max(progress[-1], 1e-9) - 1e-9)
     sizes, centres = (binned.bin_hi - binned.bin_lo)[kept], (binned.bin_lo + binned.bin_hi)[kept] / 2
     gap = (np.abs(np.diff(centres)) > 2 * (sizes[1:] + sizes[:-1])) & sizes.all()

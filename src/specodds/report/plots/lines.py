@@ -1,6 +1,8 @@
 """The figures of a line search."""
 
-from typing import TypeVar
+import math
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,24 +16,37 @@ from specodds.lines.limits import BOUND_LEVEL
 from specodds.lines.result import LineSearch
 from specodds.report.plots import BLUE, GREY, VERMILION, literal
 from specodds.report.plots.axes import energy_axis, label_lowest, legend_above, stacked, thinned
-from specodds.report.plots.display import Band, source_counts
+from specodds.report.plots.display import source_counts
+from specodds.report.plots.framing import Band, framing
+from specodds.report.plots.labels import label_candidates
 from specodds.report.plots.null import mark_observed, null_edges, plot_samples
 from specodds.report.plots.spectrum import plot_both_residuals, plot_residuals, plot_spectrum
+from specodds.report.plots.unfolded import plot_ratio
 from specodds.report.verdicts import delta_symbol
 
 _GLOBAL_STYLES = {2: ":", 3: "--", 5: "-"}
 _LOCAL_SIGMA = 3
+_BEYOND = 1.3  # times the best peak: a level from 5 σ on that lies higher would only flatten the scan
+_SHARED_AXIS = 0.7  # of the band, which a search must cover to be drawn on the spectrum's axis
 _Answer = TypeVar("_Answer")
 
 
-def plot_lines(ax: Axes, result: LineSearch, *, band: Band | None = None) -> None:
+def plot_lines(ax: Axes, result: LineSearch, *, band: Band | None = None, axis: str | None = None) -> None:
     """The data and the continuum, alone and with the significant peaks or else the best candidate.
 
     Spectra with the same bins are summed.
     """
     label = "with the significant peaks" if result.candidates[0].significant else "with best candidate"
     other, labels = _with_lines(result), ("continuum", label)
-    plot_spectrum(ax, result.continuum, other=other, labels=labels, band=band, summed=True)
+    plot_spectrum(ax, result.continuum, other=other, labels=labels, band=band, summed=True, axis=axis)
+
+
+def plot_continuum_ratio(
+    ax: Axes, result: LineSearch, *, band: Band | None = None, axis: str | None = None
+) -> None:
+    """The net data over the continuum of the final fit, with the candidates labelled."""
+    points = plot_ratio(ax, result.final, continuum=True, band=band, summed=True, axis=axis)
+    label_candidates(ax, result, framing(ax, result.continuum.analysis, axis, band)[0], *points)
 
 
 def close_up(result: LineSearch) -> Band:
@@ -48,46 +63,51 @@ def close_up(result: LineSearch) -> Band:
     return max(lo[bright].min() - reach, lo.min()), min(hi[bright].max() + reach, hi.max())
 
 
-def plot_scan(ax: Axes, result: LineSearch) -> None:
+def plot_scan(ax: Axes, result: LineSearch, *, band: Band | None = None, axis: str | None = None) -> None:
     """ΔC against energy, absorption downward, with the levels that a peak must reach: locally, and once the
-    search is counted."""
-    scan, best, signs = result.scan, result.candidates[0], result.hypothesis.signs
+    search is counted. The significant candidates, or else the best, are labelled."""
+    scan, signs = result.scan, result.hypothesis.signs
+    shown, band = framing(ax, result.continuum.analysis, axis, band)
+    lo, hi = band or searched_band(result)
+    inside = (scan.energy >= lo) & (scan.energy <= hi)
+    narrowest = np.full(len(inside), True) if scan.width is None else scan.width == scan.width[0]
     for track in np.unique(scan.track):
         on = scan.track == track
-        narrowest = scan.width is None or scan.width[on][0] == scan.width[0]
-        weight = 1 if narrowest else 0.5
-        ax.plot(
-            *thinned(scan.axis.at(scan.energy[on]), scan.delta_statistic[on]),
-            color=BLUE,
-            lw=weight,
-            alpha=weight,
+        weight = 1 if narrowest[on][0] else 0.5
+        curve = scan.energy[on], scan.delta_statistic[on]
+        near = slice(
+            max(np.searchsorted(np.sort(curve[0]), lo) - 1, 0), np.searchsorted(np.sort(curve[0]), hi) + 1
         )
+        energy, delta = (values[np.argsort(curve[0])][near] for values in curve)
+        ax.plot(*thinned(shown.at(energy), delta), color=BLUE, lw=weight, alpha=weight)
+    peaks = {sign: float((sign * scan.delta_statistic[inside]).max(initial=0)) for sign in signs}
     local = float(ndtri(SIGMA_LEVELS[_LOCAL_SIGMA] / len(signs))) ** 2
     levels = [(local, f"{_LOCAL_SIGMA} σ local", GREY, "-.")]
     levels += [
-        (level, f"{n} σ global", VERMILION, _GLOBAL_STYLES[n]) for n, level in thresholds(result).items()
+        (level, f"{n} σ global", VERMILION, _GLOBAL_STYLES[n])
+        for n, level in thresholds(result).items()
+        if n < 5 or level < _BEYOND * max(peaks.values())
     ]
     for level, label, colour, style in levels:
         for sign in signs:
             ax.axhline(sign * level, color=colour, lw=0.9, ls=style, label=label * (sign == signs[0]))
-    ax.plot(
-        scan.axis.at(best.peak.energy),
-        np.copysign(best.delta_statistic, best.norm),
-        "o",
-        color="black",
-        ms=3.5,
-    )
     highest = max(level for level, *_ in levels)
-    top = max(best.delta_statistic, highest)
+    top = max(*peaks.values(), highest)
     if crowded := top > 3 * highest:  # a strong line would press the thresholds together
         ax.set_yscale("function", functions=(_fourth_root, lambda v: np.sign(v) * v**4))
-        powers = range(len(signs) - 1, int(np.log10(top)) + 1)
+        powers = range(max(len(signs) - 1, int(np.log10(top)) - 2), int(np.log10(top)) + 1)
         ax.set_yticks([0, *(sign * 10**power for sign in signs for power in powers)])
-    reach = top * (1.5 if crowded else 1.1)
-    ax.set_ylim(-reach * (-1 in signs), reach * (1 in signs))
+    reach = {sign: max(peak, highest) * (1.3 if crowded else 1.08) for sign, peak in peaks.items()}
+    ax.set_ylim(-reach.get(-1, 0), reach.get(1, 0))
     ax.set_ylabel(delta_symbol(result.continuum) + " (absorption < 0)" * (-1 in signs))
-    energy_axis(ax, scan.energy.min(), scan.energy.max(), scan.axis)
+    energy_axis(ax, lo, hi, shown)
     legend_above(ax)
+    heights = np.maximum(scan.delta_statistic[narrowest], 0)
+    label_candidates(ax, result, shown, shown.at(scan.energy[narrowest]), heights)
+
+
+def searched_band(result: LineSearch) -> Band:
+    return float(result.scan.energy.min()), float(result.scan.energy.max())
 
 
 def thresholds(result: LineSearch) -> dict[int, float]:
@@ -104,7 +124,7 @@ def plot_null_distribution(ax: Axes, result: LineSearch) -> None:
     mark_observed(ax, edges, result.candidates[0].delta_statistic, label)
 
 
-def plot_location(ax: Axes, result: LineSearch) -> None:
+def plot_location(ax: Axes, result: LineSearch, *, axis: str | None = None) -> None:
     """The posterior of the line's energy, if there is a line."""
     odds, scan = _required(result.odds, "bayes"), result.scan
     if not is_searched(result):
@@ -115,12 +135,13 @@ def plot_location(ax: Axes, result: LineSearch) -> None:
     low, high = np.quantile(odds.energies, (0.001, 0.999), weights=odds.weights, method="inverted_cdf")
     if 0 < 8 * (high - low) < edges[-1] - edges[0]:  # over the whole band it would be a mere spike
         edges = np.linspace(low - (high - low) / 2, high + (high - low) / 2, 61)
-    places = scan.axis.at(edges)
+    shown = framing(ax, result.continuum.analysis, axis)[0]
+    places = shown.at(edges)
     density = np.histogram(odds.energies, edges, weights=odds.weights)[0] / np.abs(np.diff(places))
     energy, height = thinned(np.repeat(places, 2)[1:-1], np.repeat(density, 2))
     ax.fill_between(energy, height, color=BLUE, lw=0.5)
-    ax.set(ylabel=f"Posterior density\n({scan.axis.unit}$^{{-1}}$)", ylim=(0, None))
-    energy_axis(ax, edges[0], edges[-1], scan.axis)
+    ax.set(ylabel=f"Posterior density\n({shown.unit}$^{{-1}}$)", ylim=(0, None))
+    energy_axis(ax, edges[0], edges[-1], shown)
 
 
 def plot_prior_sensitivity(ax: Axes, result: LineSearch) -> None:
@@ -142,19 +163,20 @@ def plot_prior_sensitivity(ax: Axes, result: LineSearch) -> None:
     ax.grid(axis="y", alpha=0.25)
 
 
-def plot_limits(ax: Axes, result: LineSearch) -> None:
+def plot_limits(ax: Axes, result: LineSearch, *, axis: str | None = None) -> None:
     """The upper bound and upper limit on the size of a further line."""
+    shown, band = framing(ax, result.continuum.analysis, axis)
     for limits, style in zip(_required(result.limits, "limits"), ("-", "--"), strict=False):
         gaps, kind = np.flatnonzero(np.diff(limits.track)) + 1, f", {limits.kind}" * (len(result.limits) > 1)
         for norms, colour, weight, label in (
             (limits.upper_limit, VERMILION, 1.4, f"upper limit{kind}"),
             (limits.upper_bound, BLUE, 0.9, f"{BOUND_LEVEL:.0%} bound{kind}"),
         ):
-            places = result.scan.axis.at(limits.energy)
+            places = shown.at(limits.energy)
             energy, size = thinned(*np.insert([places, np.abs(norms)], gaps, np.nan, axis=1))
             ax.plot(energy, size, style if len(energy) > 1 else "o", color=colour, lw=weight, label=label)
     ax.set(yscale="log", ylabel="Line flux\n(photons cm$^{-2}$ s$^{-1}$)")
-    energy_axis(ax, result.scan.energy.min(), result.scan.energy.max(), result.scan.axis)
+    energy_axis(ax, *(band or searched_band(result)), shown)
     legend_above(ax)
 
 
@@ -170,16 +192,35 @@ def draw_spectrum(result: LineSearch, figure: Figure, band: Band | None = None) 
 
 
 def draw(result: LineSearch, figure: Figure) -> None:
-    more = [(plot_scan, 2.0, True), (plot_location, 1.2, result.odds), (plot_limits, 1.8, result.limits)]
-    plots = {plot: height for plot, height, known in more if known and is_searched(result)}
-    upper = _spectrum_heights(result)
-    figure.set_size_inches(7.5, 1.1 * sum([*upper, *plots.values()]) + 0.8)
-    axes = stacked(figure, [*upper, *plots.values()])
+    """A search of a small part of the band gets an axis of its own."""
+    more = [(plot_scan, 2.2, True), (plot_location, 1.2, result.odds), (plot_limits, 1.8, result.limits)]
+    plots: dict[Any, float] = {plot: height for plot, height, known in more if known and is_searched(result)}
+    upper, whole, searched = _spectrum_heights(result), result.continuum.analysis.band, searched_band(result)
+    heights = [*upper, *plots.values()]
+    figure.set_size_inches(7.5, 1.1 * sum(heights) + 0.8)
+    axes = list(figure.subplots(len(heights), height_ratios=heights))
+    shown, band = framing(axes[0], result.continuum.analysis)
+    is_apart = bool(plots) and not band and _share(searched, whole) < _SHARED_AXIS
+    stacks = [(axes[: len(upper)], whole), (axes[len(upper) :], searched)] if is_apart else [(axes, whole)]
+    for stack, _ in stacks:
+        for above, ax in pairwise(stack):
+            ax.sharex(stack[0])
+            above.tick_params(labelbottom=False)
     _fill_spectrum(axes[: len(upper)], result, None)
     for ax, plot in zip(axes[len(upper) :], plots, strict=True):
-        plot(ax, result)
-    label_lowest(axes)
-    energy_axis(axes[-1], *result.continuum.analysis.band, result.scan.axis)
+        plot(ax, result, **({"band": band or stacks[-1][1]} if plot is plot_scan else {}))
+    for stack, ends in stacks:
+        energy_axis(stack[-1], *(band or ends), shown)
+        label_lowest(stack)
+    figure.align_ylabels(axes)
+
+
+def _share(part: Band, whole: Band) -> float:
+    """Of a logarithmic axis, or of a linear one if that is less."""
+    share = (part[1] - part[0]) / (whole[1] - whole[0])
+    return (
+        min(share, math.log(part[1] / part[0], whole[1] / whole[0])) if min(whole[0], part[0]) > 0 else share
+    )
 
 
 def _spectrum_heights(result: LineSearch) -> list[float]:

@@ -18,6 +18,7 @@ from specodds.report.numbers import percent
 from specodds.report.plots import BLUE, COLOURS, GREEN, SKY, VERMILION
 from specodds.report.plots.axes import grid, label_lowest, legend_above, parameter_axis, plot_each, stacked
 from specodds.report.plots.display import displays_of
+from specodds.report.plots.framing import framing
 from specodds.report.plots.spectrum import plot_residuals, plot_spectrum
 
 _MOST_IN_CORNER, _PREDICTIONS, _PREDICTED_BINS = 12, 400, 4_000_000
@@ -85,11 +86,12 @@ def plot_predictive(ax: Axes, result: Posterior, level: float = 0.9) -> None:
     # Fewer for a calorimeter, whose spectra would fill the memory.
     count = int(np.clip(_PREDICTED_BINS // problem.bins, 60, _PREDICTIONS))
     plot_spectrum(ax, at_mode(result), labels=("mode", ""))
+    shown, band = framing(ax, result.analysis)
     with single_threaded_blas():
         x = rng.choice(result.samples.reshape(-1, len(result.free)), count)
         drawn = problem.draw(rng, problem.predict(x)[:, 0], problem.background(result.x), x)
         predicted = drawn[:, 0, : problem.bins]
-    for number, display in enumerate(displays_of(at_mode(result))):
+    for number, display in enumerate(displays_of(at_mode(result), band, axis=shown)):
         totals = display.share(predicted.T)
         (energy, low), (_, high) = map(
             display.steps, np.quantile(totals, [0.5 - level / 2, 0.5 + level / 2], axis=1)

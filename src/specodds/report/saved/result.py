@@ -114,15 +114,22 @@ class SavedResult(Result):
         with damage_explained(self.path):
             return super().to_latex(columns)
 
-    def report(self, path: StrPath, *, overwrite: bool = False) -> Path:
+    def report(
+        self, path: StrPath, *, figures: Sequence[str] = (), axis: str | None = None, overwrite: bool = False
+    ) -> Path:
         with damage_explained(self.path):
-            return super().report(path, overwrite=overwrite)
+            return super().report(path, figures=figures, axis=axis, overwrite=overwrite)
 
     def plot(
-        self, path: StrPath | None = None, *, figure: str | None = None, overwrite: bool = False
+        self,
+        path: StrPath | None = None,
+        *,
+        figure: str | None = None,
+        axis: str | None = None,
+        overwrite: bool = False,
     ) -> "Figure":
         with damage_explained(self.path):
-            return super().plot(path, figure=figure, overwrite=overwrite)
+            return super().plot(path, figure=figure, axis=axis, overwrite=overwrite)
 
     def _copy_for(self, path: StrPath) -> Archive:
         """The archive, for a file in another place."""

@@ -28,8 +28,10 @@ def figures(result: SavedResult) -> Figures:
     for entry in result._contents["figures"]:
         name, panel = entry["name"], entry["panel"]
         if panel:
-            draw = partial(_draw, name)
-            panels.append(Panel(Heading(panel["heading"]), panel["title"], panel["caption"], draw, name=name))
+            shown = Panel(Heading(panel["heading"]), panel["title"], panel["caption"], partial(_draw, name))
+            panels.append(
+                shown._replace(name=name, kept="everywhere" if panel.get("in_report", True) else "saved")
+            )
     return Figures(result._page.title, partial(_draw, MAIN), panels, page=result._page)
 
 

@@ -11,7 +11,7 @@ from matplotlib import style
 
 from specodds.files import StrPath
 from specodds.inference.result import Result
-from specodds.report.blocks import MAIN, Draw, Panel, named_panels
+from specodds.report.blocks import MAIN, Draw, Figures, Panel, named_panels
 from specodds.report.pages.description import describe
 from specodds.report.plots import SETTINGS_LOCK, figure_of
 from specodds.report.saved.archive import Archive, figure_member
@@ -22,12 +22,19 @@ from specodds.report.saved.scene import Scene
 from specodds.report.saved.summary import stored_blocks, stored_page
 
 
-def archive_of(result: Result, view: ModuleType, path: StrPath, typed: Sequence[str] | None) -> Archive:
-    archive, figures, records = Archive(), view.figures(result), view.tabulate(result)
+def archive_of(
+    result: Result,
+    view: ModuleType,
+    figures: Figures,
+    path: StrPath,
+    typed: Sequence[str] | None,
+    axis: str | None,
+) -> Archive:
+    archive, records = Archive(), view.tabulate(result)
     panels = {MAIN: None, **named_panels(figures.panels)}
     for name, panel in list(panels.items()):
         try:
-            archive.put(figure_member(name), _scene(result, panel or figures.draw))
+            archive.put(figure_member(name), _scene(result, panel or figures.draw, axis))
         except Exception as error:  # no figure is worth the numbers
             warnings.warn(f"The figure {name} could not be saved: {error}", stacklevel=4)
             del panels[name]
@@ -52,15 +59,16 @@ def archive_of(result: Result, view: ModuleType, path: StrPath, typed: Sequence[
     return archive
 
 
-def _scene(result: Result, drawing: Draw | Panel) -> Scene:
+def _scene(result: Result, drawing: Draw | Panel, axis: str | None) -> Scene:
     with SETTINGS_LOCK, style.context("default"):  # the reader's style applies, not the writer's
-        figure = figure_of(result, drawing)
+        figure = figure_of(result, drawing, axis)
         with style.context(figure.settings):
             return scene_of(figure)
 
 
-def _caption(panel: Panel) -> dict[str, str]:
-    return {"heading": panel.topic.value, "title": panel.title, "caption": panel.caption}
+def _caption(panel: Panel) -> dict[str, Any]:
+    words = {"heading": panel.topic.value, "title": panel.title, "caption": panel.caption}
+    return words | {"in_report": panel.kept == "everywhere"}
 
 
 def _samples(result: Any) -> dict[str, Any] | None:
