@@ -1,14 +1,18 @@
 """Luminosities, rest-frame quantities and the equivalent widths of factors, against independent answers."""
 
+import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 from astropy import cosmology, units
+from astropy.table import Table
 from scipy.integrate import quad
 from spectra import RESPONSE
 
 import specodds as so
+from specodds.examples import DEMO
 
 BLANK = so.Spectrum.blank(RESPONSE, exposure=5e4)
 ERG_PER_KEV = units.keV.to(units.erg)
@@ -153,3 +157,39 @@ def test_a_fit_shifts_only_what_is_not_in_the_rest_frame():
     assert width == pytest.approx(2 * observed.equivalent_width("gaussian"), rel=1e-3)
     squared = (6 / at_rest["LineE"]) ** 2
     assert moving["zgauss.Redshift as v/c"]["value"] == pytest.approx((squared - 1) / (squared + 1), abs=1e-4)
+
+
+def test_a_tables_equivalent_width_is_taken_over_the_band(data, shared):
+    table = f'mtable("{shared}/table-models/testpcfabs.mod", nH=fixed(1), f=fixed(0.5))'
+    best = so.fit(data, f"{table}*powerlaw(PhoIndex=fixed(0))")
+    band = best.analysis.band
+    transmitted = best.flux(*band, photons=True) / best["norm"]
+    assert best.equivalent_width("mtable") == pytest.approx(transmitted - np.ptp(band), rel=1e-3)
+
+
+def test_a_posterior_has_luminosities_and_rest_frame_energies():
+    model = (
+        "powerlaw(PhoIndex=fixed(2)) + gaussian(LineE=uniform(3.1, 3.3), Sigma=fixed(0.05), norm=fixed(5e-5))"
+    )
+    truth = "powerlaw(PhoIndex=2, norm=1e-3) + gaussian(LineE=3.2, Sigma=0.05, norm=5e-5)"
+    data = so.simulate(BLANK, truth, seed=1).select(2, 5)
+    result = so.posterior(data, model, redshift=1, effective_samples=400, seed=1, workers=1)
+    assert result["rest-frame gaussian.LineE"] == pytest.approx(2 * result["gaussian.LineE"])
+    flux = result["powerlaw.norm"] * math.log(10 / 4) * ERG_PER_KEV
+    found = result.luminosity(4, 10, component="powerlaw", distance="1 Gpc")
+    assert found.median.value == pytest.approx(sphere(1 * units.Gpc) * np.median(flux), rel=1e-4)
+
+
+def test_a_session_gives_its_cosmology_and_a_catalogue_its_redshifts(cli):
+    Path("s.xcm").write_text(f"data {DEMO}\nignore **-0.5 7.-**\nstatistic cstat\ncosmo 60 0 0.6\n")
+    options = "--model", "tbabs*powerlaw", "--luminosity", "2:10", "--workers", "1"
+    found = json.loads(cli.text("fit", "s.xcm", *options, "--redshift", "0.5", "--json"))["parameters"]
+    distance = cosmology.FlatLambdaCDM(60, 0.4).luminosity_distance
+    assert found["luminosity 2:10"]["distance_mpc"] == pytest.approx(distance(0.5).value)
+
+    Path("sources.csv").write_text("spectrum,z\ns.xcm,0.5\ns.xcm,2\n")
+    cli.text("batch", "fit", "sources.csv", "--output", "out.ecsv", *options, "--redshift", "{z}")
+    near, far = Table.read("out.ecsv")
+    assert near["luminosity_2:10"] == pytest.approx(found["luminosity 2:10"]["value"])
+    ratio = (distance(2) / distance(0.5)).value ** 2 * 2 ** (far["powerlaw.PhoIndex"] - 2)
+    assert far["luminosity_2:10"] / near["luminosity_2:10"] == pytest.approx(ratio, rel=1e-4)

@@ -72,3 +72,16 @@ def test_an_ambiguous_frame_is_refused(data, model, own, message):
 def test_spectra_of_two_redshifts_are_refused(data):
     with pytest.raises(so.InputError, match="one rest frame"):
         so.fit([data.with_redshift(1), data.with_redshift(2)], "powerlaw")
+
+
+def test_an_outflow_from_a_quasar_comes_back_at_its_velocity(shared):
+    acis = so.Spectrum.blank(shared / "chandra-3c186/9774.rmf", shared / "chandra-3c186/9774.arf", 2e5)
+    energies, blueshift = (6.7, 6.966), math.sqrt(1.1 / 0.9)
+    dips = "*".join(f"gabs(LineE={e * blueshift / 2}, Sigma=0.03, Strength=0.07)" for e in energies)
+    data = so.simulate(acis, f"{dips}*powerlaw(PhoIndex=1.9, norm=1e-3)", seed=1).select(2, 6)
+    line = " + ".join(f"gaussian(LineE=fixed({e}), Sigma=fixed(0.06))" for e in energies)
+    found = so.find_lines(data, "powerlaw", line, kind="absorption", velocity=(-9e4, 0), redshift=1, **QUICK)
+    value, lower, upper = found.candidates[0].measures.velocity_over_c
+    assert upper - lower < 0.005
+    assert value == pytest.approx(-0.1, abs=1.5 * (upper - lower))
+    assert "v/c" in str(found)

@@ -35,6 +35,7 @@ def simulate(
     number: Count = 1,
     files: Files = Files(),
     systematic: Annotated[float | None, Parameter(metavar="FRACTION")] = None,
+    redshift: Annotated[float | None, Parameter(metavar="Z")] = None,
     instrument: Instrument = Instrument(),
     seed: Count | None = None,
     json: Flag = False,
@@ -64,6 +65,8 @@ def simulate(
         How many spectra. Several are numbered, as fake_1.pha, and take the seeds that follow `--seed`.
     systematic
         Systematic error to draw, such as 0.02 for 2%; by default the template's SYS_ERR.
+    redshift
+        The source's, for each Redshift that the model leaves unset.
     seed
         Seed of the random numbers. By default a new one, which is printed.
     json
@@ -89,6 +92,7 @@ def simulate(
         else:
             spectrum = files.load([template])[0] if template else _blank(files, exposure)
         spectrum = spectrum if systematic is None else spectrum.with_systematic(systematic)
+        spectrum = spectrum if redshift is None else spectrum.with_redshift(redshift)
         (spectrum,) = instrument.calibrated([spectrum])
         draw = specodds.simulator(spectrum, model, exposure=exposure, background_exposure=bkg_exposure)
         has_background_file = spectrum.background and output.suffix.lower() not in TABLE_SUFFIXES

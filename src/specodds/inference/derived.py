@@ -156,6 +156,7 @@ def _width_of_factor(analysis: Analysis, factor: Component, number: int) -> Quan
 def _absorbed_widths(factor: Evaluator, covered_and_all: Sequence[Evaluator], x: Floats) -> Floats:
     """Continuum that the factor does not cover fills the feature in."""
     depth = factor.photons(x) - 1
+    depth[np.abs(depth) < 1e-13] = 0  # the rounding of a bin's mean, lest no line have a width
     if covered_and_all:
         covered, whole = (continuum.photons(x) for continuum in covered_and_all)
         depth *= np.divide(covered, whole, out=np.zeros_like(whole), where=whole > 0)
