@@ -7,10 +7,12 @@ from specodds.models.model import Component, Model
 
 
 def redshift_spec(part: Component) -> Spec | None:
-    """Its own redshift. XSPEC's library applies that itself, so there only the name tells."""
-    specs = part.component_type.parameters
+    """Its own redshift. XSPEC's library applies that itself, so there only the name tells; one that is free
+    by default is something else, such as a neutron star's gravitational redshift."""
+    kind = part.component_type
+    names = ("Redshift", "redshift", "z") if "xspec" in kind.options else ("Redshift",) * bool(kind.meter)
     return next(
-        (s for s in specs if s.role == "redshift" or s.name.lower() == "redshift" or s.name == "z"), None
+        (s for s in kind.parameters if s.role == "redshift" or (s.name in names and not s.free)), None
     )
 
 

@@ -5,6 +5,7 @@ from specodds.frequentist.goodness import Goodness, formula_p_text
 from specodds.report.blocks import Block, Records, Table, Topic, with_doubts
 from specodds.report.fit_figures import figures as figures
 from specodds.report.numbers import plain
+from specodds.report.quantities import assumptions, captioned
 from specodds.report.setting import setting
 
 
@@ -46,7 +47,13 @@ def summarise(fit: Fit) -> list[Block]:
         facts.append(("Goodness", goodness_text(goodness)))
     if fit.misfit() and fit.check.p_waves is not None:
         facts.append(("Broad residuals", f"{formula_p_text(fit.check.p_waves)}, by the χ² of wide bands"))
-    return [*with_doubts(fit, verdict(fit)), parameter_table(fit), Topic.DATA, setting(fit.analysis, *facts)]
+    return [
+        *with_doubts(fit, verdict(fit)),
+        parameter_table(fit),
+        assumptions(fit.quantities),
+        Topic.DATA,
+        setting(fit.analysis, *facts),
+    ]
 
 
 def tabulate(fit: Fit) -> Records:
@@ -59,4 +66,4 @@ def tabulate(fit: Fit) -> Records:
     rows += [(quantity.name, fit.value_of(quantity), quantity.unit, "derived") for quantity in fit.quantities]
     rows += [(name, entry["value"], entry["unit"], "derived") for name, entry in fit.converted().items()]
     records = [dict(zip(("parameter", "value", "unit", "state"), row, strict=True)) for row in rows]
-    return Records(f"Best fit: {statistic_text(fit)}.", records)
+    return Records(captioned(f"Best fit: {statistic_text(fit)}.", fit.quantities), records)
