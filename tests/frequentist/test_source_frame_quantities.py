@@ -160,7 +160,7 @@ def test_a_fit_shifts_only_what_is_not_in_the_rest_frame():
 
 
 def test_a_tables_equivalent_width_is_taken_over_the_band(data, shared):
-    table = f'mtable("{shared}/table-models/testpcfabs.mod", nH=fixed(1), f=fixed(0.5))'
+    table = f'mtable("{shared}/table-models/testpcfabs.mod", nH=fixed(1), fract=fixed(0.5))'
     best = so.fit(data, f"{table}*powerlaw(PhoIndex=fixed(0))")
     band = best.analysis.band
     transmitted = best.flux(*band, photons=True) / best["norm"]
