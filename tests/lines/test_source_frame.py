@@ -60,6 +60,7 @@ def test_a_velocity_is_about_the_source_however_that_is_spelt(data, model, own, 
     [
         ("zashift(Redshift=0.5)*powerlaw", "", "Make them equal"),
         ("zashift*powerlaw", ", Redshift=1", "shift it twice"),
+        ("zashift*zpowerlw(Redshift=1)", "", "shifted twice"),
         ("powerlaw", ", Redshift=0.5", "redshift 1 or 0.5"),
         ("powerlaw", ", Redshift=uniform(0, 1)", "the same search"),
     ],

@@ -56,6 +56,10 @@ def moving(
         )
     if redshifting(line.components):
         raise InputError("--velocity shifts the line itself. Leave its zashift out, and give --redshift.")
+    for parameter in _layout(line, analysis).free:
+        if parameter.component.startswith(PREFIX) and parameter.spec.role == "location":
+            name = parameter.spec.name
+            raise InputError(f"--velocity needs the line's rest energy. Fix it, as in {name}=fixed(6.7).")
     stated = _stated_stretches(in_source_frame(line, analysis), analysis)
     if None in stated:
         raise InputError("A free Redshift and --velocity are the same search. Fix the one or drop the other.")
@@ -91,10 +95,14 @@ def _states_redshift(part: Component) -> bool:
     return spec is not None and spec.name in part.settings
 
 
+def _layout(line: Model, analysis: Analysis) -> Layout:
+    components = (*analysis.components, *line.prefixed(PREFIX).components)
+    return Layout(components, len(analysis.spectra), analysis.band)
+
+
 def _stated_stretches(line: Model, analysis: Analysis) -> list[float | None]:
     """1 + z for each Redshift that the line states; None if it is free."""
-    parts = line.prefixed(PREFIX).components
-    layout = Layout((*analysis.components, *parts), len(analysis.spectra), analysis.band)
+    parts, layout = line.prefixed(PREFIX).components, _layout(line, analysis)
     links = [
         layout.link(part, spec, 0)
         for part in parts

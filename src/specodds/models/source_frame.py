@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from specodds.exceptions import InputError
 from specodds.models.component_type import COSMOLOGICAL, Spec
 from specodds.models.model import Component, Model
+from specodds.models.settings import Value
 
 
 def redshift_spec(part: Component) -> Spec | None:
@@ -33,4 +35,19 @@ def at_redshift(model: Model, redshift: float | None) -> Model:
             return part
         return part.set(**{spec.name: redshift})
 
-    return model.map(fill)
+    filled = model.map(fill)
+    for part in filled.named().components if redshift else ():
+        owners = [own for own in (*redshifting(part.shifts), part) if _is_at(own, redshift)]
+        if owners[1:]:
+            raise InputError(
+                f"{part.name} would be shifted twice by z = {redshift:g}: by {owners[0].name} and by "
+                f"{owners[1].name}.Redshift. Leave one out."
+            )
+    return filled
+
+
+def _is_at(part: Component, redshift: float) -> bool:
+    """Whether it shifts by this redshift, or starts from it."""
+    spec = None if part.component_type.meter else redshift_spec(part)
+    setting = part.settings.get(spec.name) if spec else None
+    return isinstance(setting, Value) and setting.value == redshift
