@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from specodds.models import normal as normal
     from specodds.models import tied as tied
     from specodds.models import uniform as uniform
+    from specodds.models.named.lookup import line_list as line_list
     from specodds.report.saved.result import open as open
     from specodds.xcm.session import read_xcm as read_xcm
 
@@ -57,6 +58,7 @@ _MODULES = {
     "frequentist.intervals.errors": ("errors",),
     "lines.find": ("find_lines",),
     "models": ("each", "fixed", "free", "loguniform", "normal", "tied", "uniform"),
+    "models.named.lookup": ("line_list",),
     "report.saved.result": ("open",),
     "xcm.session": ("read_xcm",),
 }

@@ -18,6 +18,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 from specodds.cli.batch import batch
 from specodds.cli.command import on_spectra
 from specodds.cli.models import models
+from specodds.cli.names import names
 from specodds.cli.options import connections
 from specodds.cli.output import command_line
 from specodds.cli.registry import ANALYSES
@@ -49,6 +50,7 @@ app.command(batch)
 app.command(show, sort_key=len(ANALYSES) + 1)
 app.command(simulate, sort_key=len(ANALYSES) + 2)
 app.command(models, sort_key=len(ANALYSES) + 3)
+app.command(names, sort_key=len(ANALYSES) + 4)
 app.register_install_completion_command()
 
 

@@ -9,6 +9,7 @@ from specodds.models.expression import as_model, parse
 from specodds.models.library import *  # noqa: F403
 from specodds.models.marks import particle, prefit
 from specodds.models.model import Model
+from specodds.models.named.component import atomic
 from specodds.models.priors import loguniform, normal, uniform
 from specodds.models.settings import each, fixed, free, tied
 from specodds.models.sherpa_model import from_sherpa
@@ -22,6 +23,7 @@ __all__ = [
     "additive",
     "as_model",
     "atable",
+    "atomic",
     "catalogue",
     "each",
     "etable",

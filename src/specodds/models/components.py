@@ -6,13 +6,14 @@ from typing import Any
 from specodds.exceptions import InputError, suggestion
 from specodds.models.library import MAKERS
 from specodds.models.marks import particle, prefit
+from specodds.models.named.component import atomic
 from specodds.models.registry import Maker
 from specodds.models.table import atable, etable, mtable
 from specodds.models.xspec.makers import installed, library_maker
 from specodds.models.xspec_names import XSPEC_MODELS
 
 COMPONENTS: dict[str, Maker] = {
-    maker.name: maker for maker in (*MAKERS, atable, mtable, etable, particle, prefit)
+    maker.name: maker for maker in (*MAKERS, atomic, atable, mtable, etable, particle, prefit)
 }
 _HABITS = {
     "po": "powerlaw",

@@ -70,6 +70,11 @@ ABUNDANCES = tuple(_SOLAR)
 """XSPEC's tables of atoms for each of hydrogen. AtomDB's emissivities are for the first."""
 
 
+def solar_abundance(symbol: str) -> float:
+    """Atoms for each of hydrogen, as AtomDB assumes."""
+    return float(_SOLAR["angr"].split()[SYMBOLS.index(symbol)])
+
+
 def relative_abundances(table: str) -> Floats:
     """Each element's abundance in a table, over that for which AtomDB was computed."""
     return np.array(_SOLAR[table].split(), float) / np.array(_SOLAR["angr"].split(), float)
