@@ -49,7 +49,8 @@ class Lines(Command):
         The continuum, such as `"tbabs*powerlaw"`; `specodds models` lists components. By default `smooth`,
         with which `--range` defaults to the band where the instrument and the data are usable.
     line
-        The line to look for; by default an unresolved `gaussian`. Its bounds and priors set what is searched,
+        The line to look for: a name such as `"Fe XXV+XXVI"` (see `specodds names`), or a model; by default
+        an unresolved `gaussian`. Its bounds and priors set what is searched,
         in the rest frame if there is a `--redshift`.
     kind
         `emission`, `absorption` or `both`.

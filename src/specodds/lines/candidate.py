@@ -11,11 +11,14 @@ from specodds.data.axis import ENERGY, WAVELENGTH, Axis, RestFrame
 from specodds.engine.blas import single_threaded_blas
 from specodds.frequentist.fitting import Fit
 from specodds.inference.p_values import PValue, one_sided_sigma
+from specodds.lines import naming
 from specodds.lines.alternatives import Contest
 from specodds.lines.area_error import AreaError
+from specodds.lines.instrumental import Coincidence, coincidence
 from specodds.lines.joint import Line
 from specodds.lines.measure import Measures, Placed, measure_alone
 from specodds.lines.scan import Peak
+from specodds.models.named.identify import Feature, Identification
 
 _AT_BOUND, _AT_END = 0.02, 0.5  # observed σ
 
@@ -81,6 +84,36 @@ class Candidate:
         """keV, in the frame of the source; None if its redshift was not given."""
         redshift = self.null.analysis.redshift
         return None if redshift is None else self.energy * (1 + redshift)
+
+    @cached_property
+    def feature(self) -> Feature | None:
+        """Its observed energy, error and width, as naming takes them; None if it can have no name."""
+        return naming.observed_feature(self.line, self.energy, self.joint)
+
+    @cached_property
+    def naming_redshift(self) -> float | None:
+        """The redshift given, or else the model's. With neither, names assume 0."""
+        return naming.naming_redshift(self.null, self.line)
+
+    @cached_property
+    def identifications(self) -> tuple[Identification, ...]:
+        """What it could be if it is real, the likeliest first; empty if no listed line is near."""
+        if self.feature is None:
+            return ()
+        return tuple(naming.identifications(self.line, self.feature, self.naming_redshift or 0.0))
+
+    @cached_property
+    def coincidence(self) -> Coincidence | None:
+        """The instrument's own line or edge that could have made it."""
+        is_expected = any(found.is_expected for found in self.identifications)
+        return self.feature and coincidence(self.line, self.feature, self.area_error, is_expected)
+
+    def name_fields(self) -> dict[str, Any]:
+        return {
+            "identifications": [found.fields() for found in self.identifications],
+            "identification_redshift": self.naming_redshift,
+            "instrumental": self.coincidence and self.coincidence.name,
+        }
 
     @property
     def wavelength(self) -> float:

@@ -63,6 +63,8 @@ def _of_candidate(candidate: Candidate, scan: Scan, final: Fit, headline: bool) 
         return
     if candidate.area_error and candidate.area_error.explains:
         yield candidate.area_error.doubt(feature, headline)
+    if candidate.coincidence:
+        yield candidate.coincidence.doubt(feature, headline)
     if candidate.at_edge:
         text = f"{feature} lies at the edge of the search, so it may be part of something beyond."
         yield Doubt("at_edge", f"{text} Widen --range or the bounds of the line's position.", headline)

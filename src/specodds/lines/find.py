@@ -28,6 +28,7 @@ from specodds.lines.frame import in_source_frame, moving
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.joint import Line, accept, widened
 from specodds.lines.limits import Limits, find_limits
+from specodds.lines.naming import as_line
 from specodds.lines.odds import Odds, line_odds
 from specodds.lines.result import LineSearch
 from specodds.lines.scan import Peak, Scan, scan_data, wing_of
@@ -131,6 +132,7 @@ def find_lines(
     """
     if not (1e-7 <= alpha <= 0.5 and 0.01 <= power <= 0.99):
         raise InputError("alpha must lie from 1e-7 to 0.5, and the power from 0.01 to 0.99.")
+    line = as_line(line, kind)
     plan = _Plan(
         line=line,
         kind=kind,

@@ -157,7 +157,7 @@ class LineSearch(Result):
             "kind": self.hypothesis.kind,
         }
         return {
-            "candidates": [candidate.fields() for candidate in self.candidates],
+            "candidates": [candidate.fields() | candidate.name_fields() for candidate in self.candidates],
             **(self.predictive_p.fields("ppp") if self.predictive_p else {"ppp": None}),
             "log_bayes_factor": self.log_bayes_factor,
             "log_bayes_factor_error": self.log_bayes_factor_error,

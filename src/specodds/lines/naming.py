@@ -1,0 +1,114 @@
+"""The names that a candidate could have."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from specodds.data import Spectrum
+from specodds.exceptions import InputError
+from specodds.frequentist.fitting import Fit
+from specodds.inference.derived import is_line
+from specodds.instrument.resolution import line_sigmas
+from specodds.lines.joint import Line
+from specodds.lines.measure import Measures
+from specodds.models import Model, parse
+from specodds.models.model import Component
+from specodds.models.named.component import atomic, named_lines
+from specodds.models.named.identify import Feature, Identification, best_of, identify, implied
+from specodds.models.named.line_list import looks_like_name
+
+_GAIN_ERROR, _MOST_GAIN_ERROR = 0.4, 0.01
+"""Of the instrument's σ, which gives about 25 eV for a CCD and 1 eV for a calorimeter; and of the energy."""
+_BROADEST = 0.1  # of its energy: a feature with a greater σ is no atomic line
+_GALACTIC = {"O VII r", "O VIII Lyα", "Ne IX r", "O VII Heβ", "C VI Lyα"}  # what the Galaxy's hot gas absorbs
+_FOUND_LINE = re.compile(r"line\d+(_|$)")
+
+
+def source_redshift(fit: Fit) -> float | None:
+    """What the user gave, or else that of the first component that has one, emitters before absorbers."""
+    if fit.analysis.redshift is not None:
+        return fit.analysis.redshift
+    model, layout = fit.analysis.named_model, fit.problem.layout
+    own = [part for part in (*model.sources, *model.components) if not _FOUND_LINE.match(part.name)]
+    stretches = (float(layout.frame(part, 0).stretch(fit.x)) for part in own)
+    return next((stretch - 1 for stretch in stretches if stretch != 1), None)
+
+
+def naming_redshift(null: Fit, line: Line) -> float | None:
+    """The source's, or else the searched line's own, if that is not what is searched."""
+    position = line.hypothesis.position
+    if (redshift := source_redshift(null)) is not None or (position and position.spec.role == "redshift"):
+        return redshift
+    return float(line.hypothesis.stretch(line.peak.coordinates[None])[0]) - 1 or None
+
+
+def covering(spectra: Sequence[Spectrum], energy: float) -> list[Spectrum]:
+    """The spectra that hold this energy. A table of points may be of any quantity, so it holds none."""
+    return [
+        spectrum
+        for spectrum in spectra
+        if spectrum.binned.bin_lo.min() <= energy <= spectrum.binned.bin_hi.max()
+        and not spectrum.require_response().is_points
+    ]
+
+
+def observed_feature(line: Line, energy: float, joint: Measures | None) -> Feature | None:
+    """None for what can be no atomic line. It takes no fit, so a weak peak's error is a rough one."""
+    hypothesis, peak = line.hypothesis, line.peak
+    spectra = covering(hypothesis.analysis.spectra, energy)
+    if not spectra or peak.delta <= 0 or not all(map(_is_profile, hypothesis.line.components)):
+        return None
+    resolution = min(float(line_sigmas(spectrum.binned, np.array([energy]))[0]) for spectrum in spectra)
+    width = joint.width.value if joint and joint.width else _searched_width(line)
+    width /= float(hypothesis.stretch(peak.coordinates[None])[0])
+    if width > _BROADEST * energy:
+        return None
+    spread = math.hypot(resolution, width)
+    noise = spread * math.sqrt(2 / max(peak.delta, 1)) if hypothesis.position else 0.0
+    if joint and joint.energy and math.isfinite(span := joint.energy.upper - joint.energy.lower):
+        noise = span / 2
+    gain = min(_GAIN_ERROR * resolution, _MOST_GAIN_ERROR * energy)
+    return Feature(energy, math.hypot(noise, gain), spread)
+
+
+def _is_profile(part: Component) -> bool:
+    """Whether it is a line or acts on one. An edge, a cyclotron line or a table is not named."""
+    own = part.component_type
+    return is_line(part) or own.is_convolution or own.name in ("gabs", "zgabs", "constant")
+
+
+def _searched_width(line: Line) -> float:
+    parts = line.hypothesis.line.components
+    names = [f"{p.name}.{s.name}" for p in parts for s in p.component_type.parameters if s.role == "width"]
+    return max((line.values[line.name(name)] for name in names), default=0.0)
+
+
+def identifications(line: Line, observed: Feature, redshift: float) -> list[Identification]:
+    feature, (first, *others) = observed.stretched(1 + redshift), line.hypothesis.line.components
+    absorbs = line.peak.norm < 0
+    found = identify(feature, absorbs)
+    if not others and (named := named_lines(first)):
+        name, lines = named
+        is_expected = any(each.is_expected and lines[0].line in each.lines for each in found)
+        return [implied(name, lines[0].energy, lines, feature)._replace(is_expected=is_expected)]
+    if absorbs and redshift * observed.energy > observed.error:
+        local = (each for each in identify(observed, absorbs, outflows=False) if each.name in _GALACTIC)
+        found += [each._replace(name=f"{each.name} (z = 0)") for each in local]
+    return best_of(found)
+
+
+def as_line(line: Model | str | None, kind: str) -> Model | str | None:
+    """A name such as `Fe XXV+XXVI` as a component; in absorption, of its resonance lines. Else as it is."""
+    if not isinstance(line, str) or not looks_like_name(line):
+        return line
+    try:
+        return parse(line)
+    except InputError:
+        if line.islower() and line.isalpha():  # more likely a misspelt component, unless it is in the list
+            with suppress(InputError):
+                return atomic(line, resonance=kind == "absorption")
+            raise
+    return atomic(line, resonance=kind == "absorption")
