@@ -121,6 +121,27 @@ def test_a_wrong_choice_is_refused_before_the_files_are_read(options, message, c
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("axis", "message"),
+    [("rest-energy", "needs the source's redshift"), ("velocity:30", "outside the selected")],
+)
+def test_an_axis_that_the_spectrum_lacks_is_refused_before_the_fit(axis, message, tmp_path, capsys):
+    assert run(["fit", str(DEMO), "--model", "powerlaw", "--save", str(tmp_path / "a"), "--axis", axis]) == 2
+    printed = capsys.readouterr()
+    assert message in printed.err and not printed.out
+
+
+def test_a_map_is_saved_only_on_request(tmp_path):
+    data = so.Spectrum.from_arrays(np.round(CONTINUUM + LINE / 10), e_lo=EDGES[:-1], e_hi=EDGES[1:])
+    found = so.find_lines(data.with_redshift(1), "powerlaw", compute="p-value", sims=20, seed=1, workers=1)
+    saved = so.open(found.save(tmp_path / "a", figures=["map-norm"]))
+    assert saved.plot(figure="map-norm").axes[0].get_xlabel() == "Rest-frame energy (keV)"
+    with pytest.raises(so.InputError, match="--save and --figure map-width"):
+        saved.plot(figure="map-width")
+    with pytest.raises(so.InputError, match="keep their axis"):
+        saved.plot(axis="wavelength")
+
+
 def test_one_run_gives_several_figures(tmp_path):
     options = ["--plot", str(tmp_path / "a.svg"), "--figure", "ratio", "--figure", "eeufspec"]
     assert (

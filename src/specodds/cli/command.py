@@ -93,6 +93,7 @@ def on_spectra(declared: type[Command]) -> Callable[..., None]:
             chosen: Command = with_models(options, session, start) if session or start else options
             chosen.require_model(session.path if session else None)
             data = spectra_of(session, inputs) if session else inputs.spectra(spectra)
+            output.check_spectra(data)
             return chosen.analyse(data, inputs.likelihood, vars(running) | {"progress": progress})
 
         output.deliver(analyse, declared.name)

@@ -20,6 +20,7 @@ from specodds.report.figure_choices import check_figures, check_saved, possible_
 from specodds.report.summary import printable
 
 if TYPE_CHECKING:
+    from specodds.data import Spectrum
     from specodds.engine.parallel import Progress
     from specodds.inference.result import Result
 
@@ -51,6 +52,8 @@ class Output:
     def deliver(self, analyse: Callable[["Progress | None"], "Result"], command: str) -> None:
         with one_run(), progress_bar() as progress:
             check_figures(self._figures, possible_figures(command), command)
+            if self.axis and command == "batch":
+                raise InputError("A batch's figures show no spectrum. Leave out --axis.")
             self.check()
             result = analyse(progress)
             if progress:
@@ -72,6 +75,12 @@ class Output:
         if self.save:
             reserve(self.save, overwrite=self.overwrite)
         self._check()
+
+    def check_spectra(self, spectra: Sequence["Spectrum"]) -> None:
+        if self.axis:
+            from specodds.report.axis_choice import check_axis
+
+            check_axis(self.axis, spectra)
 
     def check_saved(self, result: "Result") -> None:
         if self.figure or self.axis:

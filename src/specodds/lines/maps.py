@@ -12,6 +12,7 @@ from specodds.engine.refit import Refits
 from specodds.exceptions import InputError
 from specodds.lines.candidate import Candidate
 from specodds.lines.chunks import in_chunks
+from specodds.lines.flux import flux_per_norm
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.line_fit import TOLERANCE, Fitted, Trials
 from specodds.lines.result import LineSearch
@@ -34,10 +35,14 @@ class LineMap:
     energy: Floats
     """(energies,): observed keV, rising."""
     norm: Floats
+    flux: Floats
+    """The photons/cm²/s that arrive, before any absorption."""
     width: Floats
-    """In the line's own frame; NaN if it has none."""
+    """keV, in the line's own frame; NaN if it has none."""
     delta_statistic: Floats
-    """These three are (energies, points). The norm is negative for absorption."""
+    """These four are (energies, points). The norm and flux are negative for absorption."""
+    stretch: Floats
+    """(energies,): energies in the line's own frame over the observed."""
 
 
 def can_map(result: LineSearch) -> bool:
@@ -68,11 +73,11 @@ def norm_map(result: LineSearch, band: tuple[float, float] | None = None) -> Lin
     line = _with(hypothesis.line, {width.name: fixed(best[width.name])} if width else {})
     with single_threaded_blas():
         fits = _Fits(_search(result, line, band))
-        nodes = np.argsort(energy := fits.search.hypothesis.energies(fits.search.bank.coordinates))
+        nodes = np.argsort(fits.search.hypothesis.energies(fits.search.bank.coordinates))
         norms = fits.norms(nodes)
         delta = fits.at_norms(nodes, norms)
     widths = np.full(norms.shape, next((best[name] for name in width_names(hypothesis)), np.nan))
-    return LineMap(energy[nodes], norms, widths, delta)
+    return _map(fits.search, nodes, norms, widths, delta)
 
 
 def width_map(result: LineSearch, band: tuple[float, float] | None = None) -> LineMap:
@@ -92,9 +97,17 @@ def width_map(result: LineSearch, band: tuple[float, float] | None = None) -> Li
         points = np.column_stack([np.repeat(positions, len(widths)), np.tile(widths, len(positions))])
         fitted = fits.best(nodes, points)
     hypothesis, shape = fits.search.hypothesis, (len(positions), len(widths))
-    order = np.argsort(energy := hypothesis.energies(coordinates[tracks[0]]))
+    order = np.argsort(hypothesis.energies(coordinates[tracks[0]]))
     columns = fitted.x[:, hypothesis.amplitude], points[:, 1], np.where(fitted.failed, np.nan, fitted.delta)
-    return LineMap(energy[order], *(column.reshape(shape)[order] for column in columns))
+    return _map(fits.search, tracks[0][order], *(column.reshape(shape)[order] for column in columns))
+
+
+def _map(search: Search, nodes: Ints, norms: Floats, widths: Floats, delta: Floats) -> LineMap:
+    hypothesis, coordinates = search.hypothesis, search.bank.coordinates[nodes]
+    flux = norms * flux_per_norm(search, coordinates)[:, None]
+    return LineMap(
+        hypothesis.energies(coordinates), norms, flux, widths, delta, hypothesis.stretch(coordinates)
+    )
 
 
 def _widths(best: Candidate) -> Floats:

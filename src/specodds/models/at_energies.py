@@ -49,6 +49,8 @@ def _values(model: Model, points: Floats) -> Floats:
                 f"{part.name}.{name} has a value for each spectrum, so the model has no one value at an "
                 "energy. Give it one value."
             )
+    if model.convolved and not model.additive:
+        raise InputError(f"{model} acts on a spectrum, and has no value alone. Multiply it by one.")
     layout = Layout(model.components, 1, _ANY_BAND)
     # A fit would move an unset value into its own band.
     x = np.array([[p.value if p.chosen or p.prior else p.spec.default for p in layout.free]], float)

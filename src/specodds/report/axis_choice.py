@@ -1,13 +1,23 @@
 """The axes that a user may name."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from specodds.data import Spectrum
 from specodds.data.axis import AXES, ENERGY, HC, Axis, RestFrame, Velocity
+from specodds.data.redshift import shared_redshift
 from specodds.exceptions import InputError
+from specodds.instrument.resolution import line_sigmas
 from specodds.report.summary import printable
 
 _AXES = "energy, wavelength, rest-energy, rest-wavelength or velocity:LINE"
+_VELOCITY_SIGMAS, _MOST_SHIFT = (
+    35,
+    0.35,
+)  # to each side of a line: 3,000 km/s in a calorimeter, 0.3 c in a CCD
 
 
 class AxisChoice(NamedTuple):
@@ -38,6 +48,28 @@ class AxisChoice(NamedTuple):
                 "A rest-frame axis needs the source's redshift. Give --redshift Z (with_redshift in Python)."
             )
         return RestFrame(self.observed, redshift)
+
+
+def velocity_band(axis: Velocity, spectra: Sequence[Spectrum]) -> tuple[float, float]:
+    """The observed energies that are shown about the axis's line."""
+    energy = axis.rest_energy / (1 + axis.redshift)
+    covering = [s.binned for s in spectra if s.binned.bin_lo.min() <= energy <= s.binned.bin_hi.max()]
+    if not covering:
+        raise InputError(
+            f"The velocity axis's line is observed at {energy:.4g} keV, outside the selected bins. Check its "
+            "energy and the redshift."
+        )
+    sigma = min(float(line_sigmas(binned, np.array(energy))) for binned in covering)
+    shift = 1 + min(_VELOCITY_SIGMAS * sigma / energy or _MOST_SHIFT, _MOST_SHIFT)
+    lowest, highest = min(b.bin_lo.min() for b in covering), max(b.bin_hi.max() for b in covering)
+    return max(energy / shift, lowest), min(energy * shift, highest)
+
+
+def check_axis(name: str, spectra: Sequence[Spectrum]) -> None:
+    """Whether these spectra can be drawn against it."""
+    axis = AxisChoice.of(name).at_redshift(shared_redshift(spectrum.redshift for spectrum in spectra))
+    if isinstance(axis, Velocity):
+        velocity_band(axis, spectra)
 
 
 def _rest_energy(line: str) -> float:

@@ -86,6 +86,8 @@ def _map_panels(result: LineSearch) -> Iterator[Panel]:
         "cross is the best. The first three are the customary 68%, 90% and 99% for two parameters. They do "
         "not count the search, so noise alone often reaches them."
     )
+    if result.candidates[0].significant:
+        caption += " A strong line that the continuum lacks makes false ones of the other sign beside it."
     maps = [("norm", plot_norm_map, " The line has the best candidate's width.")]
     maps += [("width", plot_width_map, " The norm is fitted too.")] * bool(width_names(result.hypothesis))
     for name, plot, more in maps:

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
+from specodds.exceptions import InputError
 from specodds.files import StrPath, atomic_write, check_writable, places_read, spare_inputs
 from specodds.inference.result import Result
 from specodds.provenance import files_in
@@ -134,9 +135,11 @@ def _figures(result: Result, asked: Sequence[str], axis: str | None) -> Figures:
         check_saved(asked, known, axis)
     check_figures(asked, known)
     if axis:
-        from specodds.report.axis_choice import AxisChoice
+        from specodds.report.axis_choice import check_axis
 
-        AxisChoice.of(axis).at_redshift(figures.analysis.redshift if figures.analysis else None)
+        if figures.analysis is None:
+            raise InputError("These figures show no spectrum. Leave out the axis.")
+        check_axis(axis, figures.analysis.spectra)
     return figures
 
 

@@ -56,9 +56,9 @@ def _text(result: LineSearch, candidate: Candidate, axis: Axis, with_unit: bool)
     """Noise gets no name."""
     digits = len(result.scan.number_text(candidate.energy).replace(".", "").lstrip("0"))
     number = f"{axis.at(candidate.energy):#.{digits}g}".rstrip(".")
-    place = (
-        axis.text(candidate.energy, 2) if isinstance(axis, Velocity) else number + f" {axis.unit}" * with_unit
-    )
+    if isinstance(axis, Velocity):
+        number = f"{round(axis.at(candidate.energy) / 10) * 10}"
+    place = number + f" {axis.unit}" * with_unit
     names = getattr(candidate, "identifications", ()) if candidate.accepted else ()
     return [*(literal(found.name) for found in names[:1]), place.replace("-", "−")]
 

@@ -7,7 +7,7 @@ from scipy.interpolate import CubicSpline
 from scipy.special import chdtri
 
 from specodds.arrays import Floats
-from specodds.data.axis import Axis
+from specodds.data.axis import Axis, RestFrame, Velocity
 from specodds.lines.maps import LineMap, norm_map, width_map
 from specodds.lines.result import LineSearch
 from specodds.report.plots import BLUE, GREY, VERMILION
@@ -26,12 +26,12 @@ def plot_norm_map(ax: Axes, result: LineSearch, *, band: Band | None = None, axi
     """How much a line of each energy and norm improves the continuum's fit."""
     shown, band = framing(ax, result.continuum.analysis, axis, band)
     found = norm_map(result, band)
-    typical = np.median(np.abs(found.norm[:, [0, -1]]))
-    helpful = np.r_[found.norm[found.delta_statistic > LEVELS[0] / 2], -typical, typical]
+    typical = np.median(np.abs(found.flux[:, [0, -1]]))
+    helpful = np.r_[found.flux[found.delta_statistic > LEVELS[0] / 2], -typical, typical]
     low, high = np.array([helpful.min(), helpful.max()]) + 0.12 * np.ptp(helpful) * np.array([-1, 1])
     # Norms are closer near zero, where a weak line beside a strong one needs them.
     norms = typical * np.sinh(np.linspace(np.arcsinh(low / typical), np.arcsinh(high / typical), _ROWS))
-    delta = np.array([_between(*row, norms) for row in zip(found.norm, found.delta_statistic, strict=True)])
+    delta = np.array([_between(*row, norms) for row in zip(found.flux, found.delta_statistic, strict=True)])
     places, delta = _refined(found, delta, shown)
     _contours(ax, result, places, norms, np.maximum(delta, 0) * np.sign(norms))
     if np.nanmin(delta) < -_WORSE:
@@ -40,7 +40,7 @@ def plot_norm_map(ax: Axes, result: LineSearch, *, band: Band | None = None, axi
     ax.axhline(0, color="black", lw=0.5)
     ax.set_ylim(low, high)
     parameter_axis(ax.yaxis, "Line flux", "photons/cm²/s", letters=24)
-    _finish(ax, found, shown, found.norm)
+    _finish(ax, found, shown)
 
 
 def plot_width_map(
@@ -49,12 +49,16 @@ def plot_width_map(
     """How much the best line of each energy and width improves the continuum's fit."""
     shown, band = framing(ax, result.continuum.analysis, axis, band)
     found = width_map(result, band)
-    widths = np.linspace(found.width.min(), found.width.max(), _ROWS // 2)
-    roots = np.sign(found.norm) * np.sqrt(found.delta_statistic)  # smooth where the sign changes
-    places, roots = _refined(found, np.array([_between(found.width[0], row, widths) for row in roots]), shown)
+    frame = 1 + shown.redshift if isinstance(shown, RestFrame | Velocity) else 1.0
+    known = found.width * frame / found.stretch[:, None]
+    widths = np.linspace(known.min(), known[:, -1].min(), _ROWS // 2)
+    roots = np.sign(found.flux) * np.sqrt(found.delta_statistic)  # smooth where the sign changes
+    places, roots = _refined(
+        found, np.array([_between(*row, widths) for row in zip(known, roots, strict=True)]), shown
+    )
     _contours(ax, result, places, 1e3 * widths, roots * np.abs(roots))
     ax.set(ylim=(0, 1e3 * widths[-1]), ylabel="Line width (eV)")
-    _finish(ax, found, shown, 1e3 * found.width)
+    _finish(ax, found, shown)
 
 
 def _between(known: Floats, values: Floats, wanted: Floats) -> Floats:
@@ -85,7 +89,7 @@ def _refined(found: LineMap, values: Floats, axis: Axis) -> tuple[Floats, Floats
 
 
 def _contours(ax: Axes, result: LineSearch, places: Floats, heights: Floats, signed: Floats) -> None:
-    """Beyond the usual levels, a strong line gets one for each further factor."""
+    """Beyond the usual levels, a strong line gets one for each further factor. The cross is the best."""
     top = np.nanmax(np.abs(signed), initial=0)
     further = (25.0, 100.0, 250.0) if top < 500 else 10.0 ** np.arange(2, 9)
     levels = [*LEVELS, *[level for level in further if level < top][-3:]]
@@ -96,13 +100,12 @@ def _contours(ax: Axes, result: LineSearch, places: Floats, heights: Floats, sig
             ax.contourf(places, heights, sign * signed.T, [*levels, 2 * max(top, levels[-1])], colors=fills)
             ax.contour(places, heights, sign * signed.T, levels, colors=colour, linewidths=0.4)
         ax.plot([], [], "s", color=colour, alpha=0.7, mew=0, label=kind)
+    row, column = np.unravel_index(np.nan_to_num(np.abs(signed)).argmax(), signed.shape)
+    ax.plot(places[row], heights[column], "+", color="black", ms=6, mew=0.9, clip_on=False)
     values = ", ".join(f"{level:.2f}" if level < 10 else f"{level:,.0f}" for level in levels)
     ax.plot([], [], ls="none", label=f"{delta_symbol(result.continuum)} = {values}")
 
 
-def _finish(ax: Axes, found: LineMap, axis: Axis, heights: Floats) -> None:
-    """The cross is the best point."""
-    best = np.unravel_index(np.nan_to_num(found.delta_statistic).argmax(), heights.shape)
-    ax.plot(axis.at(found.energy[best[0]]), heights[best], "+", color="black", ms=6, mew=0.9, clip_on=False)
+def _finish(ax: Axes, found: LineMap, axis: Axis) -> None:
     energy_axis(ax, found.energy[0], found.energy[-1], axis)
     legend_above(ax)
