@@ -30,7 +30,8 @@ def source_panels(fit: Fit) -> Iterator[Panel]:
     yield panel("ratio", "Ratio to the model", "The data over the model's counts.", unfolded.plot_ratio, 2.8)
     caption = "The model has no line components, so all of it is the continuum."
     if lines := unfolded.line_names(fit):
-        caption = f"The continuum is the best fit with {listed(lines)} left out, and is not refitted."
+        left_out = listed(lines) if len(lines) < 4 else f"its {len(lines)} lines"
+        caption = f"The continuum is the best fit with {left_out} left out, and is not refitted."
     plot = partial(unfolded.plot_ratio, continuum=True)
     yield panel("continuum-ratio", "Ratio to the continuum", caption, plot, 3.2)
     caption = (

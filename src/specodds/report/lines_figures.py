@@ -50,7 +50,8 @@ def _panels(result: LineSearch) -> Iterator[Panel]:
     for panel in source_panels(result.final):
         if panel.name == "continuum-ratio":
             kept: Any = "everywhere" if best.significant else panel.kept
-            panel = panel._replace(draw=on_axes(plots.plot_continuum_ratio), kept=kept)
+            caption, draw = panel.caption + _labels_caption(result), on_axes(plots.plot_continuum_ratio)
+            panel = panel._replace(caption=caption, draw=draw, kept=kept, height=3.5)
         yield panel
     if searched:
         caption = _scan_caption(result, plots.thresholds(result))
@@ -95,6 +96,14 @@ def _map_panels(result: LineSearch) -> Iterator[Panel]:
         yield Panel(Topic.SCAN, title, caption + more, on_axes(plot), 3.6, f"map-{name}", "on request")
 
 
+def _labels_caption(result: LineSearch) -> str:
+    named = any(candidate.accepted for candidate in result.candidates)
+    doubted = any(candidate.significant and not candidate.accepted for candidate in result.candidates)
+    return " A name is only the likeliest of a short list." * named + (
+        " Brackets mark a significant peak that is not accepted as a line." * doubted
+    )
+
+
 def _scan_caption(result: LineSearch, levels: dict[int, float]) -> str:
     caption = (
         f"{delta_symbol(result.continuum)} is how much one line improves the continuum's fit. The local "
@@ -105,8 +114,7 @@ def _scan_caption(result: LineSearch, levels: dict[int, float]) -> str:
         caption += f"Once the search is counted, a peak needs {reached}, by simulation."
     else:
         caption += "There are too few simulations to draw the global levels, which lie higher."
-    if result.candidates[0].accepted:
-        caption += " A name is only the likeliest of a short list."
+    caption += _labels_caption(result)
     if result.scan.width is not None and np.ptp(result.scan.width):
         caption += " Thin curves are for wider lines."
     return caption

@@ -16,7 +16,7 @@ from specodds.report.plots import GREY, literal
 _SIZE = "small"
 _LETTER, _GAP, _LINE = 0.56, 0.7, 1.2  # in units of the font's size
 _MOST_LABELS = 10
-_SHRINKING = 0.85  # what the layout may leave of the axes' present height
+_SHRINKING = 0.85, 0.65  # what the layout may leave of the axes' height, without an axis on top and with one
 
 
 def label_candidates(ax: Axes, result: LineSearch, axis: Axis, places: Floats, heights: Floats) -> None:
@@ -32,7 +32,9 @@ def label_candidates(ax: Axes, result: LineSearch, axis: Axis, places: Floats, h
     em = FontProperties(size=_SIZE).get_size_in_points() * ax.figure.dpi / 72
     widths = np.array([_GAP + _LETTER * max(map(len, text)) for text in texts]) * em / ax.bbox.width
     rows = next((n for n in range(1, len(texts)) if widths[::n].sum() < 1 > widths.sum() / n), len(texts))
-    row_height = (_LINE * max(map(len, texts)) + 0.3) * em / (_SHRINKING * ax.bbox.height)
+    row_height = (
+        (_LINE * max(map(len, texts)) + 0.3) * em / (_SHRINKING[bool(ax.child_axes)] * ax.bbox.height)
+    )
     floor = max(1 - (rows + 0.45) * row_height, 0.35)
     _make_room(ax, floor)
     to_axes = ax.transData + ax.transAxes.inverted()
@@ -53,13 +55,15 @@ def label_candidates(ax: Axes, result: LineSearch, axis: Axis, places: Floats, h
 
 
 def _text(result: LineSearch, candidate: Candidate, axis: Axis, with_unit: bool) -> list[str]:
-    """Noise gets no name."""
+    """Only an accepted line gets a name. A significant peak that is none is in brackets."""
     digits = len(result.scan.number_text(candidate.energy).replace(".", "").lstrip("0"))
     number = f"{axis.at(candidate.energy):#.{digits}g}".rstrip(".")
     if isinstance(axis, Velocity):
         number = f"{round(axis.at(candidate.energy) / 10) * 10}"
     place = number + f" {axis.unit}" * with_unit
     names = getattr(candidate, "identifications", ()) if candidate.accepted else ()
+    if candidate.significant and not candidate.accepted:
+        place = f"({place})"
     return [*(literal(found.name) for found in names[:1]), place.replace("-", "−")]
 
 
