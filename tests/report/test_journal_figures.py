@@ -77,6 +77,13 @@ def test_wavelength_and_velocity_axes(exact):
     assert np.average(velocity, weights=ratio - 1.1) == pytest.approx(-29_979, rel=0.01)
 
 
+def test_a_velocity_axis_takes_a_lines_name(fit):
+    named, given = (
+        points(drawn(plot_ratio, fit, axis=f"velocity:{line}"))[0] for line in ("Fe XXV w", 6.7004)
+    )
+    assert named == pytest.approx(given, abs=20)
+
+
 def test_a_spectrum_alone_shows_its_scaled_background(exact):
     (ax,) = exact.analysis.spectra[0].plot().axes
     (background,) = (line for line in ax.lines if line.get_label().startswith("background"))

@@ -11,6 +11,8 @@ from specodds.data.axis import AXES, ENERGY, HC, Axis, RestFrame, Velocity
 from specodds.data.redshift import shared_redshift
 from specodds.exceptions import InputError
 from specodds.instrument.resolution import line_sigmas
+from specodds.models.named.component import shares_of
+from specodds.models.named.line_list import looks_like_name
 from specodds.report.summary import printable
 
 _AXES = "energy, wavelength, rest-energy, rest-wavelength or velocity:LINE"
@@ -73,6 +75,9 @@ def check_axis(name: str, spectra: Sequence[Spectrum]) -> None:
 
 
 def _rest_energy(line: str) -> float:
+    """That of a name is its strongest line's, which also leads it in a search."""
+    if looks_like_name(line):
+        return next(iter(shares_of(line))).energy
     try:
         number = float(line.removesuffix("A").removesuffix("Å").removesuffix("keV"))
     except ValueError:

@@ -60,14 +60,9 @@ class Display:
     def starts(self) -> Ints:
         counts = self.source + self.bkg
         if self.is_net:  # as many as would give the net counts their signal to noise
-            counts = self.source**2 / np.where(counts > 0, counts, np.inf)
-        return _starts(
-            self.binned,
-            self.kept,
-            counts[self.kept],
-            _FEWEST_NET if self.is_net else _FEWEST_POINTS,
-            self.most,
-        )
+            variance = counts if self.is_counted else self._own_variance
+            counts = self.source**2 / np.where(variance > 0, variance, np.inf)
+        return _starts(self.binned, self.kept, counts[self.kept], self.most, self.is_net)
 
     @property
     def is_sum(self) -> bool:
@@ -185,11 +180,15 @@ class Display:
         return np.minimum(self.total(np.sqrt(own)) ** 2, self.total(widened))
 
     @property
-    def _spread(self) -> Floats:
+    def _own_variance(self) -> Floats:
+        """Of each of the spectrum's bins, under a χ², without the systematic errors."""
         statistic = self.statistic
         variance = np.where(np.isfinite(statistic.observed[1]), statistic.observed[1], np.nan)
-        statistical = variance + self.source * statistic.kind.has_model_variance - self.systematic[1]
-        return np.sqrt(self.total(np.abs(statistical)) + self._systematic_variance)
+        return np.abs(variance + self.source * statistic.kind.has_model_variance - self.systematic[1])
+
+    @property
+    def _spread(self) -> Floats:
+        return np.sqrt(self.total(self._own_variance) + self._systematic_variance)
 
 
 def has_widths(binned: Binned) -> bool:
@@ -276,14 +275,14 @@ def _summed(displays: list[Display], most: int) -> Display:
     return replace(displays[0], name=f"sum of {len(displays)}", offsets=offsets, most=most, **totals)
 
 
-def _starts(binned: Binned, kept: Ints, model: Floats, fewest: int, most: int) -> Ints:
+def _starts(binned: Binned, kept: Ints, model: Floats, most: int, is_net: bool) -> Ints:
     """Bins follow the model, not the data, whose fluctuations would then seem to be features."""
     if len(kept) <= most and np.median(model) >= _DISPLAY_COUNTS / 2:  # as a grouped spectrum is
         return np.arange(len(kept))
     progress = np.cumsum(
-        np.minimum(np.abs(model) / _DISPLAY_COUNTS, 1) if binned.poisson else np.ones(len(model))
+        np.minimum(np.abs(model) / _DISPLAY_COUNTS, 1) if binned.poisson or is_net else np.ones(len(model))
     )
-    points = round(min(max(progress[-1], fewest), most))
+    points = round(min(max(progress[-1], _FEWEST_NET if is_net else _FEWEST_POINTS), most))
     steps = np.floor(progress * points / max(progress[-1], 1e-9) - 1e-9)
     sizes, centres = (binned.bin_hi - binned.bin_lo)[kept], (binned.bin_lo + binned.bin_hi)[kept] / 2
     gap = (np.abs(np.diff(centres)) > 2 * (sizes[1:] + sizes[:-1])) & sizes.all()

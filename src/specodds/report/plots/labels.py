@@ -61,7 +61,7 @@ def _text(result: LineSearch, candidate: Candidate, axis: Axis, with_unit: bool)
     if isinstance(axis, Velocity):
         number = f"{round(axis.at(candidate.energy) / 10) * 10}"
     place = number + f" {axis.unit}" * with_unit
-    names = getattr(candidate, "identifications", ()) if candidate.accepted else ()
+    names = candidate.identifications if candidate.accepted else ()
     if candidate.significant and not candidate.accepted:
         place = f"({place})"
     return [*(literal(found.name) for found in names[:1]), place.replace("-", "−")]

@@ -67,18 +67,17 @@ def plot_scan(ax: Axes, result: LineSearch, *, band: Band | None = None, axis: s
     """ΔC against energy, absorption downward, with the levels that a peak must reach: locally, and once the
     search is counted. The significant candidates, or else the best, are labelled."""
     scan, signs = result.scan, result.hypothesis.signs
-    shown, band = framing(ax, result.continuum.analysis, axis, band)
-    lo, hi = band or searched_band(result)
+    shown, framed = framing(ax, result.continuum.analysis, axis, band)
+    lo, hi = band or searched_band(result, framed)
     inside = (scan.energy >= lo) & (scan.energy <= hi)
     narrowest = np.full(len(inside), True) if scan.width is None else scan.width == scan.width[0]
     for track in np.unique(scan.track):
         on = scan.track == track
         weight = 1 if narrowest[on][0] else 0.5
-        curve = scan.energy[on], scan.delta_statistic[on]
-        near = slice(
-            max(np.searchsorted(np.sort(curve[0]), lo) - 1, 0), np.searchsorted(np.sort(curve[0]), hi) + 1
-        )
-        energy, delta = (values[np.argsort(curve[0])][near] for values in curve)
+        order = np.flatnonzero(on)[np.argsort(scan.energy[on])]
+        first, last = np.searchsorted(scan.energy[order], (lo, hi))
+        near = order[max(first - 1, 0) : last + 1]
+        energy, delta = scan.energy[near], scan.delta_statistic[near]
         ax.plot(*thinned(shown.at(energy), delta), color=BLUE, lw=weight, alpha=weight)
     peaks = {sign: float((sign * scan.delta_statistic[inside]).max(initial=0)) for sign in signs}
     local = float(ndtri(SIGMA_LEVELS[_LOCAL_SIGMA] / len(signs))) ** 2
@@ -106,8 +105,11 @@ def plot_scan(ax: Axes, result: LineSearch, *, band: Band | None = None, axis: s
     label_candidates(ax, result, shown, shown.at(scan.energy[narrowest]), heights)
 
 
-def searched_band(result: LineSearch) -> Band:
-    return float(result.scan.energy.min()), float(result.scan.energy.max())
+def searched_band(result: LineSearch, within: Band | None = None) -> Band:
+    """All of it, if none lies `within`."""
+    whole = float(result.scan.energy.min()), float(result.scan.energy.max())
+    lo, hi = np.clip(within or whole, *whole)
+    return (lo, hi) if lo < hi else whole
 
 
 def thresholds(result: LineSearch) -> dict[int, float]:
@@ -176,7 +178,7 @@ def plot_limits(ax: Axes, result: LineSearch, *, axis: str | None = None) -> Non
             energy, size = thinned(*np.insert([places, np.abs(norms)], gaps, np.nan, axis=1))
             ax.plot(energy, size, style if len(energy) > 1 else "o", color=colour, lw=weight, label=label)
     ax.set(yscale="log", ylabel="Line flux\n(photons cm$^{-2}$ s$^{-1}$)")
-    energy_axis(ax, *(band or searched_band(result)), shown)
+    energy_axis(ax, *searched_band(result, band), shown)
     legend_above(ax)
 
 
