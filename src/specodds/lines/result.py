@@ -121,8 +121,11 @@ class LineSearch(Result):
             return str(error)
 
     def to_dict(self) -> dict[str, Any]:
-        # Not among the `_fields`, for a catalogue would pay for a search that its table has no column for.
-        return super().to_dict() | {"on_smooth": self.on_smooth and self.on_smooth.to_dict()}
+        # Not among the `_fields`, for a catalogue would pay for what its table has no column for.
+        return super().to_dict() | {
+            "on_smooth": self.on_smooth and self.on_smooth.to_dict(),
+            "paragraph_latex": self.paragraph_latex,
+        }
 
     def _doubts(self) -> list[Doubt]:
         return [
@@ -135,6 +138,10 @@ class LineSearch(Result):
     def paragraph(self) -> str:
         """Method and result, worded for a paper."""
         return showing.views().paragraph(self)
+
+    @property
+    def paragraph_latex(self) -> str:
+        return showing.views().paragraph(self, latex=True)
 
     @property
     def finding(self) -> str:

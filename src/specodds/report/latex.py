@@ -159,27 +159,27 @@ def _number(row: Mapping[str, Any], name: str) -> str:
         if not any(closed):
             return "unconstrained"
         if not all(closed):
-            return _math(limit_text(lower, upper, closed[1]))
+            return as_math(limit_text(lower, upper, closed[1]))
         if not lower <= value <= upper:  # a biased bootstrap
-            centre, low, high = (_math(end_text(each, upper - lower)) for each in (value, lower, upper))
+            centre, low, high = (as_math(end_text(each, upper - lower)) for each in (value, lower, upper))
             return f"{centre} ({low} to {high})"
-        return _math(with_interval(value, float(lower), float(upper)))
+        return as_math(with_interval(value, float(lower), float(upper)))
     if _BOUND.fullmatch(name):
-        return _math(limit_text(min(value, 0.0), max(value, 0.0), value > 0))
+        return as_math(limit_text(min(value, 0.0), max(value, 0.0), value > 0))
     if basis == "bound":
-        return _math(rf"\leq {plain(value, 1)}")
+        return as_math(rf"\leq {plain(value, 1)}")
     if error and basis != "extrapolation":
-        return _math(with_error(value, float(error)))
+        return as_math(with_error(value, float(error)))
     if (logarithm := row.get(f"log_{name}")) is not None:
         if name == "posterior_probability" and value > 0.99:  # never rounded to certainty
             return "$> 0.99$"
-        return _math(r"\approx " * (basis == "extrapolation") + probability(logarithm))
+        return as_math(r"\approx " * (basis == "extrapolation") + probability(logarithm))
     if name in ("lower", "upper") and "lower" in row and "upper" in row:
-        return _math(end_text(value, row["upper"] - row["lower"]))
-    return f"${value:.2f}$" if name.endswith("_statistic") else _math(plain(value, 4))
+        return as_math(end_text(value, row["upper"] - row["lower"]))
+    return f"${value:.2f}$" if name.endswith("_statistic") else as_math(plain(value, 4))
 
 
-def _math(number: str) -> str:
+def as_math(number: str) -> str:
     """A number as the terminal shows it, typeset."""
     for pattern, spelling in _MATHEMATICS.items():
         number = re.sub(pattern, spelling, number)

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import cast
 
+from specodds.models.component_type import Spec
 from specodds.models.library.spline import is_smooth
 from specodds.models.model import Component, Model, Sum
 from specodds.report.summary import listed
@@ -49,6 +50,17 @@ _ADJECTIVES = (
     | dict.fromkeys(("vashift", "vmshift"), "Doppler-shifted")
     | {"gsmooth": "Gaussian-broadened", "simpl": "Comptonised"}
 )
+_PARAMETERS = {
+    "PhoIndex": "photon index",
+    "nH": "column density",
+    "kT": "temperature",
+    "Tin": "inner temperature",
+    "Abundanc": "abundance",
+    "HighECut": "cut-off energy",
+    "Strength": "strength",
+    "MaxTau": "optical depth",
+}
+_ROLES = {"norm": "normalisation", "location": "energy", "width": "width", "redshift": "redshift"}
 _NUMBERS = ("two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
@@ -64,6 +76,8 @@ def noun_of(part: Component) -> str:
         return f"absorbed cubic spline in log flux against log energy, with {knots} knots"
     if kind.name == "polynomial":
         return f"polynomial of degree {kind.options['degree']}"
+    if kind.name in _ADJECTIVES:
+        return "absorber" if "nH" in (spec.name for spec in kind.parameters) else f"{kind.name} convolution"
     if kind.name in _NOUNS:
         return _NOUNS[kind.name]
     if kind.name.startswith("z") and kind.name[1:] in _NOUNS:
@@ -71,6 +85,10 @@ def noun_of(part: Component) -> str:
     role = "component" if kind.additive else "convolution" if kind.is_convolution else "factor"
     origin = "XSPEC " if "xspec" in kind.options else "tabulated " if kind.file else ""
     return f"{origin}{kind.name.removeprefix('xspec.')} {role}"
+
+
+def parameter_words(spec: Spec) -> str:
+    return _ROLES.get(spec.role) or _PARAMETERS.get(spec.name) or f"parameter {spec.name}"
 
 
 def with_article(noun: str) -> str:

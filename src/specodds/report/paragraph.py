@@ -1,76 +1,214 @@
 """A line search's method and result, worded for a paper."""
 
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
 from specodds.data.axis import ENERGY
+from specodds.lines.candidate import Candidate
+from specodds.lines.hypothesis import PREFIX
+from specodds.lines.measure import Interval
 from specodds.lines.result import LineSearch
-from specodds.models.library.spline import has_smooth
 from specodds.provenance import own_version
-from specodds.report.lines import further_lines, kind_text, searched_text
-from specodds.report.numbers import with_error
-from specodds.report.setting import band_text, calibration_text
+from specodds.report.frame import rest_band_text, velocity_sentence
+from specodds.report.limits import bound_definition, bound_sentences, width_name
+from specodds.report.lines import further_lines, kind_text
+from specodds.report.method_words import fit_sentences, prior_words
+from specodds.report.model_words import noun_of, parameter_words, with_article
+from specodds.report.numbers import plain, with_error, with_interval
+from specodds.report.setting import band_text
 from specodds.report.summary import listed
-from specodds.report.verdicts import delta_symbol, p_clause
+from specodds.report.verdicts import delta_symbol, odds_text, p_clause
+
+_QUOTED = ("poor_fit", "other_explanation", "area_error", "at_edge", "on_wing", "width_on_bound")
+"""The doubts whose first sentence a paper can print. Most others are about how to run the program."""
+_REWORDED = {
+    "max_lines": "We stopped the search there; more lines may be significant.",
+    "local_only": "This significance does not allow for the search.",
+    "biased_statistic": "The statistic is biased at so few counts.",
+}
+_FINDINGS = {
+    "marginal": "We find only marginal evidence for a line.",
+    "not_significant": "We find no significant line.",
+    "perhaps_significant": "We ran too few simulations to establish a line.",
+}
 
 
 def paragraph(result: LineSearch) -> str:
-    analysis, best, hypothesis = result.continuum.analysis, result.candidates[0], result.hypothesis
-    names, kind = listed([spectrum.name for spectrum in analysis.spectra]), kind_text(result)
-    background = ""
-    if any(spectrum.binned.background for spectrum in analysis.spectra):
-        treatment = result.continuum.problem.segments[0].statistic.background_treatment
-        background = f" with the background {'subtracted' if treatment == 'subtracted' else 'fitted too'}"
-    sentences = [
-        f"We fitted {names} from {band_text(analysis.axis, *analysis.band)} "
-        f"with {analysis.model}, using {analysis.statistic_name}{background}, "
-        f"and tested for an {kind} line, {result.line}, "
-        f"{'over ' * bool(hypothesis.position)}{searched_text(result)} "
-        f"(specodds {own_version()}, seed {result.seed})."
-    ]
-    if has_smooth(analysis.model):
-        sentences[0] += (
-            " Here smooth is a natural cubic spline in log flux against log energy, with knots at those "
-            "energies in keV and photoelectric absorption."
-        )
-    if calibrations := dict.fromkeys(filter(None, map(calibration_text, analysis.spectra))):
-        sentences[0] += f" We allowed for {'; and for '.join(calibrations)}."
+    """With numbers as the terminal has them, for `typesetting` to finish."""
+    method = [*fit_sentences(result.continuum.analysis), _search(result)]
     if not result.trusted:
-        reasons = [doubt.text.partition(". ")[0].rstrip(".") for doubt in result.doubts if doubt.disqualifies]
-        return f"{sentences[0]} {'. '.join(reasons)}. We therefore make no claim about a line."
-    sentences += [
-        f"The largest improvement is {delta_symbol(result.continuum)} = {best.delta_statistic:.1f} "
-        f"at {result.scan.place_text(best.energy)} ({best.sigma_local:.1f} σ locally).",
-    ]
-    if analysis.axis is not ENERGY:
-        sentences[0] += " The models' parameters are in keV."
-    if result.null and best.significance:
-        how = "" if result.null.weights is None else ", with importance sampling,"
-        sentences.append(
-            f"Repeating the whole procedure on {len(result.null.delta):,} spectra simulated from the "
-            f"best-fit continuum{how} gives {'a global ' * bool(hypothesis.position)}"
-            f"{p_clause(best.significance)}."
+        reasons = [_opening(result, doubt.text) for doubt in result.doubts if doubt.disqualifies]
+        return " ".join([*method, *reasons, "We therefore make no claim about a line."])
+    doubts = (
+        _opening(result, doubt.text) if doubt.code in _QUOTED else _REWORDED.get(doubt.code, "")
+        for doubt in result.doubts
+    )
+    findings = *_best(result), *_bayesian(result), *_further(result), *_limits(result)
+    return " ".join(filter(None, (*method, *findings, *dict.fromkeys(doubts))))
+
+
+def _opening(result: LineSearch, doubt: str) -> str:
+    for spectrum in result.continuum.analysis.spectra:
+        doubt = doubt.replace(f" of {spectrum.name} ", " ")
+    return f"{doubt.partition('. ')[0].rstrip('.')}."
+
+
+def _search(result: LineSearch) -> str:
+    scan, position = result.scan, result.hypothesis.position
+    lo, hi = scan.energy.min(), scan.energy.max()
+    place = f"from {band_text(scan.axis, lo, hi, 4)}" if position else f"at {scan.axis.text(lo, 4)}"
+    if position and position.spec.role == "redshift":
+        place = f"at Doppler shifts that move it {place}"
+    return (
+        f"With specodds {own_version()} (seed {result.seed}) we then {'searched' if position else 'tested'} "
+        f"for {_sought(result)} {place}{rest_band_text(result, lo, hi)}, refitting the continuum."
+    )
+
+
+def _sought(result: LineSearch) -> str:
+    """an unresolved Gaussian emission line."""
+    hypothesis, kind = result.hypothesis, kind_text(result)
+    first, *others = hypothesis.line.sources or hypothesis.line.components
+    noun = noun_of(first).removeprefix("redshifted ")
+    if not noun.endswith(" line"):
+        return with_article(noun) + f" in {kind}" * first.additive
+    if first.additive:
+        noun = noun.replace(" line", f" {kind} line")
+    if others:
+        noun = f"complex of {len(others) + 1} {noun}s"
+    symbol = "σ" if "Gaussian" in noun else "width"
+    if result.scan.width is not None:
+        least, most = (plain(end(result.scan.width), 2) for end in (np.min, np.max))
+        return f"{with_article(noun)} ({symbol} = {least} to {most} keV)"
+    parameters = hypothesis.layout.parameters.values()
+    widths = [p.value for p in parameters if p.component == first.name and p.spec.role == "width"]
+    if any(widths):
+        return f"{with_article(noun)} ({symbol} = {plain(widths[0], 3)} keV)"
+    return with_article(noun.replace("Gaussian ", "").replace(kind, f"unresolved {kind}") if widths else noun)
+
+
+def _best(result: LineSearch) -> Iterator[str]:
+    best, searched = result.candidates[0], result.hypothesis.position is not None
+    if best.delta_statistic == 0:
+        yield f"We find no line: adding one does not improve the fit{' anywhere' * searched}."
+        return
+    gain = f"{delta_symbol(result.continuum)} = {best.delta_statistic:.1f} ({best.sigma_local:.1f} σ locally)"
+    if best.significant:
+        yield f"We detect {_described(result, best)} (errors are 1 σ)."
+        yield velocity_sentence(result, best)
+        yield f"The line improves the fit by {gain}."
+    else:
+        yield _FINDINGS.get(result.finding, "")
+        subject = f"The strongest candidate, at {_place(result, best, None)}," if searched else "A line there"
+        yield f"{subject} improves the fit by {gain}."
+    if (null := result.null) and (p := best.significance):
+        how = "" if null.weights is None else ", with importance sampling,"
+        tail = " The tail is extrapolated by the method of Gross & Vitells (2010)."
+        yield (
+            f"The same {'search' if searched else 'test'} of {len(null.delta):,} spectra simulated from the "
+            f"best-fit continuum{how} gives {'a global ' * searched}{_chance(p_clause(p))}."
+        ) + tail * (p.basis == "extrapolation" and searched)
+    if best.significant and best.contest and best.contest.alternatives:
+        yield (
+            "No broad or curved component, edge, further absorption or line of the opposite sign explains "
+            "the feature as well."
         )
+
+
+def _chance(clause: str) -> str:
+    """p = 0.004 ± 0.001 (2.7 σ)."""
+    p, _, sigma = clause.replace(" (extrapolated)", "").partition(", ")
+    return f"{p} ({sigma})" if sigma else p
+
+
+def _measure(interval: Interval, factor: float = 1.0) -> str:
+    scaled = interval.times(factor)
+    return with_interval(*scaled) if all(map(math.isfinite, scaled)) else f"about {plain(scaled.value, 3)}"
+
+
+def _place(result: LineSearch, candidate: Candidate, interval: Interval | None) -> str:
+    scan, rest = result.scan, candidate.at_rest if interval else None
+    if interval is None:
+        return scan.place_text(candidate.energy) + rest_band_text(result, candidate.energy, candidate.energy)
+    text = f"{_measure(interval)} {scan.axis.unit}"
+    return (
+        f"{text} ({_measure(rest.place)} {scan.axis.unit} in the rest frame)" if rest and rest.place else text
+    )
+
+
+def _described(result: LineSearch, candidate: Candidate) -> str:
+    """an emission line at 6.40 ± 0.01 keV, with a flux of …"""
+    axis, sizes, facts = result.scan.axis, candidate.at_rest or candidate.placed, []
+    if (width := sizes.width) and (line := candidate.line).widths:
+        frame = "rest-frame " * bool(candidate.at_rest)
+        name = "width σ" if line.widths[0].spec.name == "Sigma" else "width"
+        is_broad = axis is ENERGY and width.upper > 1
+        factor, unit = (1.0, axis.unit) if is_broad else (1e3, axis.fine_unit)
+        size = (
+            f"below {plain(factor * width.upper, 2)}" if width.lower == 0 else f"of {_measure(width, factor)}"
+        )
+        facts.append(f"a {frame}{name} {size} {unit}")
+    if flux := candidate.measures.flux:
+        facts.append(f"a flux of {_measure(flux)} photons/cm²/s")
+    if equivalent := sizes.equivalent_width:
+        facts.append(f"{with_article(width_name(result))} of {_measure(equivalent, 1e3)} {axis.fine_unit}")
+    kind = "absorption" if candidate.norm < 0 else "emission"
+    text = f"an {kind} line at {_place(result, candidate, candidate.placed.place)}"
+    return f"{text}, with {listed(facts)}" if facts else text
+
+
+def _bayesian(result: LineSearch) -> Iterator[str]:
     if result.predictive and result.predictive_p:
-        sentences.append(
-            f"With {len(result.predictive.delta):,} spectra from the continuum's "
-            f"posterior, the posterior predictive {p_clause(result.predictive_p)}."
+        yield (
+            f"The posterior predictive test (Protassov et al. 2002), with {len(result.predictive.delta):,} "
+            f"spectra, gives {_chance(p_clause(result.predictive_p))}."
         )
-    if odds := result.odds:
-        priors = "; ".join(f"{name} {text.removesuffix(' (default)')}" for name, text in odds.priors.items())
-        factor = with_error(*odds.log_bayes_factor)
-        sentences.append(f"The Bayes factor for a line is ln B = {factor}, for the priors {priors}.")
-    if best.contest and best.contest.alternatives:
-        sentences.append(
-            "Neither a broad or curved component, an edge, further absorption nor a line of the opposite "
-            "sign explains the feature."
+    if not (odds := result.odds):
+        return
+    log_factor = odds.log_bayes_factor
+    yield (
+        f"The Bayes factor is ln B = {with_error(*log_factor)}, or odds of {odds_text(abs(log_factor.value))} "
+        f"to 1 {'for' if log_factor.value > 0 else 'against'} a line."
+    )
+    hypothesis, stated = result.hypothesis, []
+    for parameter in filter(None, (hypothesis.norm, hypothesis.position, hypothesis.width)):
+        prior = odds.priors[f"line {parameter.name.removeprefix(PREFIX)}"]
+        stated.append(
+            f"{prior_words(prior, parameter.spec.unit)} for the line's {parameter_words(parameter.spec)}"
         )
-    further = [
-        f"{result.scan.place_text(c.energy)} ({p_clause(c.significance)})"
-        for c in further_lines(result)
-        if c.significance
+    parts = {part.name: part for part in result.continuum.analysis.components}
+    continuum = [p for p in result.continuum.problem.layout.free if p.name in odds.priors]
+    given = [p for p in continuum if not odds.priors[p.name].endswith("(default)")]
+    for p in given:
+        owner = f" of the {noun_of(parts[p.component])}" if p.component in parts else ""
+        stated.append(
+            f"{prior_words(odds.priors[p.name], p.spec.unit)} for the {parameter_words(p.spec)}{owner}"
+        )
+    if len(given) < len(continuum):
+        rest = "other parameters" if given else "continuum"
+        stated.append(f"wide for the {rest}, where they cancel between the two models")
+    yield f"Its priors are {'; '.join(stated[:-1])}{'; and ' * (len(stated) > 1)}{stated[-1]}."
+
+
+def _further(result: LineSearch) -> Iterator[str]:
+    lines = [
+        f"{_described(result, line)} ({p_clause(line.significance).replace(' (extrapolated)', '')})"
+        for line in further_lines(result)
+        if line.significance
     ]
-    if further:
-        sentences.append(
-            "Adding each significant line to the model and searching "
-            f"again gives {'further features' if further[1:] else 'a further feature'} at {listed(further)}."
+    if lines:
+        yield (
+            "Adding each significant line to the model and searching again, we also find "
+            f"{'; '.join(lines[:-1])}{'; and ' * (len(lines) > 1)}{lines[-1]}."
         )
-    sentences += [doubt.text for doubt in result.doubts if doubt.code == "on_wing"]
-    return " ".join(sentences)
+        yield "These values come from a joint fit of all the lines."
+
+
+def _limits(result: LineSearch) -> Iterator[str]:
+    """Of a non-detection."""
+    if not result.candidates[0].significant and (sentences := bound_sentences(result)):
+        yield from sentences
+        narrowest = ", for the narrowest line searched" * (result.scan.width is not None)
+        yield f"Limits are at {bound_definition(result)}{narrowest}."

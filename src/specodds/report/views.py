@@ -61,10 +61,11 @@ def html(result: Result) -> str:
     return as_html(_view(result).summarise(result))
 
 
-def paragraph(result: "LineSearch") -> str:
+def paragraph(result: "LineSearch", latex: bool = False) -> str:
     from specodds.report.paragraph import paragraph
+    from specodds.report.typesetting import as_latex_text, as_unicode
 
-    return paragraph(result)
+    return (as_latex_text if latex else as_unicode)(paragraph(result))
 
 
 def table(result: Result) -> "Table":
