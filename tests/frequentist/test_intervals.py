@@ -336,3 +336,24 @@ def test_an_end_in_a_far_valley_does_not_rest_on_the_reduced_basis(shared):
     upper = errors(best, method="projection", level=0.9)["gaussian.norm"].upper
     at_end = fit(data, model.format(f", LineE=1.0, norm=fixed({upper})"))
     assert at_end.deviance - best.deviance == pytest.approx(2.706, abs=0.02)
+
+
+def test_a_weak_line_marks_its_own_rows_and_its_remedy_works():
+    edges = np.linspace(1, 7, 121)
+    counts = np.random.default_rng(1).poisson(400, 120)
+    counts[39:42] += 238, 709, 238
+    counts[88:93] = 400, 405, 420, 405, 400
+    data = Spectrum.from_arrays(counts, e_lo=edges[:-1], e_hi=edges[1:])
+    model = "polynomial(0) + gaussian(LineE=3.025, Sigma=fixed(0.03)) + gaussian(LineE=%s, Sigma=fixed(0.03))"
+    found = errors(fit(data, model % "5.525"), sims=100, seed=1, workers=1)
+    assert found["gaussian_1.norm"].reliable and not found["gaussian_2.LineE"].reliable
+    assert "LineE=fixed(" in " ".join(found.caveats)
+    assert "NOT TO BE QUOTED" not in found.to_latex() and r"\dag" in found.to_latex()
+    assert errors(fit(data, model % "fixed(5.525)"), seed=1, workers=1).trusted
+
+
+def test_an_unconstrained_parameter_reads_as_a_limit():
+    edges = np.linspace(1, 7, 61)
+    data = Spectrum.from_arrays(np.round(-np.diff(1e5 / edges)), e_lo=edges[:-1], e_hi=edges[1:])
+    row = next(line for line in str(errors(fit(data, "cutoffpl"))).splitlines() if "HighECut (keV)" in line)
+    assert row.split()[2] == ">"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from specodds.engine.confidence import delta_statistic
 from specodds.frequentist.fitting import Fit
+from specodds.frequentist.intervals.advice import LOCAL_DOUBTS
 from specodds.frequentist.intervals.result import Interval, Intervals
 from specodds.report.blocks import Block, Figures, Panel, Records, Table, Topic, with_doubts
 from specodds.report.fit import statistic_text
@@ -28,11 +29,13 @@ _LONGEST_UNIT = 13
 
 def verdict(result: Intervals[Fit]) -> str:
     text = f"These are {level_text(result.level, result.sigma)} confidence intervals."
-    if doubtful := [name for name, interval in result.intervals.items() if not interval.reliable]:
-        which = "They" if len(doubtful) == len(result.intervals) else f"For {listed(doubtful)} they"
-        text = f"{text} {which} may not hold the true value as often as that."
-    if not result.trusted:
-        return text if doubtful else f"{text} They are not to be trusted, for the reason below."
+    if grave := [doubt for doubt in result.doubts if doubt.disqualifies and doubt.code not in LOCAL_DOUBTS]:
+        return f"No trustworthy answer. {grave[0].text} At face value, and not to be quoted: {text}"
+    if doubtful := sum(not interval.reliable for interval in result.intervals.values()):
+        total, reason = len(result.intervals), "may not hold the true value as often as that"
+        if doubtful == total:
+            return f"{text} They {reason}."
+        return f"{text} Those marked NOT RELIABLE ({doubtful} of {total}) {reason}; the rest stand."
     if result.well_behaved:
         reason = "projection and covariance agree, and no bound that matters is near"
         return f"{text} The surface is well behaved: {reason}."
@@ -140,7 +143,10 @@ def _long_units(result: Intervals[Fit]) -> str:
 def _estimate(interval: Interval) -> str:
     if not interval.lower <= interval.value <= interval.upper:  # a biased bootstrap
         return plain(interval.value, 4)
-    if interval.one_sided and interval.value in (interval.lower, interval.upper):
+    is_endless = "infinite" in (interval.lower_kind, interval.upper_kind)
+    if is_endless and not interval.one_sided:
+        return "unconstrained"
+    if interval.one_sided and (is_endless or interval.value in (interval.lower, interval.upper)):
         return limit_text(interval.lower, interval.upper, interval.upper_kind == "closed")
     return with_interval(interval.value, interval.lower, interval.upper)
 

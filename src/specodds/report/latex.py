@@ -112,9 +112,11 @@ def _qualifier(name: str, kind: str) -> str:
 def _main_columns(table: Table) -> list[str]:
     qualifiers = {_qualifier(name, kind) for name in table.colnames for kind in _QUALIFIERS}
     others = {*qualifiers, *(f"log_{name}" for name in table.colnames), *_VERDICTS, *_ON_REQUEST}
-    return [
-        name for name in table.colnames if name not in others and not np.ma.getmaskarray(table[name]).all()
-    ]
+    return [name for name in table.colnames if name not in others and not _is_empty(table[name])]
+
+
+def _is_empty(column: Column) -> bool:
+    return bool(np.ma.getmaskarray(column).all()) or (column.dtype.kind == "U" and not any(column))
 
 
 def _is_doubtful(row: Mapping[str, Any]) -> bool:

@@ -61,10 +61,9 @@ def bound_sentences(result: LineSearch) -> list[str]:
 
 
 def bound_definition(result: LineSearch) -> str:
-    sign = "the line's sign held" if result.limits[1:] else "the line's flux kept from changing sign"
     return (
         f"{delta_symbol(result.continuum)} = {BOUND_RISE:.2f} from the best fit, with the continuum refitted "
-        f"and {sign}"
+        "and the line not allowed to change sign"
     )
 
 
@@ -73,16 +72,25 @@ def _is_further(result: LineSearch) -> bool:
     return result.candidates[0].significant and result.hypothesis.position is not None
 
 
+def _outward(size: float) -> float:
+    """Rounded as in the text."""
+    return math.copysign(float(size_text(size)), size)
+
+
 def _cell(size: float, missing: str) -> str:
     """Always with a power of ten, so that a column can be compared at a glance."""
-    return f"{size:.1e}".replace("e-0", "e-").replace("e+0", "e") if math.isfinite(size) else missing
+    return (
+        f"{_outward(size):.1e}".replace("e-0", "e-").replace("e+0", "e") if math.isfinite(size) else missing
+    )
 
 
 def _table(result: LineSearch, limits: Limits) -> Table:
     axis = result.scan.axis
     shown = np.unique(np.linspace(0, len(limits.energy) - 1, 2 * _ROWS + 1)[1::2].astype(int))
     widths = _widths(result, limits, np.array([limits.equivalent_width_bound, limits.equivalent_width_limit]))
-    bounds, faintest = ([plain(w, 2) if math.isfinite(w) else "" for w in row] for row in widths[:, shown])
+    bounds, faintest = (
+        [plain(_outward(w)) if math.isfinite(w) else "" for w in row] for row in widths[:, shown]
+    )
     rows = [
         (
             result.scan.number_text(limits.energy[k]),

@@ -43,10 +43,9 @@ def _detection(result: LineSearch) -> str:
     if best.significance:
         counted = "once the search is counted (global " if searched else "by simulation ("
         text += f" and {SIGNIFICANCE[result.finding]} {counted}{p_clause(best.significance)})"
-    if grave and grave.code != "rejected_fit":  # its significance would only mislead
-        text = grave.text
-    else:
-        text += ", but this cannot be trusted: the model does not fit the data." if grave else "."
+    if grave and grave.code == "rejected_fit":
+        text = f"The search cannot be trusted. {grave.text} At face value, and not to be quoted: {text}"
+    text = grave.text if grave and grave.code != "rejected_fit" else f"{text}."  # else it would only mislead
     if best.accepted and not grave and (velocity := velocity_sentence(result, best)):
         text += f" {velocity}"
     if further := [scan.number_text(candidate.energy) for candidate in further_lines(result)]:

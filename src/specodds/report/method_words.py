@@ -4,9 +4,10 @@ import re
 from collections import Counter
 
 from specodds.data import Spectrum
-from specodds.data.detectors import in_common
+from specodds.data.detectors import Detector, in_common
 from specodds.data.missions import mission
 from specodds.engine.analysis import Analysis
+from specodds.report.headers import header_of
 from specodds.report.model_words import model_words
 from specodds.report.numbers import plain
 from specodds.report.setting import band_text, calibration_text
@@ -43,6 +44,7 @@ _STATISTICS = {
     "chi2churazov": "χ² with variances from neighbouring bins (Churazov et al. 1996)",
     "primini": "χ² with iterated model variances (Kearns, Primini & Alexander 1995)",
 }
+_UNSTATED = ("", "NONE", "UNKNOWN")
 _PRIOR = re.compile(r"(\w+)\(([^,]+), ([^,)]+)")
 
 
@@ -50,24 +52,24 @@ def instrument_of(spectrum: Spectrum) -> str:
     """As the response's header has it; empty if that does not say."""
     response = spectrum.require_response()
     telescope = mission(response.telescope) or response.telescope
-    if telescope in ("", "NONE", "UNKNOWN"):
+    if telescope in _UNSTATED:
         return ""
-    names = [_MISSIONS.get(telescope, telescope)]
-    if response.detectors:
-        detector = in_common(response.detectors)
-        names += [_DETECTORS.get(name, name) for name in (detector.name, detector.arm) if name]
-    return " ".join(names)
+    detector = in_common(response.detectors) if response.detectors else Detector()
+    name = detector.name or header_of(spectrum).get("Instrument", "")
+    names = _MISSIONS.get(telescope, telescope), _DETECTORS.get(name, name), detector.arm
+    return " ".join(name for name in names if name and name.upper() not in _UNSTATED)
 
 
 def data_words(analysis: Analysis) -> str:
-    """ "the Chandra spectrum from 0.5 to 7 keV"; several spectra have a band each where these differ."""
+    """The instruments and the band; a band for each, where these differ."""
     described = Counter(
         (instrument_of(own), band_text(analysis.axis, own.binned.bin_lo.min(), own.binned.bin_hi.max()))
         for own in analysis.spectra
     )
     has_one_band, groups = len({band for _, band in described}) == 1, []
     for number, ((instrument, band), count) in enumerate(described.items(), start=1):
-        words = "the" if count == 1 else str(count), instrument, "spectrum" if count == 1 else "spectra"
+        article = "the" if instrument or len(described) == 1 else "one"
+        words = article if count == 1 else str(count), instrument, "spectrum" if count == 1 else "spectra"
         is_due = number == len(described) or not has_one_band
         groups.append(" ".join(filter(None, words)) + f" from {band}" * is_due)
     return listed(groups)

@@ -1,5 +1,6 @@
 """A model as a paper names it: "an absorbed power law plus a blackbody"."""
 
+import re
 from collections import Counter
 from typing import cast
 
@@ -65,7 +66,8 @@ _NUMBERS = ("two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
 def model_words(model: Model) -> str:
-    return " plus ".join(_counted(_terms(model)))
+    terms = _counted(_terms(model))
+    return (", plus " if any("," in term for term in terms) else " plus ").join(terms)
 
 
 def noun_of(part: Component) -> str:
@@ -73,7 +75,7 @@ def noun_of(part: Component) -> str:
     kind = part.component_type
     if is_smooth(part):
         knots = len(str(kind.options["knots"]).split())
-        return f"absorbed cubic spline in log flux against log energy, with {knots} knots"
+        return f"absorbed cubic spline with {knots} knots in log flux against log energy"
     if kind.name == "polynomial":
         return f"polynomial of degree {kind.options['degree']}"
     if kind.name in _ADJECTIVES:
@@ -99,13 +101,10 @@ def _counted(nouns: list[str]) -> list[str]:
     """With articles, and the same noun twice as "two …s"."""
     phrases = []
     for noun, count in Counter(nouns).items():
+        head, tail = re.split(r"(?=,| \(| with | of | for |$)", noun, maxsplit=1)
         number = _NUMBERS[count - 2] if 1 < count < 10 else str(count)
-        if count == 1:
-            phrases.append(with_article(noun))
-        elif noun.endswith(("law", "line", "edge", "component", "factor")):
-            phrases.append(f"{number} {noun}s")
-        else:
-            phrases.append(f"{number} components that are each {with_article(noun)}")
+        plural = re.sub("ys$", "ies", f"{head}s").replace("spectrums", "spectra")
+        phrases.append(with_article(noun) if count == 1 else f"{number} {plural}{tail}")
     return phrases
 
 
@@ -125,6 +124,9 @@ def _terms(model: Model) -> list[str]:
     factors = [own for own in factors if not own.component_type.meter]  # which only measures a flux
     names = [own.component_type.name for own in factors]
     adjectives = listed(list(dict.fromkeys(_ADJECTIVES[name] for name in names if name in _ADJECTIVES)))
+    adjectives = adjectives.replace(
+        "absorbed and intrinsically absorbed", "locally and intrinsically absorbed"
+    )
     nouns = [noun_of(own) for own, name in zip(factors, names, strict=True) if name not in _ADJECTIVES]
     if not terms:
         return nouns or [f"{adjectives} spectrum"]

@@ -28,7 +28,8 @@ def _with_offsets(value: float, below: float, above: float) -> str:
         return plain(value, 4)
     last = math.floor(math.log10(max(min(sizes), max(sizes) / 100) / 3.55))
     power = math.floor(math.log10(max(abs(value), *sizes)))
-    power = 0 if -4 < power < 5 or last <= 0 < power else power
+    has_few_zeros = -3 < power < 5 or (power == -3 and last >= -4)  # 0.0015 ± 0.0004, but (1.49 ± 0.09)e-3
+    power = 0 if has_few_zeros or last <= 0 < power else power
     decimals = min(power - last, 12)
     centre, minus, plus = (
         f"{round(number / 10.0**power, decimals):z.{max(decimals, 0)}f}" if math.isfinite(number) else "∞"

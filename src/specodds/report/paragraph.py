@@ -23,6 +23,7 @@ from specodds.report.verdicts import delta_symbol, odds_text, p_clause
 
 _QUOTED = ("poor_fit", "other_explanation", "area_error", "at_edge", "on_wing", "width_on_bound")
 """The doubts whose first sentence a paper can print. Most others are about how to run the program."""
+_WHOLE_BAND = 0.99
 _REWORDED = {
     "max_lines": "We stopped the search there; more lines may be significant.",
     "local_only": "This significance does not allow for the search.",
@@ -60,7 +61,9 @@ def _search(result: LineSearch) -> str:
     lo, hi = scan.energy.min(), scan.energy.max()
     place = f"from {band_text(scan.axis, lo, hi, 4)}" if position else f"at {scan.axis.text(lo, 4)}"
     if position and position.spec.role == "redshift":
-        place = f"at Doppler shifts that move it {place}"
+        place = f"Doppler-shifted to anywhere {place}"
+    elif position and hi - lo > _WHOLE_BAND * np.ptp(result.continuum.analysis.band):
+        place = "across the whole band"
     return (
         f"With specodds {own_version()} (seed {result.seed}) we then {'searched' if position else 'tested'} "
         f"for {_sought(result)} {place}{rest_band_text(result, lo, hi)}, refitting the continuum."
@@ -169,8 +172,8 @@ def _bayesian(result: LineSearch) -> Iterator[str]:
         return
     log_factor = odds.log_bayes_factor
     yield (
-        f"The Bayes factor is ln B = {with_error(*log_factor)}, or odds of {odds_text(abs(log_factor.value))} "
-        f"to 1 {'for' if log_factor.value > 0 else 'against'} a line."
+        f"The Bayes factor is ln B = {with_error(*log_factor)}, or odds of "
+        f"{odds_text(abs(log_factor.value))} to 1 {'for' if log_factor.value > 0 else 'against'} a line."
     )
     hypothesis, stated = result.hypothesis, []
     for parameter in filter(None, (hypothesis.norm, hypothesis.position, hypothesis.width)):

@@ -69,10 +69,13 @@ def paragraph(result: "LineSearch", latex: bool = False) -> str:
 
 
 def table(result: Result) -> "Table":
+    from specodds.frequentist.intervals.advice import LOCAL_DOUBTS
     from specodds.report.table import as_table
 
     table = as_table(_view(result).tabulate(result))
-    if failures := [doubt.code.replace("_", " ") for doubt in result.doubts if doubt.disqualifies]:
+    marked = LOCAL_DOUBTS if "reliable" in table.colnames and any(table["reliable"]) else ()  # row by row
+    grave = [doubt.code for doubt in result.doubts if doubt.disqualifies and doubt.code not in marked]
+    if failures := [code.replace("_", " ") for code in grave]:
         warning = f"NOT TO BE QUOTED ({', '.join(dict.fromkeys(failures))})."
         table.meta["caption"] = f"{warning} {table.meta['caption']}"
     return table

@@ -10,13 +10,14 @@ from specodds.inference.doubts import Doubt
 _LEAST_TAIL = 10  # simulations beyond a level
 _REASONS = {
     "feature_may_be_absent": (
-        "a feature that may be absent has no meaningful energy or width. Fix them at known values to bound "
-        "its strength, or test for it with `specodds lines` or `specodds compare`."
+        "a feature that may be absent has no meaningful energy or width. To bound its strength, fix them "
+        "at known values, as in LineE=fixed(6.7), Sigma=fixed(0); or test for it with `specodds lines` or "
+        "`specodds compare`."
     ),
     "feature_may_be_elsewhere": (
-        "the data do not settle where the feature is. If that is known, fix or bound its energy; `specodds "
-        "lines` tests whether a line is there at all. --method neyman searches every simulated spectrum, "
-        "which can take many minutes."
+        "the data do not settle where the feature is. If that is known, fix its energy, as in "
+        "LineE=fixed(6.7); `specodds lines` tests whether a line is there at all. --method neyman searches "
+        "every simulated spectrum, which can take many minutes."
     ),
     "unconverged_interval": (
         "fits at its ends did not converge. Fix or bound the parameters that the data do not constrain."
@@ -31,6 +32,8 @@ _REASONS = {
     ),
     "method_does_not_hold": "{method} may not cover at its level here. Leave --method out for one that does.",
 }
+LOCAL_DOUBTS = frozenset(_REASONS)
+"""The codes that touch only the intervals that are not `reliable`."""
 
 
 def least_simulations(tail: float) -> int:
@@ -54,9 +57,7 @@ def doubt_about(regime: Regime, asked: str, covers: bool, converged: bool, simul
 
 def doubts_about(intervals: Mapping[str, Interval], method: str, level: float) -> Iterator[Doubt]:
     """One for each code that the intervals have."""
-    least, names = least_simulations(1 - level), dict[str, list[str]]()
-    for name, interval in intervals.items():
-        names.setdefault(interval.doubt, []).append(name)
+    least, names = least_simulations(1 - level), _names_by(intervals, "doubt")
     for code, these in names.items():
         if code in _REASONS:
             reason = _REASONS[code].format(least=least, method=intervals[these[0]].method)
@@ -79,15 +80,31 @@ def remarks_on(intervals: Mapping[str, Interval], method: str, improvement: floa
             "The values here are those of the new best fit."
         )
     if len({interval.reliable for interval in intervals.values()}) > 1:
-        yield "The intervals that are not marked hold by themselves; --parameter asks for those alone."
-    if objections := [f"{name} {i.objection}." for name, i in intervals.items() if i.objection]:
-        yield " ".join(objections)
-    for simulated, how in ((False, "computed"), (True, "simulated")):
-        mended = [
-            name for name, i in intervals.items() if i.method == "neyman" and bool(i.simulations) == simulated
-        ]
-        if method == "auto" and mended:
-            yield (
-                f"For {', '.join(mended)} a fixed Δstatistic may not cover at its level, so the threshold "
-                f"was {how}: the Neyman construction of Feldman and Cousins."
-            )
+        yield "For a result that is trusted as a whole, ask for the unmarked ones alone with --parameter."
+    if sharing := _names_by(intervals, "objection"):
+        yield " ".join(_sentence(names, objection) for objection, names in sharing.items())
+    mended = {name: i for name, i in intervals.items() if i.method == "neyman"}
+    if method == "auto" and mended:
+        simulated = [name for name, interval in mended.items() if interval.simulations]
+        how = "simulated" if simulated else "computed"
+        if 0 < len(simulated) < len(mended):
+            how = f"simulated for {', '.join(simulated)} and computed for the rest"
+        yield (
+            "Where the method is neyman, a fixed Δstatistic may not cover at its level, so the threshold was "
+            f"{how}: the Neyman construction of Feldman and Cousins."
+        )
+
+
+def _names_by(intervals: Mapping[str, Interval], field: str) -> dict[str, list[str]]:
+    """The intervals that share each text of a field."""
+    names: dict[str, list[str]] = {}
+    for name, interval in intervals.items():
+        if text := getattr(interval, field):
+            names.setdefault(text, []).append(name)
+    return names
+
+
+def _sentence(names: list[str], objection: str) -> str:
+    if len(names) == 1:
+        return f"{names[0]} {objection}."
+    return f"Each of {', '.join(names[:-1])} and {names[-1]} {objection}."
