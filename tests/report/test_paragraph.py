@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import specodds as so
-from specodds.models import as_model, library
+from specodds.models import additive, as_model, library
 from specodds.report.model_words import model_words
 
 EDGES = np.linspace(1, 3, 21)
@@ -61,11 +61,11 @@ def test_a_non_detection_has_its_limit_and_its_priors():
 
 
 def test_a_detection_has_its_measures_in_latex_and_a_users_name_stays_text():
-    @so.additive(name="my_flat_1e5")
-    def flat(energy):
+    @additive
+    def my_flat_1e5(energy):
         return np.ones_like(energy)
 
-    found = searched(600, flat())
+    found = searched(600, my_flat_1e5())
     assert "a flux of (2.00 ± 0.25) × 10⁻⁵ photons" in found.paragraph
     latex = found.to_dict()["paragraph_latex"]
     assert r"a flux of $(2.00 \pm 0.25) \times 10^{-5}$ photons cm$^{-2}$ s$^{-1}$" in latex

@@ -59,6 +59,7 @@ _PARAMETERS = {
     "Abundanc": "abundance",
     "HighECut": "cut-off energy",
     "Strength": "strength",
+    "Depth0": "depth",
     "MaxTau": "optical depth",
 }
 _ROLES = {"norm": "normalisation", "location": "energy", "width": "width", "redshift": "redshift"}
@@ -78,6 +79,8 @@ def noun_of(part: Component) -> str:
         return f"absorbed cubic spline with {knots} knots in log flux against log energy"
     if kind.name == "polynomial":
         return f"polynomial of degree {kind.options['degree']}"
+    if kind.name == "atomic":
+        return f"{str(kind.options['lines']).replace(' + ', ' and ')} line"
     if kind.name in _ADJECTIVES:
         return "absorber" if "nH" in (spec.name for spec in kind.parameters) else f"{kind.name} convolution"
     if kind.name in _NOUNS:
@@ -94,7 +97,7 @@ def parameter_words(spec: Spec) -> str:
 
 
 def with_article(noun: str) -> str:
-    return f"{'an' if noun[0] in 'aeiouAEIOUX' else 'a'} {noun}"
+    return f"{'an' if re.match('[aeiouAEIOUX]|(Fe|Mg|Mn|N[aei]?|Si?) ', noun) else 'a'} {noun}"
 
 
 def _counted(nouns: list[str]) -> list[str]:

@@ -21,7 +21,16 @@ from specodds.report.setting import band_text
 from specodds.report.summary import listed
 from specodds.report.verdicts import delta_symbol, odds_text, p_clause
 
-_QUOTED = ("poor_fit", "other_explanation", "area_error", "at_edge", "on_wing", "width_on_bound")
+_QUOTED = (
+    "instrumental_edge",
+    "instrumental_line",
+    "poor_fit",
+    "other_explanation",
+    "area_error",
+    "at_edge",
+    "on_wing",
+    "width_on_bound",
+)
 """The doubts whose first sentence a paper can print. Most others are about how to run the program."""
 _WHOLE_BAND = 0.99
 _REWORDED = {
@@ -81,15 +90,16 @@ def _sought(result: LineSearch) -> str:
         noun = noun.replace(" line", f" {kind} line")
     if others:
         noun = f"complex of {len(others) + 1} {noun}s"
-    symbol = "σ" if "Gaussian" in noun else "width"
+    widths = [p for p in hypothesis.layout.parameters.values() if p.component == first.name]
+    if not (width := next((p for p in widths if p.spec.role == "width"), None)):
+        return with_article(noun)
+    symbol = "σ" if width.spec.name == "Sigma" else "width"
     if result.scan.width is not None:
         least, most = (plain(end(result.scan.width), 2) for end in (np.min, np.max))
         return f"{with_article(noun)} ({symbol} = {least} to {most} keV)"
-    parameters = hypothesis.layout.parameters.values()
-    widths = [p.value for p in parameters if p.component == first.name and p.spec.role == "width"]
-    if any(widths):
-        return f"{with_article(noun)} ({symbol} = {plain(widths[0], 3)} keV)"
-    return with_article(noun.replace("Gaussian ", "").replace(kind, f"unresolved {kind}") if widths else noun)
+    if width.value:
+        return f"{with_article(noun)} ({symbol} = {plain(width.value, 3)} keV)"
+    return f"an unresolved {noun.replace('Gaussian ', '')}"
 
 
 def _best(result: LineSearch) -> Iterator[str]:
@@ -101,6 +111,7 @@ def _best(result: LineSearch) -> Iterator[str]:
     if best.significant:
         yield f"We detect {_described(result, best)} (errors are 1 σ)."
         yield velocity_sentence(result, best)
+        yield _identified(best)
         yield f"The line improves the fit by {gain}."
     else:
         yield _FINDINGS.get(result.finding, "")
@@ -118,6 +129,16 @@ def _best(result: LineSearch) -> Iterator[str]:
             "No broad or curved component, edge, further absorption or line of the opposite sign explains "
             "the feature as well."
         )
+
+
+def _identified(candidate: Candidate) -> str:
+    if not candidate.identifications:
+        return ""
+    first, *others = candidate.identifications
+    text = f"For z = {candidate.naming_redshift or 0:.5g} the likeliest identification is {first.name}"
+    if not candidate.measures.velocity:  # which is stated already
+        text += f", at a velocity of {with_error(first.velocity, first.velocity_error)} km/s"
+    return text + (f"; {others[0].name} is also possible." if others else ".")
 
 
 def _chance(clause: str) -> str:
@@ -198,6 +219,7 @@ def _bayesian(result: LineSearch) -> Iterator[str]:
 def _further(result: LineSearch) -> Iterator[str]:
     lines = [
         f"{_described(result, line)} ({p_clause(line.significance).replace(' (extrapolated)', '')})"
+        + "".join(f", which may be {found.name}" for found in line.identifications[:1])
         for line in further_lines(result)
         if line.significance
     ]
