@@ -279,9 +279,11 @@ def _starts(binned: Binned, kept: Ints, model: Floats, most: int, is_net: bool) 
     """Bins follow the model, not the data, whose fluctuations would then seem to be features."""
     if len(kept) <= most and np.median(model) >= _DISPLAY_COUNTS / 2:  # as a grouped spectrum is
         return np.arange(len(kept))
-    progress = np.cumsum(
+    shares = (
         np.minimum(np.abs(model) / _DISPLAY_COUNTS, 1) if binned.poisson or is_net else np.ones(len(model))
     )
+    # Where the background drowns the source, one bin would otherwise take all that is left.
+    progress = np.cumsum(np.maximum(shares, is_net * _FEWEST_NET / len(model)))
     points = round(min(max(progress[-1], _FEWEST_NET if is_net else _FEWEST_POINTS), most))
     steps = np.floor(progress * points / max(progress[-1], 1e-9) - 1e-9)
     sizes, centres = (binned.bin_hi - binned.bin_lo)[kept], (binned.bin_lo + binned.bin_hi)[kept] / 2

@@ -55,16 +55,26 @@ def label_candidates(ax: Axes, result: LineSearch, axis: Axis, places: Floats, h
 
 
 def _text(result: LineSearch, candidate: Candidate, axis: Axis, with_unit: bool) -> list[str]:
-    """Only an accepted line gets a name. A significant peak that is none is in brackets."""
+    """A significant peak that is not accepted as a line is in brackets."""
     digits = len(result.scan.number_text(candidate.energy).replace(".", "").lstrip("0"))
     number = f"{axis.at(candidate.energy):#.{digits}g}".rstrip(".")
     if isinstance(axis, Velocity):
         number = f"{round(axis.at(candidate.energy) / 10) * 10}"
     place = number + f" {axis.unit}" * with_unit
-    names = candidate.identifications if candidate.accepted else ()
     if candidate.significant and not candidate.accepted:
         place = f"({place})"
-    return [*(literal(found.name) for found in names[:1]), place.replace("-", "−")]
+    return [*_name(candidate), place.replace("-", "−")]
+
+
+def _name(candidate: Candidate) -> list[str]:
+    """A figure travels without its caveats, so a doubtful name gets a question mark, and none is given if
+    the redshift was only assumed as well."""
+    if not (candidate.accepted and candidate.identifications):
+        return []
+    best = candidate.identifications[0]
+    if best.is_expected:
+        return [literal(best.name)]
+    return [] if candidate.naming_redshift is None else [f"{literal(best.name)}?"]
 
 
 def _make_room(ax: Axes, share: float) -> None:
