@@ -105,14 +105,24 @@ def test_names_are_in_the_frame_given_or_the_models(ccd):
     given, unknown = search(data, redshift=0.2), search(data)
     assert names(given)[0] == names(search(data, "zpowerlw(Redshift=0.2)"))[0] == "Fe Kα"
     assert "Fe Kα" not in names(unknown)
+    assert "assuming z = 0" in str(unknown)
     first = given.to_dict()["candidates"][0]["identifications"][0]
     assert (first["energy"], first["velocity"]) == (pytest.approx(6.40, abs=0.005), pytest.approx(0, abs=700))
+    assert given.to_table()["could_be"][0] == "Fe Ka"
 
 
 def test_a_blend_has_one_name_and_an_empty_place_none(ccd):
     blend = so.simulate(ccd, f"{CONTINUUM} + atomic('Fe XXV', norm=5e-5)", seed=1).select(4, 9)
     assert names(search(blend))[0] == "Fe XXV Heα"
     assert names(search(with_line(ccd, 9.3, 5e-5, (7, 9.9)))) == []
+
+
+def test_k_beta_is_favoured_only_where_k_alpha_implies_its_flux(ccd):
+    def name_beside(k_alpha):
+        continuum = f"{CONTINUUM} + gaussian(LineE=fixed(6.4), Sigma=fixed(0), norm={k_alpha})"
+        return names(search(with_line(ccd, 7.0, 4e-5, continuum=continuum), continuum))[0]
+
+    assert (name_beside(3e-4), name_beside(3e-5)) == ("Fe Kβ", "Fe XXVI Lyα")
 
 
 def test_absorption_takes_resonance_lines_and_may_be_an_outflow(ccd):
@@ -168,3 +178,21 @@ def test_a_shallow_line_at_an_edge_is_doubted(acis):
     shallow = with_line(acis, 2.55, 2.5e-4, (2.3, 3.5), bright)
     assert doubts(search(shallow)) == {"instrumental_edge": True}
     assert "instrumental_edge" not in doubts(search(with_line(acis, 2.55, 3e-3, (2.3, 3.5), bright)))
+
+
+def first_names(data, redshift, lines):
+    options = {"compute": "p-value", "sims": 20, "sampling": "plain", "alpha": 0.05, "seed": 1, "workers": 1}
+    result = so.find_lines(data, "powerlaw", redshift=redshift, max_lines=lines, **options)
+    return [found.name for c in result.candidates if c.significant for found in c.identifications[:1]]
+
+
+def test_circinus_has_neutral_iron(shared):
+    folder = shared / "xmm-circinus"
+    data = so.load(folder / "pn_spec.fits", rmf=folder / "pn.rmf", arf=folder / "pn.arf", bkg="none")
+    assert first_names(data.select(5, 8).group("optimal"), 0.00145, 2) == ["Fe Kα", "Fe Kβ"]
+
+
+def test_perseus_has_hot_iron(shared):
+    folder = shared / "hitomi-perseus"
+    data = so.load(folder / "sxs.pi.gz", rmf=folder / "sxs.rmf.gz", arf=folder / "sxs.arf.gz")
+    assert first_names(data.select((6.575, 6.62), (6.8, 6.9)), 0.0173, 2) == ["Fe XXV w", "Fe XXVI Lyα"]

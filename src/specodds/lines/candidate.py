@@ -100,7 +100,7 @@ class Candidate:
         """What it could be if it is real, the likeliest first; empty if no listed line is near."""
         if self.feature is None:
             return ()
-        return tuple(naming.identifications(self.line, self.feature, self.naming_redshift or 0.0))
+        return tuple(naming.identifications(self.null, self.line, self.feature, self.naming_redshift or 0.0))
 
     @cached_property
     def coincidence(self) -> Coincidence | None:

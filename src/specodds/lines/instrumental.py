@@ -82,31 +82,32 @@ def coincidence(
     line: Line, feature: Feature, area: AreaError | None, is_expected: bool
 ) -> Coincidence | None:
     """`is_expected` says whether a principal line of the source lies there too."""
-    found = sorted(
-        _coincidences(line, feature, area),
-        key=lambda own: (not own.explains, abs(own.energy - feature.energy)),
-    )
-    return found[0]._replace(explains=found[0].explains and not is_expected) if found else None
+    spectra = covering(line.hypothesis.analysis.spectra, feature.energy)
+    each = [list(_coincidences(line, spectrum, feature, area)) for spectrum in spectra]
+    found = [own for owns in each for own in owns]
+    if not found:
+        return None
+    nearest = min(found, key=lambda own: (not own.explains, abs(own.energy - feature.energy)))
+    in_every_spectrum = all(any(own.explains for own in owns) for owns in each)
+    return nearest._replace(explains=in_every_spectrum and not is_expected)
 
 
-def _coincidences(line: Line, feature: Feature, area: AreaError | None) -> Iterator[Coincidence]:
-    analysis = line.hypothesis.analysis
-    for spectrum in covering(analysis.spectra, feature.energy):
-        has_background = spectrum.background is not None or analysis.background_model is not None
-        for own in own_features(spectrum):
-            offset = abs(own.energy - feature.energy)
-            if own.kind != "edge":
-                if (
-                    line.peak.norm > 0
-                    and offset < NEAR * feature.error
-                    and _is_faint_enough(line, spectrum, own.energy)
-                ):
-                    yield Coincidence(own.name, own.energy, not has_background, has_background)
+def _coincidences(
+    line: Line, spectrum: Spectrum, feature: Feature, area: AreaError | None
+) -> Iterator[Coincidence]:
+    has_background = spectrum.background is not None or line.hypothesis.analysis.background_model is not None
+    is_area_known = spectrum.calibration.area_error or spectrum.calibration.ensemble
+    for own in own_features(spectrum):
+        offset = abs(own.energy - feature.energy)
+        if own.kind == "edge":
             # A step that is wrong in the response shows as a peak or dip on either side of it.
-            elif area and offset < feature.spread + NEAR * feature.error and abs(area.size) < _EDGE_MENTION:
-                is_stated = spectrum.calibration.area_error or spectrum.calibration.ensemble
-                explains = abs(area.size) < _EDGE_RESIDUAL and not is_stated
+            if area and offset < feature.spread + NEAR * feature.error and abs(area.size) < _EDGE_MENTION:
+                explains = abs(area.size) < _EDGE_RESIDUAL and not is_area_known
                 yield Coincidence(own.name, own.energy, explains, has_background)
+        elif line.peak.norm > 0 and offset < NEAR * feature.error:
+            is_from_calibration_source = own.element == "Mn"  # of ⁵⁵Fe, which may be of any brightness
+            if is_from_calibration_source or _is_faint_enough(line, spectrum, own.energy):
+                yield Coincidence(own.name, own.energy, not has_background, has_background)
 
 
 def _is_faint_enough(line: Line, spectrum: Spectrum, energy: float) -> bool:
@@ -128,4 +129,7 @@ def _lowest_level(spectrum: Spectrum, energy: float) -> float:
     # Events may have been filtered by energy, and the last channels are often cut short.
     top = 0.9 * centres[channels.counts > 0].max(initial=energy)
     edges = np.linspace(min(energy, 0.7 * top), top, _BANDS + 1)
-    return float((np.histogram(centres, edges, weights=channels.counts)[0].min() + 1) / (edges[1] - edges[0]))
+    lowest = max(np.histogram(centres, edges, weights=channels.counts)[0].min(), 0) + 1
+    return float(
+        (lowest + 2 * np.sqrt(lowest)) / (edges[1] - edges[0])
+    )  # the least of several is low by chance

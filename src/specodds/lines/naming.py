@@ -17,7 +17,7 @@ from specodds.lines.measure import Measures
 from specodds.models import Model, parse
 from specodds.models.model import Component
 from specodds.models.named.component import atomic, named_lines
-from specodds.models.named.identify import Feature, Identification, best_of, identify, implied
+from specodds.models.named.identify import Feature, Identification, best_of, companion, identify, implied
 from specodds.models.named.line_list import looks_like_name
 
 _GAIN_ERROR, _MOST_GAIN_ERROR = 0.4, 0.01
@@ -86,10 +86,10 @@ def _searched_width(line: Line) -> float:
     return max((line.values[line.name(name)] for name in names), default=0.0)
 
 
-def identifications(line: Line, observed: Feature, redshift: float) -> list[Identification]:
+def identifications(null: Fit, line: Line, observed: Feature, redshift: float) -> list[Identification]:
     feature, (first, *others) = observed.stretched(1 + redshift), line.hypothesis.line.components
     absorbs = line.peak.norm < 0
-    found = identify(feature, absorbs)
+    found = identify(feature, absorbs, required=_required(null, feature, redshift, line.peak.norm))
     if not others and (named := named_lines(first)):
         name, lines = named
         is_expected = any(each.is_expected and lines[0].line in each.lines for each in found)
@@ -98,6 +98,27 @@ def identifications(line: Line, observed: Feature, redshift: float) -> list[Iden
         local = (each for each in identify(observed, absorbs, outflows=False) if each.name in _GALACTIC)
         found += [each._replace(name=f"{each.name} (z = 0)") for each in local]
     return best_of(found)
+
+
+def _required(null: Fit, feature: Feature, redshift: float, norm: float) -> set[str]:
+    """The Kβ lines that the null lacks, though its Kα lines imply at least half of the candidate's `norm`."""
+    layout, photons = null.problem.layout, dict[str, float]()
+    for part in filter(is_line, null.analysis.named_model.sources):
+        values = {
+            spec.role: float(layout.link(part, spec, 0).at(null.x)) for spec in part.component_type.parameters
+        }
+        energy = values["location"] * (1 + redshift) / float(layout.frame(part, 0).stretch(null.x))
+        if named := named_lines(part):
+            names = {transition.name for transition in named[1]}
+        else:
+            names = (
+                {found.name for found in identify(feature._replace(energy=energy))[:1]}
+                if energy > 0
+                else set()
+            )
+        photons.update(dict.fromkeys(names, values.get("norm", 0.0)))
+    pairs = [(companion(name), flux) for name, flux in photons.items()]
+    return {pair[0] for pair, flux in pairs if pair and pair[0] not in photons and pair[1] * flux >= norm / 2}
 
 
 def as_line(line: Model | str | None, kind: str) -> Model | str | None:

@@ -11,18 +11,20 @@ from specodds.lines.doubts import check_text
 from specodds.lines.limits import BOUND_LEVEL, BOUND_RISE, BOUND_UNITS
 from specodds.lines.measure import LINE_UNITS, Interval
 from specodds.lines.result import LineSearch
+from specodds.lines.row import first_name
 from specodds.report.blocks import Block, Records, Table, Topic, with_doubts
 from specodds.report.fit import parameter_table, statistic_text
 from specodds.report.frame import place_heading, place_text, rest_band_text, velocity_sentence
 from specodds.report.limits import bound_sentences, limit_tables
 from specodds.report.lines_figures import figures as figures
+from specodds.report.names import names_table
 from specodds.report.numbers import plain, probability, with_error, with_interval
 from specodds.report.setting import band_text, setting
 from specodds.report.summary import listed
 from specodds.report.verdicts import SIGNIFICANCE, delta_symbol, odds_clause, p_clause, p_text
 
 _WITH_LINES = ", with a line for each significant peak"
-_UNITS = LINE_UNITS | BOUND_UNITS | {"on_wing_of": "keV"}
+_UNITS = LINE_UNITS | BOUND_UNITS | {"on_wing_of": "keV", "implied_velocity": "km/s"}
 
 
 def verdict(result: LineSearch) -> str:
@@ -224,6 +226,7 @@ def summarise(result: LineSearch) -> list[Block]:
         Table((), answers, "Against noise alone, were the continuum right" * (not result.trusted)),
         _tests(result),
         _measures(result),
+        names_table(result),
         _alternatives(result),
         _area_errors(result),
         Topic.DATA,
@@ -240,6 +243,7 @@ def summarise(result: LineSearch) -> list[Block]:
 
 def tabulate(result: LineSearch) -> Records:
     shifted, axis, rows = _is_shifted(result), result.scan.axis, []
+    named = [key for candidate in result.candidates for key in first_name(candidate.name_fields())]
     for candidate in result.candidates:
         found, placed, row = candidate.measures, candidate.placed, dict[str, Any]()
         measures = {axis.quantity: placed.place}
@@ -255,6 +259,7 @@ def tabulate(result: LineSearch) -> Records:
             row |= zip((name, f"{name}_lower", f"{name}_upper"), interval or (None,) * 3, strict=True)
         fields = {name: value for name, value in candidate.fields().items() if name != "intervals"}
         fields["explained_by"] = "; ".join(fields["explained_by"])
+        fields |= dict.fromkeys(named) | first_name(candidate.name_fields())
         rows.append(row | fields | {"log_p_local": candidate.peak.log_p_local, "trusted": result.trusted})
     caption = "Line candidates, with 1 sigma intervals that hold if the line is real."
     if result.bounds:

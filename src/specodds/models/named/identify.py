@@ -6,7 +6,7 @@ times the density of its offset, which comes of noise, the gain and the gas's mo
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from specodds.data.redshift import LIGHT_SPEED, velocity_of_stretch
@@ -19,6 +19,7 @@ _DOMINANT = 0.8  # the share of a blend that gives it its name
 _FLUORESCENCE = 1e-11
 """Turns abundance × yield into an emissivity, so that Fe Kα weighs about twice as much as Fe XXV Heα."""
 _PROMINENT = 3e-17  # the emissivity of the principal lines of abundant elements, which are no surprise
+_REQUIRED = 1e-15  # what a line weighs that must be there
 _MOST_NAMES, _LEAST_WEIGHT = 4, 0.02  # the latter of the best's
 _IN_OUTFLOWS = {"Fe XXV w", "Fe XXVI Lyα", "S XVI Lyα", "Si XIV Lyα", "Ne X Lyα", "O VIII Lyα"}
 _FASTEST = 0.35 * LIGHT_SPEED
@@ -77,8 +78,11 @@ def implied(name: str, energy: float, lines: Iterable[Transition], feature: Feat
     return Identification(name, energy, velocity, error, tuple(line.line for line in lines))
 
 
-def identify(feature: Feature, absorption: bool = False, outflows: bool = True) -> list[Identification]:
-    """The names that a feature in the source's frame could have, the best first; none if nothing is near."""
+def identify(
+    feature: Feature, absorption: bool = False, outflows: bool = True, required: Container[str] = ()
+) -> list[Identification]:
+    """The names that a feature in the source's frame could have, the best first; none if nothing is near.
+    The `required` lines are known to be in the spectrum."""
     fast = absorption and outflows
     reach = NEAR * (feature.error + feature.spread) + 0.02 * feature.energy
     listed = [
@@ -87,7 +91,15 @@ def identify(feature: Feature, absorption: bool = False, outflows: bool = True) 
         if (line.resonance if absorption else line.kind in ("plasma", "fluorescence"))
         and (abs(line.energy - feature.energy) < reach or (fast and line.name in _IN_OUTFLOWS))
     ]
-    return best_of(_weighed(blend, feature, absorption, fast) for blend in _blends(listed, feature.spread))
+    blends = _blends(listed, feature.spread)
+    return best_of(_weighed(blend, feature, absorption, fast, blend[0].name in required) for blend in blends)
+
+
+def companion(name: str) -> tuple[str, float] | None:
+    """Of a Kα line: the Kβ that must come with it, and its photons for each of Kα's."""
+    other = name.replace("Kα", "Kβ")
+    own, others = (sum(line.strength for line in transitions() if line.name == n) for n in (name, other))
+    return (other, others / own) if other != name and others else None
 
 
 def best_of(found: Iterable[Identification]) -> list[Identification]:
@@ -126,13 +138,16 @@ def _name(blend: list[Transition]) -> str:
     return first.multiplet
 
 
-def _weighed(blend: list[Transition], feature: Feature, absorption: bool, fast: bool) -> Identification:
+def _weighed(
+    blend: list[Transition], feature: Feature, absorption: bool, fast: bool, required: bool
+) -> Identification:
     strength = sum(map(_strength, blend))
     energy = sum(_strength(line) * line.energy for line in blend) / strength
     found = implied(_name(blend), energy, blend, feature)
     # The ratios within a blend, and so its mean, depend on the gas.
     scatter = math.sqrt(sum(_strength(line) * (line.energy - energy) ** 2 for line in blend) / strength)
     error = math.hypot(found.velocity_error, LIGHT_SPEED * scatter / energy / 2)
+    strength = max(strength, _REQUIRED * required)
     density, reach = 0.0, NEAR if strength >= _PROMINENT else _NEAR_FAINT
     for motion in _ABSORBING if absorption else _EMITTING:
         sd = math.hypot(error, motion.sd)
