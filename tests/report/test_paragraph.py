@@ -57,7 +57,13 @@ def test_a_non_detection_has_its_limit_and_its_priors():
     assert "(Cash 1979)" in text and "an unresolved emission line at 2.05 keV" in text
     assert "90% upper limit on an emission line at 2.05 keV is 3.5 × 10⁻⁶ photons cm⁻² s⁻¹" in text
     assert "uniform from 0 to 0.0001 photons cm⁻² s⁻¹ for the line's normalisation" in text
+    assert "would have been detected with a probability of 0." in text
     assert "my_file" not in text and "fixed(" not in text
+
+
+def test_a_flux_is_said_to_be_unabsorbed_only_if_there_is_absorption():
+    assert "before absorption" in searched(600, "wabs(nH=fixed(0.001))*polynomial(0)").paragraph
+    assert "before absorption" not in searched(600).paragraph
 
 
 def test_a_detection_has_its_measures_in_latex_and_a_users_name_stays_text():

@@ -118,3 +118,17 @@ def _table(result: LineSearch, limits: Limits) -> Table:
 
 def limit_tables(result: LineSearch) -> list[Block]:
     return [_table(result, limits) for limits in result.limits]
+
+
+def sensitivity_sentences(result: LineSearch) -> list[str]:
+    """For a targeted line. A dip in the noise can put its bound far below what the data could have shown."""
+    sentences = []
+    for limits in result.limits:
+        widths = np.abs(_widths(result, limits, limits.equivalent_width_limit))
+        if limits.is_targeted and np.isfinite(widths).all():
+            sentences.append(
+                f"{limits.kind.capitalize()} of {size_text(widths.max())} {result.scan.axis.fine_unit} would "
+                f"have been detected with a probability of {with_error(*limits.power)}, at a false-alarm "
+                f"rate of {plain(limits.alpha, 3)} (Kashyap et al. 2010)."
+            )
+    return sentences

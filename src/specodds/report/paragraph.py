@@ -12,7 +12,7 @@ from specodds.lines.measure import Interval
 from specodds.lines.result import LineSearch
 from specodds.provenance import own_version
 from specodds.report.frame import rest_band_text, velocity_sentence
-from specodds.report.limits import bound_definition, bound_sentences, width_name
+from specodds.report.limits import bound_definition, bound_sentences, sensitivity_sentences, width_name
 from specodds.report.lines import further_lines, kind_text
 from specodds.report.method_words import fit_sentences, prior_words
 from specodds.report.model_words import noun_of, parameter_words, with_article
@@ -56,7 +56,8 @@ def paragraph(result: LineSearch) -> str:
         for doubt in result.doubts
     )
     findings = *_best(result), *_bayesian(result), *_further(result), *_limits(result)
-    return " ".join(filter(None, (*method, *findings, *dict.fromkeys(doubts))))
+    convention = _flux_convention(result, " ".join(findings))
+    return " ".join(filter(None, (*method, *findings, convention, *dict.fromkeys(doubts))))
 
 
 def _opening(result: LineSearch, doubt: str) -> str:
@@ -237,3 +238,12 @@ def _limits(result: LineSearch) -> Iterator[str]:
         yield from sentences
         narrowest = ", for the narrowest line searched" * (result.scan.width is not None)
         yield f"Limits are at {bound_definition(result)}{narrowest}."
+        yield from sensitivity_sentences(result)
+
+
+def _flux_convention(result: LineSearch, findings: str) -> str:
+    """A line's flux is its own, before the continuum's factors act on it."""
+    kinds = [part.component_type for part in result.hypothesis.observed.components]
+    has_factor = any(not (kind.additive or kind.is_convolution) for kind in kinds)
+    text = "Line fluxes are given before absorption, or any other factor of the model, acts on them."
+    return text * (has_factor and " flux" in findings)
