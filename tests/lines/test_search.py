@@ -162,7 +162,7 @@ def test_a_spectrum_without_counts_has_no_line():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("gabs", "is a factor"),
+        ("tbabs", "is no line"),
         ("gaussian(norm=fixed(1))", "no free norm"),
         ("powerlaw(PhoIndex=fixed(1))", "is no line"),
         ("gaussian(LineE=uniform(20, 30))", "outside the selected"),

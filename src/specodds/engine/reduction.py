@@ -44,8 +44,13 @@ def neighbourhood(problem: Problem, centre: Floats) -> Floats:
 
 def reduce_problem(problem: Problem, centre: Floats, box: Floats) -> Problem:
     """The problem for parameters inside `box`, and for any norms."""
-    (low, high), size = box, box.shape[1]
-    samples = np.repeat(centre[None], min(8 + 6 * size, 48), axis=0)
+    samples = np.repeat(centre[None], min(8 + 6 * box.shape[1], 48), axis=0)
+    return reduce_across(problem, samples, box)
+
+
+def reduce_across(problem: Problem, rows: Floats, box: Floats) -> Problem:
+    """The problem for points like `rows`, whose first parameters may be anywhere inside `box`."""
+    (low, high), size, samples = box, box.shape[1], rows.copy()
     samples[1:, :size] = low + (high - low) * (1 - np.cos(np.pi * spread_points(len(samples) - 1, size))) / 2
     segments = [
         replace(s, folds=tuple(_reduce_fold(fold, samples, s.statistic.information) for fold in s.folds))

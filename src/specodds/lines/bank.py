@@ -1,8 +1,9 @@
 """The lattice of lines that a scan tries, spaced by how well the instrument tells them apart."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
@@ -12,23 +13,22 @@ from specodds.engine.imperfect_evaluators import unshifted
 from specodds.exceptions import InputError
 from specodds.instrument.matrix import SparseMatrix
 from specodds.lines.chunks import chunks
-from specodds.lines.hypothesis import Hypothesis
+from specodds.lines.hypothesis import FACTOR_WIDTHS, MAX_RELATIVE_WIDTH, Hypothesis
 
 SPACING = 0.16
 """Hellinger angle between neighbouring profiles: a third of σ for a Gaussian one."""
-MAX_RELATIVE_WIDTH = 0.1
-"""A free width without bounds stays below this part of the line's energy."""
 MAX_NODES = 2_000_000
 
 _SPARSER = 1.8  # than SPACING, at the most; parabolas through nodes further apart miss the tops of peaks
 _WIDTH_STEP = 1.35  # a line between two such widths loses 1% of its ΔC
 _CORE_INFORMATION, _CORE_HEIGHT = 2e-5, 0.02  # a bin below both, relative to the peak, is left to the refit
+_DENSE = 0.05  # of the grid; a factor that reaches more is folded as a continuum is
 _MAX_FOLDED = 3e10  # matrix elements that the lines of one pass go through
 
 
 @dataclass(frozen=True, eq=False)
 class Bank:
-    """Nodes lie on tracks: runs of rising position at one width."""
+    """Nodes lie on tracks: runs of rising position at one width, or at one part of the energy."""
 
     coordinates: Floats
     """(nodes, given): position, then width, where each varies."""
@@ -39,6 +39,10 @@ class Bank:
     """The counts in each core for a norm of 1."""
     cells: Floats | None
     """For a delta on tables, the edges of the positions between which its profile does not change."""
+    grade: Ints
+    """Which of the widths each node has, from 0 for the narrowest."""
+    relative_widths: Floats | None
+    """Where the width changes along a track: its part of the energy, for each grade."""
 
     @cached_property
     def neighbours(self) -> Ints:
@@ -56,6 +60,20 @@ class Bank:
         """The observed σ of the line at `node`, in its position's units, as the lattice's step tells it."""
         return float(np.ptp(self.coordinates[self.neighbours[:, node], 0])) / (4 * SPACING)
 
+    def depths(self, source: Floats) -> Floats:
+        """By node: the largest part of a bin's `source` counts that one count of the line makes."""
+        parts = self.cores.data / np.maximum(np.abs(source[self.cores.indices]), 1e-100)
+        return np.maximum.reduceat(parts, self.cores.indptr[:-1])
+
+    def moved(self, nodes: Ints, positions: Floats) -> Floats:
+        """The coordinates at these positions on the tracks of `nodes`."""
+        coordinates = self.coordinates[nodes]
+        coordinates[:, 0] = positions
+        for track in np.unique(self.track[nodes]) if self.relative_widths is not None else ():
+            own = self.track[nodes] == track
+            coordinates[own, 1] = np.interp(positions[own], *self.coordinates[self.track == track].T)
+        return coordinates
+
     def snap(self, positions: Floats) -> Floats:
         return positions if self.cells is None else _snap(positions, self.cells)
 
@@ -63,9 +81,11 @@ class Bank:
 def build_bank(hypothesis: Hypothesis, continuum: Floats, weights: Floats) -> Bank:
     """`weights` are the bins' inverse variances under the fitted `continuum`."""
     builder = _Builder(hypothesis, continuum, weights)
-    tracks = builder.tracks(builder.first_width)
-    for width in builder.further_widths(tracks):
-        tracks += builder.tracks(width)
+    tracks: list[Floats] = []
+    grades: list[int] = []
+    for grade, own in enumerate(builder.tracks_by_width()):
+        tracks += own
+        grades += [grade] * sum(map(len, own))
         if sum(map(len, tracks)) > MAX_NODES:
             raise InputError(f"The search would try over {MAX_NODES:,} lines. Narrow its window or widths.")
     coordinates = np.concatenate(tracks)
@@ -78,7 +98,15 @@ def build_bank(hypothesis: Hypothesis, continuum: Floats, weights: Floats) -> Ba
         )
     track = np.repeat(np.arange(len(tracks)), [len(nodes) for nodes in tracks]) + np.cumsum(~seen)
     cells = builder.cells if hypothesis.on_tables and hypothesis.is_delta else None
-    return Bank(coordinates[seen], track[seen], cores[seen], yields[seen], cells)
+    return Bank(
+        coordinates[seen],
+        track[seen],
+        cores[seen],
+        yields[seen],
+        cells,
+        np.array(grades)[seen],
+        builder.relative_widths,
+    )
 
 
 def _snap(positions: Floats, cells: Floats) -> Floats:
@@ -102,6 +130,38 @@ class _Builder:
         positions = np.clip(hypothesis.positions_at(np.maximum(edges, 1e-30)), windows[0][0], windows[-1][1])
         positions = np.unique(np.r_[positions, np.ravel(windows)])
         return positions[np.r_[True, np.diff(positions) > 1e-7 * np.abs(positions[1:])]]
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether the widths of tracks are parts of the energy."""
+        return self.hypothesis.is_factor and self.hypothesis.relative_widths is not None
+
+    @property
+    def relative_widths(self) -> Floats | None:
+        least, most = FACTOR_WIDTHS
+        count = math.ceil(math.log(most / least) / math.log(_WIDTH_STEP)) + 1
+        return np.geomspace(least, most, count) if self.is_relative else None
+
+    def tracks_by_width(self) -> Iterator[list[Floats]]:
+        if (fractions := self.relative_widths) is not None:
+            yield from map(self.tracks, fractions.tolist())
+            return
+        narrowest = self.tracks(self.first_width)
+        further = self.further_widths(narrowest)
+        if not (self.hypothesis.is_factor and self.first_width == 0):  # that would be saturated at once
+            yield narrowest
+        yield from map(self.tracks, further)
+
+    def nodes(self, positions: Floats, tail: list[float]) -> Floats:
+        """The coordinates at these positions, with the width in `tail` if there is one."""
+        return self.scaled(np.column_stack([positions, *(np.full(len(positions), width) for width in tail)]))
+
+    def scaled(self, coordinates: Floats) -> Floats:
+        hypothesis = self.hypothesis
+        if self.is_relative and hypothesis.width:
+            widths = coordinates[:, -1] * hypothesis.energies(coordinates) * hypothesis.stretch(coordinates)
+            coordinates[:, -1] = np.clip(widths, hypothesis.width.lower, hypothesis.width.upper)
+        return coordinates
 
     @property
     def first_width(self) -> float | None:
@@ -130,9 +190,9 @@ class _Builder:
         hypothesis = self.hypothesis
         tail = [] if width is None else [width]
         if hypothesis.position is None:
-            return [np.array([tail], dtype=float)]
+            return [self.scaled(np.array([tail], dtype=float))]
         windows = hypothesis.windows()
-        unbounded = hypothesis.width and not hypothesis.widths and math.isinf(hypothesis.width.upper)
+        unbounded = hypothesis.relative_widths and not self.is_relative
         if unbounded and width and hypothesis.position.spec.role == "location":
             lowest = float(hypothesis.positions_at(np.array(width / MAX_RELATIVE_WIDTH)))
             windows = [(max(low, lowest), high) for low, high in windows if lowest < high]
@@ -148,8 +208,7 @@ class _Builder:
         def allowed(positions: Floats) -> Floats:
             return np.unique(_snap(positions, cells) if stepped and len(cells) > 1 else positions)
 
-        def nodes(positions: Floats) -> Floats:
-            return np.column_stack([positions, *(np.full(len(positions), width) for width in tail)])
+        nodes = partial(self.nodes, tail=tail)
 
         positions = allowed(np.linspace(low, high, 33))
         roots = self.cores(nodes(positions))[0].sqrt()
@@ -197,16 +256,22 @@ class _Builder:
         parts = []
         for fold in self.hypothesis.folds:
             assert isinstance(fold.matrix, SparseMatrix)
-            windows, starts = fold.photons(x, [], None)
+            windows, starts = self.hypothesis.unit_photons(fold, x)
             photons = windows[:, 0]
-            rows, columns = np.nonzero(photons > 1e-5 * photons.max(axis=1, keepdims=True))
+            floor = 0.0 if self.hypothesis.is_factor else 1e-5  # a steep continuum spans more than this
+            rows, columns = np.nonzero(photons > floor * photons.max(axis=1, keepdims=True))
             places = columns if starts is None else columns + starts[rows]
             index = fold.matrix.sparse.indices.dtype  # or SciPy would copy the response to match
             sparse = csr_array(
                 (photons[rows, columns], (rows.astype(index), places.astype(index))),
                 (len(x), fold.matrix.shape[0]),
             )
-            parts.append(sparse @ fold.matrix.sparse)
+            if self.hypothesis.is_factor and sparse.nnz > _DENSE * photons.size:
+                counts = np.empty((len(x), 1, fold.matrix.shape[1]))
+                fold.matrix.apply(np.maximum(windows, 0.0), None, counts, False)
+                parts.append(csr_array(counts[:, 0]))
+            else:
+                parts.append(sparse @ fold.matrix.sparse)
         profiles = hstack(parts, format="csr")
         profiles.resize((len(x), len(self.weights)))
         return profiles

@@ -1,16 +1,20 @@
 """What is searched for: a line's shape, its sign, and where it may lie."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import median_filter
 
-from specodds.arrays import Floats
+from specodds.arrays import Floats, Ints
 from specodds.engine.analysis import Analysis
+from specodds.engine.imperfect_evaluators import unshifted
 from specodds.engine.problem import Fold, Problem
 from specodds.exceptions import InputError, suggestion
+from specodds.lines.chunks import chunks
+from specodds.lines.factors import no_strength, with_factor, with_free_width, with_strength
 from specodds.models import Model, as_model, fixed, free, gaussian, tied
 from specodds.models.component_type import POSITIVE, ComponentType, Spec
 from specodds.models.layout import Layout, Parameter
@@ -21,6 +25,13 @@ from specodds.models.priors import Normal
 KINDS = {"emission": (1,), "absorption": (-1,), "both": (1, -1)}
 PREFIX = "line."
 
+MAX_RELATIVE_WIDTH = 0.1
+"""An additive line's free width without bounds stays below this part of its energy."""
+FACTOR_WIDTHS = 0.05, 0.3
+"""A factor's is searched between these parts of its energy. Cyclotron lines have 0.1 to 0.25."""
+
+_OPPOSED = 0.2  # of the counts that a factor moves, the most that may go against the rest
+_FEATURE_SCALE = 15  # a table's strongest feature is sought against the median of this part of the grid
 _NORMAL_WINDOW = 4.0  # standard deviations of a normal prior that are searched on each side
 _GAP_BINS = 8  # a gap this wide splits the window; narrower ones are bad channels
 _BACKGROUND_LINE = ComponentType(
@@ -33,7 +44,11 @@ _BACKGROUND_LINE = ComponentType(
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
-    """A continuum, and one line that is added to it.
+    """A continuum, and one line that is added to it or multiplies it.
+
+    A factor's strength takes the place of the norm. To first order it gives a line whose profile is the
+    continuum × the optical depth. Where a method takes a norm, that is negative for any dip; x holds it
+    times the `polarity`.
 
     The alternative's x is the continuum's free parameters, the line's norm, the counts of the same line in
     each spectrum's background, and last the line's coordinates: its position and width, where they vary.
@@ -57,8 +72,6 @@ class Hypothesis:
         if kind not in KINDS:
             raise InputError(f"A line cannot be of the kind {kind}. {suggestion(str(kind), KINDS)}")
         model = gaussian(Sigma=free() if widths else fixed(0)) if line is None else as_model(line)
-        if not model.additive:
-            raise InputError(f"{model} is a factor. Give an additive line, and --kind absorption for a dip.")
         refuse_marks(model)
         if analysis.fitted_shifts:
             raise InputError(
@@ -66,13 +79,52 @@ class Hypothesis:
                 "free, so trial lines would not stay in place. Fit the model, and fix that at its best value."
             )
         tried = tuple(sorted(set(map(float, widths))))
-        hypothesis = cls(analysis, _as_one_line(model.prefixed(PREFIX), analysis), kind, tried)
+        model = model.prefixed(PREFIX)
+        if not model.additive:
+            model = model.map(with_free_width)
+            model = with_strength(model, _free_parameters(model, analysis))
+        hypothesis = cls(analysis, _as_one_line(model, analysis), kind, tried)
         if widths and (hypothesis.width is None or not 0 <= min(widths) <= max(widths) < math.inf):
             raise InputError(
                 "A list of widths needs a line whose width is free, and widths of 0 keV or more."
             )
-        _ = hypothesis.norm, hypothesis._leader  # refuse what is no line before any work is done
-        return hypothesis
+        _ = hypothesis._leader, hypothesis.norm  # refuse what is no line before any work is done
+        return replace(hypothesis, kind=hypothesis._kind_of_factor()) if hypothesis.is_factor else hypothesis
+
+    @cached_property
+    def is_factor(self) -> bool:
+        return not self.line.additive
+
+    @property
+    def polarity(self) -> int:
+        """−1 for a factor that absorbs, whose strength is positive where the counts fall."""
+        return self.signs[0] if self.is_factor else 1
+
+    @property
+    def strength_label(self) -> str:
+        """What a factor is measured by, with its unit."""
+        spec = self.norm.spec
+        return spec.name + f" ({spec.unit})" * bool(spec.unit)
+
+    @property
+    def is_edge(self) -> bool:
+        """Whether it is a factor with an energy and no width."""
+        roles = {spec.role for part in self.line.components for spec in part.component_type.parameters}
+        return self.is_factor and "location" in roles and "width" not in roles
+
+    @cached_property
+    def relative_widths(self) -> tuple[float, float] | None:
+        """The parts of its energy between which the width is searched, if the user gave it no bounds."""
+        width = self.width
+        if width is None or self.widths:
+            return None
+        if self.is_factor:
+            return FACTOR_WIDTHS if (width.lower, width.upper) == width.spec.limits else None
+        return (0.0, MAX_RELATIVE_WIDTH) if math.isinf(width.upper) else None
+
+    def joined(self, model: Model, line: Model) -> Model:
+        """The named `model` with this line, or a renamed copy of it."""
+        return with_factor(model, line) if self.is_factor else model.with_term(line)
 
     @property
     def signs(self) -> tuple[int, ...]:
@@ -80,9 +132,13 @@ class Hypothesis:
 
     @cached_property
     def norm(self) -> Parameter:
-        norm = self._free("norm")
+        """Or a factor's strength."""
+        norm = next((p for p in self._declared if _role(p, self.line) == "norm"), None)
         if norm is None:
-            raise InputError(f"The line {self.line} has no free norm, so there is nothing to test. Free it.")
+            name = "strength" if self.is_factor else "norm"
+            raise InputError(
+                f"The line {self.line} has no free {name}, so there is nothing to test. Free it."
+            )
         return norm
 
     @cached_property
@@ -109,17 +165,20 @@ class Hypothesis:
         """The spectra whose background may hold the line too, where blocks are too coarse to follow it."""
         segments = self.analysis.problem.segments
         coarse = [n for n, s in enumerate(segments) if 0 < len(s.statistic.levels.variance) < s.bins]
-        return coarse if 1 in self.signs else []
+        return coarse if 1 in self.signs and not self.is_factor else []
 
     @cached_property
     def observed(self) -> Model:
-        """The line with the factors and convolutions that act on it."""
-        whole = self.analysis.named_model.with_term(self.line).named()
-        return whole.only({part.name for part in self.line.sources})
+        """The line with the factors and convolutions that act on it; or a factor with all on which it acts."""
+        whole = self.joined(self.analysis.named_model, self.line).named()
+        return whole if self.is_factor else whole.only({part.name for part in self.line.sources})
 
     @cached_property
     def framed(self) -> Model:
         """The line alone, but in the frame that the continuum's shifts give it."""
+        if self.is_factor:
+            placed = {part.name: part for part in self.observed.components}
+            return self.line.map(lambda part: placed[part.name])
         return self.observed.without({part.name for part in self.analysis.components})
 
     @cached_property
@@ -139,7 +198,7 @@ class Hypothesis:
             segment.folds[0] for segment in self.analysis.problem.segments[: len(self.analysis.spectra)]
         ]
         return [
-            Fold(whole.evaluator.of(self.observed, self.layout), whole.matrix, narrow=True)
+            Fold(whole.evaluator.of(self.observed, self.layout), whole.matrix, narrow=not self.is_factor)
             for whole in wholes
         ]
 
@@ -148,28 +207,91 @@ class Hypothesis:
         segments = list(null.segments)
         for number, fold in enumerate(self.folds):
             feature = self.amplitude + 1 + self.featured.index(number) if number in self.featured else None
-            segments[number] = replace(
-                segments[number], folds=(*segments[number].folds, fold), feature=feature
-            )
+            own = segments[number].folds
+            folds = (fold, *own[1:]) if self.is_factor else (*own, fold)
+            segments[number] = replace(segments[number], folds=folds, feature=feature)
         return replace(null, layout=self.layout, segments=tuple(segments))
 
     def point(self, continuum: Floats, norm: Floats | float, coordinates: Floats) -> Floats:
         """Rows of the alternative's x, with no line in the backgrounds."""
         x = np.zeros((len(coordinates), len(self.layout.names)))
-        x[:, : self.amplitude], x[:, self.amplitude] = continuum, norm
+        x[:, : self.amplitude], x[:, self.amplitude] = continuum, self.polarity * norm
         x[:, self.features.stop :] = coordinates
         return x
 
     def profiles(self, continuum: Floats, coordinates: Floats) -> Floats:
-        """(rows, bins): the counts that a line of unit norm gives."""
+        """(rows, bins): the counts that a line of unit norm gives; of a factor, to first order."""
+        return self._folded(self.point(continuum, 1.0, coordinates), self.unit_photons)
+
+    def excess(self, continuum: Floats, norms: Floats, coordinates: Floats) -> Floats:
+        """(rows, bins): the counts that lines of these norms add, exactly."""
+        if not self.is_factor:
+            return norms[:, None] * self.profiles(continuum, coordinates)
+        x, bare = self.point(continuum, norms, coordinates), self.point(continuum, 0.0, coordinates[:1])
+        return self._folded(x, _photons) - self._folded(bare, _photons)
+
+    def unit_photons(self, fold: Fold, x: Floats) -> tuple[Floats, Ints | None]:
+        """The photons behind `profiles`, as `Fold.photons` gives them."""
+        if not self.is_factor:
+            return _photons(fold, x)
+        return self.polarity * self._by_strength(fold, x)[:, 1:], None
+
+    def _by_strength(self, fold: Fold, x: Floats) -> Floats:
+        """(rows, 2, grid): the photons at a strength of 0, and their derivative by it."""
+        columns, bare = fold.evaluator.columns, x.copy()
+        bare[:, self.amplitude] = 0.0
+        planes = [0, 1 + columns.index(self.amplitude)]
+        parts = chunks(len(x), fold.matrix.shape[0] * len(columns))
+        return np.vstack([fold.evaluator.expand(bare[part], columns)[:, planes] for part in parts])
+
+    def _folded(self, x: Floats, photons: Callable[[Fold, Floats], tuple[Floats, Ints | None]]) -> Floats:
         null = self.analysis.problem
-        x, out = self.point(continuum, 1.0, coordinates), np.zeros((len(coordinates), null.bins))
+        out = np.zeros((len(x), null.bins))
         for fold, bins in zip(self.folds, null.slices if len(x) else [], strict=False):
-            out[:, bins] = fold.counts(x)
+            counts = np.empty((len(x), 1, fold.matrix.shape[1]))
+            fold.matrix.apply(*photons(fold, x), counts, False)
+            out[:, bins] = counts[:, 0]
         return out
+
+    def _kind_of_factor(self) -> str:
+        """Whether it takes counts or adds them. One that is no feature, or does both, is refused."""
+        name, null = self.norm.name.removeprefix(PREFIX), self.analysis.problem
+        if self.is_delta or 0 in self.widths:
+            raise InputError(
+                "A factor of no width absorbs nothing. Give it a width, or search for a gaussian."
+            )
+        x = self.point(null.layout.start, 0.0, self._middle)
+        changes = []
+        for fold, segment in zip(map(unshifted, self.folds), null.segments, strict=False):
+            bare, change = self._by_strength(fold, x)[0]
+            continuum = unshifted(segment.folds[0]).evaluator.photons(null.layout.start[None])[0]
+            if not np.allclose(bare, continuum, rtol=1e-4, atol=1e-9 * np.abs(continuum).max()):
+                raise no_strength(name)
+            changes.append(change * np.sign(continuum) * fold.matrix.efficiency)
+        added, taken = (np.maximum(sign * np.concatenate(changes), 0).sum() for sign in (1, -1))
+        if min(added, taken) > _OPPOSED * max(added, taken):
+            raise InputError(
+                f"As {name} grows, the factor both adds counts and takes them, which a scan cannot follow. "
+                "Search for one of its parts, or test it with compare."
+            )
+        if added > taken and self.kind == "absorption":
+            raise InputError(f"The factor adds counts as {name} grows. Leave out --kind absorption.")
+        return "emission" if added > taken else "absorption"
+
+    @cached_property
+    def _middle(self) -> Floats:
+        """The coordinates of one typical line."""
+        given = [p.value for p in (self.position, self.width) if p]
+        if (position := self.position) and position.spec.role == "location":
+            given[0] = float(np.mean(max(self.windows(), key=np.ptp)))
+        elif position and position.prior:
+            given[0] = float(position.prior.quantile(np.array(0.5)))
+        return np.array([given], dtype=float)
 
     def yield_slopes(self, continuum: Floats, coordinates: Floats) -> Floats:
         """(rows, continuum): how ln of a line's counts follows the factors that act on it, such as nH."""
+        if self.is_factor:  # local fits of a factor only shape the tilts, which need not be exact
+            return np.zeros((len(coordinates), self.amplitude))
         x = self.point(continuum, 1.0, coordinates)
         counts = np.zeros((len(x), len(self.layout.free)))
         for fold in self.folds:
@@ -177,10 +299,27 @@ class Hypothesis:
         return counts[:, : self.amplitude] / np.maximum(counts[:, self.amplitude, None], 1e-300)
 
     def energies(self, coordinates: Floats) -> Floats:
-        """The observed energy of the line, or of the first of a complex."""
+        """The observed energy of the line, or of the first of a complex, or of a table's sharpest feature."""
         x, part = self.point(np.zeros(self.amplitude), 1.0, coordinates), self._leader
-        location = next(spec for spec in part.component_type.parameters if spec.role == "location")
-        return self.layout.link(part, location, 0).at(x) / self.stretch(coordinates)
+        location = next((spec for spec in part.component_type.parameters if spec.role == "location"), None)
+        own = self.layout.link(part, location, 0).at(x) if location else self._sharpest_energy
+        return own / self.stretch(coordinates)
+
+    @cached_property
+    def _sharpest_energy(self) -> float:
+        """In its own frame, of a component that has no parameter for it."""
+        fold, binned = unshifted(self.folds[0]), self.analysis.spectra[0].binned
+        x, grid = self.point(self.analysis.problem.layout.start, 1.0, self._middle), fold.evaluator
+        centres = (grid.lo + grid.hi) / 2
+        if self.is_factor:
+            continuum, change = self._by_strength(fold, x)[0]
+            heights = np.divide(np.abs(change), continuum, out=np.zeros(len(change)), where=continuum > 0)
+        else:
+            heights = grid.photons(x)[0] * centres / np.where(grid.hi > grid.lo, grid.hi - grid.lo, 1.0)
+        contrast = heights - median_filter(heights, max(len(heights) // _FEATURE_SCALE, 3), mode="nearest")
+        selected = (centres > binned.bin_lo.min()) & (centres < binned.bin_hi.max())
+        sharpest = np.argmax(contrast * np.sqrt(np.abs(fold.matrix.efficiency)) * selected)
+        return float(centres[sharpest] * self.stretch(self._middle)[0])
 
     def stretch(self, coordinates: Floats) -> Floats:
         """By how much energies in the line's own frame exceed the observed ones."""
@@ -258,8 +397,12 @@ class Hypothesis:
 
     @cached_property
     def _leader(self) -> Component:
-        for part in self.framed.sources:
+        parts = self.framed.components if self.is_factor else self.framed.sources
+        for part in parts:
             if any(spec.role == "location" for spec in part.component_type.parameters):
+                return part
+        for part in parts:
+            if part.component_type.file or (self.position and self.position.component == part.name):
                 return part
         raise InputError(f"{self.line} has no energy, so it is no line. To test a continuum, use compare.")
 
@@ -269,6 +412,14 @@ class Hypothesis:
 
     def _free(self, *roles: str) -> Parameter | None:
         return next((p for p in self._declared if p.spec.role in roles), None)
+
+
+def _photons(fold: Fold, x: Floats) -> tuple[Floats, Ints | None]:
+    return fold.photons(x, [], None)
+
+
+def _role(parameter: Parameter, line: Model) -> str:
+    return "norm" if not line.additive and parameter.spec.vanishes_at == 0 else parameter.spec.role
 
 
 def _free_parameters(line: Model, analysis: Analysis) -> list[Parameter]:
@@ -281,9 +432,11 @@ def _as_one_line(line: Model, analysis: Analysis) -> Model:
     leaders: dict[str, Parameter] = {}
     ties: dict[str, dict[str, object]] = {}
     for parameter in _free_parameters(line, analysis):
-        role = parameter.spec.role
+        role = _role(parameter, line)
         leader = leaders.setdefault("position" if role in ("location", "redshift") else role, parameter)
-        shareable = role != "location" and role == leader.spec.role
+        shareable = role != "location" and role == _role(leader, line)
+        if role == "norm" and leader is not parameter and not line.additive:
+            shareable = parameter.spec.name == leader.spec.name  # a depth is no multiple of a covering
         if role in ("shape", "linear") or parameter.spectrum or not (leader is parameter or shareable):
             raise InputError(
                 f"A line is searched over one energy or redshift, one width and one norm, but "

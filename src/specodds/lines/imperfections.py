@@ -78,7 +78,8 @@ def imperfections(fit: Fit, line: Line) -> list[Imperfection]:
     """Those that could pass for `line` on the model of `fit`."""
     name = f"imperfection{sum('imperfection' in part.name for part in fit.analysis.components) + 1}"
     found = _factors(fit, line)
-    if fit.analysis.background_model:  # the default background may hold any line already
+    # The default background may hold any line already, and no factor acts on a background.
+    if fit.analysis.background_model and not line.hypothesis.is_factor:
         found.append(_background_line(line))
     return [replace(own, component=replace(own.component, name=name)) for own in found]
 
@@ -95,7 +96,8 @@ def _factors(fit: Fit, line: Line) -> list[Imperfection]:
     narrow = line.observed_width / energy
     broad = min(_HUMP_OVER_LINE * line.widest / energy, _WIDEST_HUMP / 2)
     hump_places = np.r_[np.geomspace(low / 1.5, 1.5 * high, 20), energy]
-    opposite = free(0, _HEIGHTS[0], 0) if line.peak.norm > 0 else free(0, 0, _HEIGHTS[1])
+    is_excess, is_edge = line.peak.norm * line.hypothesis.polarity > 0, line.hypothesis.is_edge
+    opposite = free(0, _HEIGHTS[0] * (is_excess or is_edge), _HEIGHTS[1] * (is_edge or not is_excess))
     found = [
         Imperfection(
             Component(_BUMP).set(
@@ -140,7 +142,7 @@ def _factors(fit: Fit, line: Line) -> list[Imperfection]:
             lambda *_: "partial covering",
         ),
     ]
-    return [*found, *_gain_shift(fit, line)]
+    return [*(own for own in found if not (is_edge and own.amplitude == "MaxTau")), *_gain_shift(fit, line)]
 
 
 def _background_line(line: Line) -> Imperfection:

@@ -75,6 +75,8 @@ class Line:
 
     @cached_property
     def widths(self) -> list[Parameter]:
+        if self.hypothesis.is_factor:  # its depth is tied up with its width, so one that is fixed stays so
+            return [self.hypothesis.width] if self.hypothesis.width else []
         parameters = self.hypothesis.layout.parameters.items()
         return [
             p for name, p in parameters if name.startswith(PREFIX) and p.spec.role == "width" and not p.tie
@@ -108,6 +110,8 @@ class Line:
     def loosened(self, widest: float | None = None) -> Settings:
         """The position and width are free, the latter up to `widest` as observed, or else only a little: a
         line that is free to swell would take in its neighbours before they are found."""
+        if self.hypothesis.is_factor:
+            return self.as_searched()
         settings = dict(self._moving(_SETTLE))
         layout, sources = self.hypothesis.layout, self.hypothesis.framed.sources
         stretch = max(float(layout.frame(part, 0).stretch(self.peak.x)) for part in sources)
@@ -126,7 +130,7 @@ class Line:
             return replace(part.set(**ties), name=self.name(part.name))
 
         line = _with_settings(self.hypothesis.line.map(rename), {**self.held(), **settings})
-        model = fit.analysis.named_model.with_term(line)
+        model = self.hypothesis.joined(fit.analysis.named_model, line)
         near = self.values if fit.problem is self.search.null else fit.parameters
         try:
             return refitted(fit, model, {name: near[name] for name in fit.free}, interim=True)
@@ -158,7 +162,7 @@ def accept(fit: Fit, line: Line, keep_shape: bool) -> Fit:
 def widened(fit: Fit, lines: Sequence[Line]) -> Fit | None:
     """The fit with more room for the lines that are as wide as `accept` let them be, if there are any."""
     parameters, settings = fit.problem.layout.parameters, {}
-    for line in lines:
+    for line in (line for line in lines if not line.hypothesis.is_factor):
         for name, roomy in line.loosened(line.widest).items():
             own = parameters[name]
             if own.spec.role == "width" and own.free and fit[name] == own.upper < (roomy.upper or 0):

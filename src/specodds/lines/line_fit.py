@@ -17,6 +17,7 @@ from specodds.lines.screen import MAX_DEPTH
 TOLERANCE = 0.01
 """Of C. The last step, which is counted but not taken, leaves far less."""
 
+_SATURATED = 30.0  # times the strength at which a factor would empty a bin, were it linear
 _FEATURE_HEIGHT = 2e-3  # of its peak, where a line in the background is cut off
 
 
@@ -82,11 +83,15 @@ class LineFitter:
         return out
 
     def deepest(self, continuum: Floats, profiles: Floats) -> Floats:
-        """The norm, as a positive number, of the deepest absorption line that leaves counts in every bin."""
+        """The norm, as a positive number, of the deepest absorption line that leaves counts in every bin.
+        A factor always leaves some, and is taken until it is saturated."""
         source = np.maximum(self.null.predict(continuum)[:, 0], 0.0)
         reached = profiles > 1e-6 * profiles.max(axis=1, keepdims=True)
         depth = np.divide(source, profiles, out=np.full(profiles.shape, np.inf), where=reached).min(axis=1)
-        return MAX_DEPTH * np.where(np.isfinite(depth), depth, 0.0)
+        depth = np.where(np.isfinite(depth), depth, 0.0)
+        if self.hypothesis.is_factor:
+            return np.minimum(_SATURATED * depth, self.hypothesis.layout.bounds[1, self.hypothesis.amplitude])
+        return MAX_DEPTH * depth
 
     def _fit(self, trials: Trials, observations: Floats, nulls: Refits, tolerance: float) -> Fitted:
         hypothesis, rows = self.hypothesis, trials.rows
@@ -102,7 +107,9 @@ class LineFitter:
         bounds = row_bounds(hypothesis.layout, len(rows))
         bare = hypothesis.point(continuum, 0.0, trials.coordinates)
         start[:, features] = trials.feature_counts[:, None]
-        if dips.any():
+        if hypothesis.polarity < 0:
+            bounds[1, :, amplitude] = self.deepest(continuum, profiles)
+        elif dips.any():
             bounds[:, dips, amplitude:] = 0.0
             bounds[0, dips, amplitude] = -self.deepest(continuum[dips], profiles[dips])
         # Where the null may hold the line in its background, that fit joins the batch.
@@ -115,9 +122,8 @@ class LineFitter:
         if hypothesis.featured:
             seen, places = self.with_features(observations[rows], profiles, guarded), owners
         limits = np.concatenate([bounds, without], axis=1)
-        fits = self.refit(
-            np.vstack([start, shifted]), seen, places, limits, tolerance, bare[owners], dips[owners]
-        )
+        walled = dips[owners] & (not hypothesis.is_factor)
+        fits = self.refit(np.vstack([start, shifted]), seen, places, limits, tolerance, bare[owners], walled)
         null_value = nulls.value[rows]
         null_value[guarded] = fits.value[count:]
         retried, failed = (np.bincount(owners, flags, count) > 0 for flags in (fits.retried, fits.failed))

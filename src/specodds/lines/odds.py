@@ -21,6 +21,7 @@ from specodds.models import constant, fixed
 from specodds.models.priors import LogUniform, Normal, Prior, Uniform
 
 _ROUGH = 0.03  # error of ln B that is enough for a sensitivity
+_THICK = 2.0  # optical depth that a factor's default prior reaches
 _WIDTHS, _OFFSETS = (1, 5, 25), (0, 3)  # of a location prior: in the line's observed σ, and in its own width
 
 
@@ -90,6 +91,10 @@ class _Study:
             10.0 ** math.floor(math.log10(typical / 3)),
             10.0 ** math.ceil(math.log10(most if 1 in hypothesis.signs else 10 * typical)),
         )
+        if hypothesis.is_factor:  # up to an optical depth of a few, for the trial that needs the most for it
+            thick = _THICK / float((search.bank.depths(search.source) * search.bank.yields).min())
+            top = min(10.0 ** math.ceil(math.log10(thick)), hypothesis.norm.upper)
+            ends = min(ends[0], top / 100), top
         defaults: dict[str, Prior] = {hypothesis.norm.name: LogUniform(*ends)}
         if hypothesis.position:
             defaults[hypothesis.position.name] = self._whole_window
@@ -114,11 +119,14 @@ class _Study:
         hypothesis, null = self.search.hypothesis, self.null.density
         analysis, values = hypothesis.analysis, hypothesis.layout.values(self.best.x)
         # A prior on positive norms is one on the line's size, for either sign; any other is taken as written.
-        signs = hypothesis.signs if priors[hypothesis.norm.name].lower >= 0 else (1,)
+        signs = (
+            hypothesis.signs if priors[hypothesis.norm.name].lower >= 0 and not hypothesis.is_factor else (1,)
+        )
         priors, samples = priors | dict(zip(null.layout.names, null.priors, strict=True)), []
         for sign in signs:
-            negated = constant(factor=fixed(-1), name="line_sign") * hypothesis.line
-            model = analysis.named_model.with_term(hypothesis.line if sign > 0 else negated)
+            line = hypothesis.line
+            line = line if sign > 0 else constant(factor=fixed(-1), name="line_sign") * line
+            model = hypothesis.joined(analysis.named_model, line)
             statistics = [segment.statistic for segment in null.problem.segments]
             problem = replace(analysis, model=model).problem.with_statistics(statistics)
             names, best = problem.layout.names, values | {hypothesis.norm.name: sign * self.best.norm}
@@ -149,6 +157,8 @@ class _Study:
         name = self.search.hypothesis.norm.name
         for factor in (0.1, 10):
             prior = _scaled(self.priors[name], factor)
+            if prior.upper > self.search.hypothesis.norm.spec.domain[1] and not isinstance(prior, Normal):
+                continue  # beyond the end of a table
             draws = self.sample(self.priors | {name: prior}, _ROUGH)
             yield Variation(
                 name.removeprefix(PREFIX),

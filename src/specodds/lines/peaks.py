@@ -40,8 +40,7 @@ def vertices(bank: Bank, heights: Floats, ceilings: Floats) -> tuple[Ints, Ints,
     usable = (values > 0).all(axis=0) & (height > own) & is_peak[rows, nodes]
     position = bank.snap(np.where(usable, position, coordinates[:, 0]))
     height = np.where(usable, _parabola(places, values, position, position)[1], own)
-    coordinates[:, 0] = position
-    return rows, nodes, coordinates, np.maximum(height, own)
+    return rows, nodes, bank.moved(nodes, position), np.maximum(height, own)
 
 
 def climb(fit: Callable[[Trials], Fitted], bank: Bank, trials: Trials, delta: Floats) -> Trials:
@@ -65,8 +64,7 @@ def climb(fit: Callable[[Trials], Fitted], bank: Bank, trials: Trials, delta: Fl
         )
         places, values = bank.snap(np.clip(centre + offsets * reach, low, high)), np.tile(before, (3, 1))
         probes = trials.take(active[np.nonzero(new := places != here)[1]])
-        probes.coordinates[:, 0] = places[new]
-        values[new] = fit(probes).delta
+        values[new] = fit(probes._replace(coordinates=bank.moved(probes.nodes, places[new]))).delta
 
         winner, gain = values.argmax(axis=0), values.max(axis=0) - before
         coordinates[active, 0] = np.where(gain > 0, np.choose(winner, places), here)
@@ -78,7 +76,7 @@ def climb(fit: Callable[[Trials], Fitted], bank: Bank, trials: Trials, delta: Fl
         blunt = (best[active] - values[1:].min(axis=0) > _BLUNT) & (bank.cells is None)
         step[active] *= np.where(travelling, 1.0, 0.35)
         active = active[worth | blunt | (travelling & (gain > _GAIN))]
-    return trials._replace(coordinates=coordinates)
+    return trials._replace(coordinates=bank.moved(trials.nodes, coordinates[:, 0]))
 
 
 def _parabola(x: Floats, y: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:

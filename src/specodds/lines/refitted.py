@@ -39,7 +39,9 @@ class Refitted:
     def most(self) -> Floats:
         """The largest size that each line can have."""
         if self._sign > 0:
-            return np.full(len(self.nodes), np.inf)
+            hypothesis = self._hypothesis
+            most = hypothesis.layout.bounds[1, hypothesis.amplitude] if hypothesis.is_factor else np.inf
+            return np.full(len(self.nodes), most)
         return self._fitter.deepest(self._search.continuum[None], self._profiles)
 
     def best(self) -> Floats:
@@ -56,12 +58,17 @@ class Refitted:
     def rise(self, rows: Ints, sizes: Floats) -> Heights:
         """The root of how much worse than the `best` these sizes fit the data."""
         amplitude = self._hypothesis.amplitude
-        self._x[rows, amplitude] = self._sign * sizes
+        self._x[rows, amplitude] = self._hypothesis.polarity * self._sign * sizes
         safe = self._x[rows]  # a dip that is too deep for this row's continuum still fits on the null's
         safe[:, :amplitude] = self._search.continuum
         places, bounds = rows if len(self._data) > 1 else 0 * rows, self._holding_norm(rows)
         self._x[rows], value, _, failed = self._fitter.refit(
-            self._x[rows], self._data, places, bounds, fallback=safe, walled=self._sign < 0
+            self._x[rows],
+            self._data,
+            places,
+            bounds,
+            fallback=safe,
+            walled=self._sign * self._hypothesis.polarity < 0,
         )
         return Heights(np.sqrt(np.maximum(value - self._lowest[rows], 0.0)), failed)
 
@@ -102,9 +109,11 @@ class Refitted:
 
     def _observations(self, rows: Ints | slice, sizes: Floats) -> Floats:
         search, profiles = self._search, self._profiles[rows]
-        plain = search.null.noiseless(
-            search.source + self._sign * sizes[:, None] * profiles, search.background, search.continuum
-        )
+        if self._hypothesis.is_factor:
+            excess = self._hypothesis.excess(search.continuum, self._sign * sizes, self._coordinates[rows])
+        else:
+            excess = self._sign * sizes[:, None] * profiles
+        plain = search.null.noiseless(search.source + excess, search.background, search.continuum)
         return self._fitter.with_features(plain, profiles, self._guarded[rows])
 
     def _point(self, rows: Ints | slice, sizes: Floats | float) -> Floats:

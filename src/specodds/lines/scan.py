@@ -29,6 +29,7 @@ class Peak:
     delta: float
     energy: float
     norm: float
+    """Or a factor's strength, which is positive even if it absorbs."""
     log_p_local: float
     is_sharp: bool
     """Whether the scan falls away on both sides, so that the line's 1 σ region is one simple valley."""
@@ -44,6 +45,8 @@ class Scan:
     track: Ints
     """Lines on one track have one width, and follow each other in energy."""
     axis: Axis = ENERGY
+    is_relative: bool = False
+    """Whether `width` is a part of the energy, and not in keV."""
 
     def place_text(self, energy: float) -> str:
         return f"{self.number_text(energy)} {self.axis.unit}"
@@ -57,8 +60,9 @@ class Scan:
 
 
 def _counts(search: Search, peaks: list[Peak]) -> Floats:
-    profiles = search.hypothesis.profiles(search.continuum, np.array([peak.coordinates for peak in peaks]))
-    return profiles * [[peak.norm] for peak in peaks]
+    hypothesis, coordinates = search.hypothesis, np.array([peak.coordinates for peak in peaks])
+    norms = hypothesis.polarity * np.array([peak.norm for peak in peaks])
+    return hypothesis.excess(search.continuum, norms, coordinates)
 
 
 def _overlaps(counts: Floats) -> Floats:
@@ -110,10 +114,12 @@ def scan_data(search: Search) -> tuple[Scan, list[Peak]]:
         if len(kept) < MAX_CANDIDATES and not same[index, kept].any():
             kept.append(index)
     width = read_only(bank.coordinates[:, -1].copy()) if hypothesis.width else None
+    if bank.relative_widths is not None:
+        width = read_only(bank.relative_widths[bank.grade])
     energies, track = read_only(hypothesis.energies(bank.coordinates)), read_only(bank.track.copy())
-    return Scan(energies, read_only(curve), width, track, hypothesis.analysis.axis), [
-        peaks[index] for index in kept
-    ]
+    is_relative = bank.relative_widths is not None
+    scan = Scan(energies, read_only(curve), width, track, hypothesis.analysis.axis, is_relative)
+    return scan, [peaks[index] for index in kept]
 
 
 def _peak(search: Search, curve: Floats, x: Floats, node: int, delta: float) -> Peak:
@@ -123,7 +129,7 @@ def _peak(search: Search, curve: Floats, x: Floats, node: int, delta: float) -> 
     if is_sharp and hypothesis.position:
         distances = np.abs(bank.coordinates[:, 0] - coordinates[0]) / (bank.spread(node) + 1e-100)
         flanks = curve[(distances > _FLANKS[0]) & (distances < _FLANKS[1])]
-        is_sharp = bool((np.sign(norm) * flanks < delta - _DROP).all())
+        is_sharp = bool((np.sign(norm) * hypothesis.polarity * flanks < delta - _DROP).all())
     log_p = float(log_ndtr(-math.sqrt(delta))) + math.log(len(hypothesis.signs)) if delta > 0 else 0.0
     return Peak(
         x, node, coordinates, delta, float(hypothesis.energies(coordinates[None])[0]), norm, log_p, is_sharp

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from specodds.arrays import Floats, Ints
 from specodds.engine.optimiser import PRECISE
 from specodds.engine.per_bin import GAUSSIAN
 from specodds.engine.problem import Problem
+from specodds.engine.reduction import neighbourhood, reduce_across
 from specodds.engine.refit import Refits, Refitter
 from specodds.inference.null_sample import Outcomes
 from specodds.lines.bank import Bank, build_bank
@@ -25,6 +26,9 @@ from specodds.lines.sensitivity import Sensitivity, linearised
 from specodds.lines.steady_gain import require_steady_gain
 
 _TRUSTED = 0.08  # a refit this near to its estimate shows that the estimated peak is the true one
+_SATURATION_ERROR = 0.6  # of a factor's estimated ΔC, for each unit of its optical depth
+_RIVAL = 0.7  # of ΔC; a factor's peak that is this near to the best is climbed
+_BASIS_NODES = 150  # trial factors from which their reduced basis is made
 _CURVE_REFITS = 20_000_000  # nodes × bins of the data's scan that are refitted rather than estimated
 
 
@@ -57,7 +61,12 @@ class Search:
         reduced = refit_null.reduced
         data = linearised(reduced, null.observed, continuum[None])
         sensitivity = Sensitivity.of(hypothesis, bank, setup, data)
-        refit = Refitter(hypothesis.added_to(null), hypothesis.added_to(reduced), refit_null.box)
+        full = hypothesis.added_to(null)
+        if hypothesis.is_factor:
+            quick = _reduced_with_factor(hypothesis, full, null, continuum, bank, sensitivity)
+        else:
+            quick = hypothesis.added_to(reduced)
+        refit = Refitter(full, quick, refit_null.box)
         fit_lines = LineFitter(hypothesis, refit, reduced, sensitivity.guarded, continuum)
         return cls(
             hypothesis, null, continuum, source, background, bank, setup, sensitivity, refit_null, fit_lines
@@ -99,6 +108,8 @@ class Search:
         doubtful = (
             (missed > _TRUSTED + 0.04 * exact) & (exact + missed + 0.1 > best) & (best < self.enough + 1)
         )
+        if self.hypothesis.is_factor:  # its peaks are not quite where the first order puts them
+            doubtful |= (exact + _RIVAL > best) & (best < self.enough + 1)
         if self.hypothesis.position:
             climb(fit, self.bank, trials.take(np.flatnonzero(doubtful)), exact[doubtful])
         return outcomes
@@ -117,8 +128,7 @@ class Search:
 
         curve[nodes] = fit(self._trials(screened, 0 * nodes, nodes, bank.coordinates[nodes])).delta
         rows, nodes, coordinates, heights = vertices(bank, curve[None], curve[None])
-        widths = len(np.unique(bank.coordinates[:, -1])) if self.hypothesis.width else 1
-        best = np.argsort(-heights)[: peaks * widths]
+        best = np.argsort(-heights)[: peaks * len(np.unique(bank.grade))]
         trials = self._trials(screened, rows[best], nodes[best], coordinates[best])
         if self.hypothesis.position:
             trials = climb(fit, bank, trials, fit(trials).delta)
@@ -129,9 +139,16 @@ class Search:
         screened = self._screen(observations[part], nulls.x[part], everywhere=False)
         estimate = screened[..., ESTIMATE]
         margin = screened[..., ERROR] + 0.02 * estimate
+        if self.hypothesis.is_factor:  # the deeper it is, the less its shape is that of the first order
+            depth = np.abs(screened[..., LINE_COUNTS]) * self._depths
+            margin += _SATURATION_ERROR * np.minimum(depth, 1.0) * (estimate + 1) + _RIVAL / 2
         rows, nodes, coordinates, heights = vertices(self.bank, estimate, estimate + margin)
         trials = self._trials(screened, rows, nodes, coordinates)
         return heights, heights + margin[rows, nodes] + 0.05, *trials._replace(rows=rows + part.start)
+
+    @cached_property
+    def _depths(self) -> Floats:
+        return self.bank.depths(self.source)
 
     @staticmethod
     def _trials(screened: Floats, rows: Ints, nodes: Ints, coordinates: Floats) -> Trials:
@@ -142,6 +159,25 @@ class Search:
         nulls = linearised(self.refit_null.reduced, observations, x)
         inflation = sensitivity.inflation * sensitivity.distinct
         return screen(self.setup, nulls, inflation, sensitivity.guarded, 1 in signs, -1 in signs, everywhere)
+
+
+def _reduced_with_factor(
+    hypothesis: Hypothesis,
+    full: Problem,
+    null: Problem,
+    continuum: Floats,
+    bank: Bank,
+    sensitivity: Sensitivity,
+) -> Problem:
+    """One basis for the continuum times any trial. The kink of an edge or a table moves through them all."""
+    if hypothesis.position and (hypothesis.is_edge or hypothesis.position.spec.role == "redshift"):
+        return full
+    nodes = np.linspace(0, len(bank.track) - 1, _BASIS_NODES).astype(int)
+    depths = bank.depths(null.predict(continuum[None])[0, 0]) * bank.yields
+    sizes = np.fmin(5 * sensitivity.norm_errors, 2 / depths)[nodes]
+    sizes = np.minimum(sizes, hypothesis.layout.bounds[1, hypothesis.amplitude])
+    rows = hypothesis.point(continuum, hypothesis.polarity * sizes, bank.coordinates[nodes])
+    return reduce_across(full, rows, neighbourhood(null, continuum))
 
 
 def _inverse_variances(null: Problem, expected: Floats) -> Floats:

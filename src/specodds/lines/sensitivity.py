@@ -15,6 +15,7 @@ from specodds.lines.local_fit import Nulls, SearchSetup
 from specodds.lines.screen import amplitude_variances
 
 _DEGENERATE = 20.0  # factor by which a refit raises the variance of a line
+_DEGENERATE_FACTOR = 1e4  # the same for a factor, which may be nearly as broad as the continuum
 _GUARD_NODES = 41
 _GUARD = 0.02  # of the variance; below it a background line of 3 σ lends the source under 0.5 σ
 _GUARD_SIGMA = 4.0  # of a line near the threshold
@@ -43,8 +44,8 @@ class Sensitivity:
         # However faint the background, it can hold a line whose contrast nears 1 / scale.
         scale = bank.cores @ np.where(setup.feature > 0, setup.scale, 0.0)
         guarded = coarse | (scale * _GUARD_SIGMA > np.sqrt(held))
-        distinct = refitted < _DEGENERATE * held
-        has_line = any(map(is_line, hypothesis.analysis.named_model.components))
+        distinct = refitted < (_DEGENERATE_FACTOR if hypothesis.is_factor else _DEGENERATE) * held
+        has_line = hypothesis.is_factor or any(map(is_line, hypothesis.analysis.named_model.components))
         return cls(
             norm_errors=np.sqrt(np.where(guarded, with_background_line, refitted)) / bank.yields,
             inflation=np.maximum(refitted / held, 1.0),

@@ -52,13 +52,13 @@ def upper_bounds(search: Search, nodes: Ints, sign: int, rise: float) -> Floats:
         )
         return best + steps.distance, steps.known
 
-    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve))
+    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve, exact=True))
 
 
-def inject(search: Search, nodes: Ints, sign: int, delta: float) -> Iterator[Solved]:
+def inject(search: Search, nodes: Ints, sign: int, delta: float, exact: bool = False) -> Iterator[Solved]:
     """The lines that give `delta` in spectra without noise, whose ΔC is the median; a few nodes at a time.
 
-    No dip may be deep enough.
+    No dip may be deep enough. Unless `exact`, a factor may be taken to first order.
     """
     poisson = all(segment.statistic.kind.is_poisson for segment in search.null.segments)
 
@@ -67,6 +67,8 @@ def inject(search: Search, nodes: Ints, sign: int, delta: float) -> Iterator[Sol
         gaussian, counts = search.norm_errors[lines.nodes] * goals, delta / search.bank.yields[lines.nodes]
         # Beside a line of the null, which takes up ever more of a stronger one, no size may be enough.
         room = np.minimum(lines.most, _FARTHEST * (gaussian + counts))
+        if search.hypothesis.polarity < 0:  # it saturates, and so may need far more
+            room = lines.most
         guesses = gaussian + counts / 6 * (sign > 0 and poisson)  # the next term of the Poisson series
         found = find_crossings(
             lines.misfit, goals, guesses, accuracy=_ACCURACY, resolution=_ACCURACY / 10, room=room
@@ -74,11 +76,11 @@ def inject(search: Search, nodes: Ints, sign: int, delta: float) -> Iterator[Sol
         # Where a fit's own noise leaps over the goal, the size is known too.
         return np.where(found.status <= Status.JUMP, found.distance, np.nan), found.known
 
-    return _in_parts(search, nodes, sign, delta, solve)
+    return _in_parts(search, nodes, sign, delta, solve, exact)
 
 
 def injected_norms(search: Search, nodes: Ints, sign: int, delta: float) -> Floats:
-    return _norms(search, nodes, sign, inject(search, nodes, sign, delta))
+    return _norms(search, nodes, sign, inject(search, nodes, sign, delta, exact=True))
 
 
 def _norms(search: Search, nodes: Ints, sign: int, parts: Iterator[Solved]) -> Floats:
@@ -94,9 +96,10 @@ def _in_parts(
     sign: int,
     delta: float,
     solve: Callable[[Nearby | Refitted], tuple[Floats, Bools]],
+    exact: bool,
 ) -> Iterator[Solved]:
     """`solve` gives the sizes at which some lines change the statistic by `delta`, and which are known."""
-    if len(nodes) * search.null.bins > _AFFORDABLE:
+    if len(nodes) * search.null.bins > _AFFORDABLE and not (exact and search.hypothesis.is_factor):
         for part in _of_like_reach(search, nodes):
             sizes, known = solve(nearby := Nearby(search, part, sign))
             holds = known & (nearby.linear < _LINEAR_SHARE * delta)

@@ -70,4 +70,5 @@ def measured(candidates: list[Candidate], fit: Fit) -> tuple[list[Candidate], Fi
 
 
 def _area_error(fit: Fit, line: Line) -> AreaError | None:
-    return area_error(fit, line.name(line.hypothesis.norm.name))
+    error = area_error(fit, line.name(line.hypothesis.norm.name))
+    return error and replace(error, size=line.hypothesis.polarity * error.size)
