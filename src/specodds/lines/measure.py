@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +18,11 @@ from specodds.frequentist.intervals.ends import both_sides, find_ends
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.frequentist.refitting import allowing_background_lines
-from specodds.inference.derived import is_line, width_against_continuum
+from specodds.inference.derived import Quantity, is_line, width_against_continuum
 from specodds.inference.minimum import LowerMinimum
 from specodds.inference.profile import Held, Profile
-from specodds.lines.flux import flux_per_norm
+from specodds.lines.empty_bins import BesideWall, behind_barrier
+from specodds.lines.flux import factor_width, flux_per_norm
 from specodds.lines.joint import Line, jointly
 
 LINE_UNITS = {
@@ -37,7 +38,6 @@ LINE_UNITS = {
 }
 LINE_UNITS |= {f"rest_{name}": unit for name, unit in LINE_UNITS.items() if unit in ("keV", "Å")}
 
-_STUCK = 0.02  # of the error that a line's observed width and its ΔC imply for its position
 
 
 class Interval(NamedTuple):
@@ -67,11 +67,11 @@ class Measures:
     energy: Interval | None = None
     width: Interval | None = None
     norm: Interval | None = None
-    """The model's parameter; in a complex, that of its first line."""
+    """The model's parameter; in a complex, that of its first line. Of a factor, its strength."""
     flux: Interval | None = None
     """The photons/cm²/s of the whole line or complex as observed, before the continuum's factors."""
     equivalent_width: Interval | None = None
-    """keV. Its interval is the flux's, on the best-fit continuum."""
+    """keV. Its interval is the flux's, on the best-fit continuum; a factor's is its own profile."""
 
     @property
     def velocity_over_c(self) -> Interval | None:
@@ -112,16 +112,17 @@ def measure_alone(fit: Fit, line: Line) -> Measures:
     except (LowerMinimum, UntrustworthyError):
         return Measures()
     strayed = found.position and abs(found.position.value - line.peak.coordinates[0]) > line.spread
-    # A dip that empties a bin holds the fit against the bound of no counts, where a profile cannot move.
-    least = _STUCK * line.spread / math.sqrt(line.peak.delta)
-    is_stuck = found.position and found.position.upper - found.position.lower < least
-    return Measures() if strayed or is_stuck else found
+    return Measures() if strayed else found
 
 
 def _measures(fit: Fit, lines: Sequence[Line], profiling: type[Profile]) -> list[Measures]:
     own = {line.name(part.name) for line in lines for part in line.hypothesis.line.components}
     targets = np.array([index for index, p in enumerate(fit.problem.layout.free) if p.component in own])
-    profile = profiling(with_narrow_lines(fit.problem, own), fit.x, fit.deviance)
+    if barred := behind_barrier(fit, lines):
+        fit, profiling = barred, BesideWall
+    widths = _factor_widths(fit, lines)
+    targets = np.r_[targets, len(fit.x) + np.arange(len(widths))]
+    profile = profiling(with_narrow_lines(fit.problem, own), fit.x, fit.deviance, widths)
     ends = find_ends(
         SecondaryMinima(profile, np.zeros((0, len(fit.x))), np.zeros(0), ()),
         *both_sides(targets),
@@ -129,9 +130,18 @@ def _measures(fit: Fit, lines: Sequence[Line], profiling: type[Profile]) -> list
     )
     pairs = np.where(ends.failed, np.nan, ends.value).reshape(-1, 2).tolist()
     intervals = {
-        fit.free[k]: Interval(float(fit.x[k]), *pair) for k, pair in zip(targets, pairs, strict=True)
+        profile.names[k]: Interval(float(profile.best[k]), *pair) for k, pair in zip(targets, pairs, strict=True)
     }
     return [_of_line(fit, line, intervals) for line in lines]
+
+
+def _factor_widths(fit: Fit, lines: Sequence[Line]) -> tuple[Quantity, ...]:
+    """A factor's equivalent width depends on its width too, so it has a profile of its own."""
+    widths = []
+    for line in lines if lines[0].hypothesis.is_factor and has_continuum(fit.analysis) else ():
+        if width := factor_width(fit.analysis, [line.name(p.name) for p in line.hypothesis.line.components]):
+            widths.append(replace(width, name=f"equivalent width {line.number}"))
+    return tuple(widths)
 
 
 def _of_line(fit: Fit, line: Line, intervals: dict[str, Interval]) -> Measures:
@@ -148,15 +158,15 @@ def _of_line(fit: Fit, line: Line, intervals: dict[str, Interval]) -> Measures:
             redshift = fit.analysis.redshift
             doppler = 1 + places[:, 0] if redshift is None else hypothesis.stretch(places) / (1 + redshift)
             velocity = Interval(*velocity_of_stretch(doppler).tolist())
-    norm = intervals[line.name(hypothesis.norm.name)]
+    norm, is_factor = intervals[line.name(hypothesis.norm.name)], hypothesis.is_factor
     return Measures(
         position,
         velocity,
         energy,
         intervals.get(line.name(line.widths[0].name)) if line.widths else None,
         norm,
-        norm.times(float(flux_per_norm(line.search, coordinates[None])[0])),
-        _equivalent_width(fit, line, norm),
+        None if is_factor else norm.times(float(flux_per_norm(line.search, coordinates[None])[0])),
+        intervals.get(f"equivalent width {line.number}") if is_factor else _equivalent_width(fit, line, norm),
     )
 
 
