@@ -37,7 +37,7 @@ class Solved(NamedTuple):
 def upper_bounds(search: Search, nodes: Ints, sign: int, rise: float) -> Floats:
     """The norms beyond the best at which the data's statistic is higher by `rise`; NaN where a fit failed.
 
-    A dip stops at the deepest that there can be.
+    A dip stops at the deepest that there can be. A factor that the data allow at any strength has NaN.
     """
 
     def solve(lines: Nearby | Refitted) -> tuple[Floats, Bools]:
@@ -50,7 +50,8 @@ def upper_bounds(search: Search, nodes: Ints, sign: int, rise: float) -> Floats:
             resolution=_BOUND_ACCURACY,
             room=np.maximum(lines.most - best, 0.0),
         )
-        return best + steps.distance, steps.known
+        is_unbounded = (steps.status == Status.LIMIT) & search.hypothesis.is_factor
+        return np.where(is_unbounded, np.nan, best + steps.distance), steps.known
 
     return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve, exact=True))
 
