@@ -91,17 +91,29 @@ def test_a_search_gives_observed_wavelengths(grating, model, window):
     assert r"\mathring{A}" in found.to_latex()
 
 
-def test_a_dip_that_empties_a_bin_gets_no_interval_of_no_width(shared):
+@pytest.mark.parametrize("alpha", [0.00135, 0.5])
+def test_a_dip_that_empties_a_bin_gets_its_interval(shared, alpha):
     folder = shared / "chandra-hetg"
     files = {"rmf": folder / "meg_1.rmf.gz", "arf": folder / "3c120_meg_1.arf.gz", "bkg": "none"}
     data = so.load(folder / "3c120_meg_1.pha.gz", **files).select("10:20A")
     line = "gaussian(LineE=uniform(13.3A, 13.6A), Sigma=fixed(0))"
-    found = so.find_lines(
-        data, "powerlaw", line, kind="absorption", compute="p-value", sims=20, seed=1, workers=1
-    )
+    options = {"compute": "p-value", "sims": 20, "max_lines": 1, "seed": 1, "workers": 1}
+    found = so.find_lines(data, "powerlaw", line, kind="absorption", alpha=alpha, **options)
     best = found.candidates[0]
     assert best.wavelength == pytest.approx(13.46, abs=0.01)
-    assert best.placed.place is None or best.placed.place.upper - best.placed.place.lower > 1e-3
+    assert best.significant == (alpha == 0.5)
+    problem = best.line.added_to(best.null, best.line.as_searched()).problem
+    counts, (index, norm) = problem.observed[0, 0], best.null.x
+
+    def profile(energy):
+        """On a grid of depths up to the wall, with the best norm in closed form."""
+        continuum, dip = problem.predict(np.array([[index, norm, energy, 0], [index, 0, energy, 1]]))[:, 0]
+        depths = np.linspace(0.4, 1 - 1e-9, 100) * np.min(continuum[dip > 0] / dip[dip > 0])
+        shapes = continuum - depths[:, None] * dip
+        return np.min(-2 * np.log(shapes / shapes.sum(axis=1, keepdims=True)) @ counts)
+
+    lowest, *ends = map(profile, best.measures.energy)
+    assert np.subtract(ends, lowest) == pytest.approx([1, 1], abs=0.1)
 
 
 def test_a_fit_gives_wavelengths_and_draws_counts_per_angstrom(grating):

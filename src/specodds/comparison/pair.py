@@ -22,9 +22,8 @@ from specodds.inference.doubts import Doubt
 from specodds.inference.p_values import MARGINAL
 from specodds.lines.alternatives import contest
 from specodds.lines.area_error import area_error
-from specodds.lines.bank import MAX_RELATIVE_WIDTH
 from specodds.lines.calibration import Calibration
-from specodds.lines.hypothesis import PREFIX, Hypothesis
+from specodds.lines.hypothesis import MAX_RELATIVE_WIDTH, PREFIX, Hypothesis
 from specodds.lines.joint import Line
 from specodds.lines.scan import Peak, scan_data
 from specodds.lines.search import Search

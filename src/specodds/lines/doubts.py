@@ -8,7 +8,6 @@ from specodds.frequentist.continuum_check import REJECTED, ContinuumCheck
 from specodds.frequentist.fitting import Fit
 from specodds.inference.doubts import Doubt
 from specodds.inference.p_values import MARGINAL, POOR
-from specodds.lines.bank import MAX_RELATIVE_WIDTH
 from specodds.lines.candidate import Candidate
 from specodds.lines.scan import Scan
 
@@ -77,7 +76,8 @@ def _of_candidate(candidate: Candidate, scan: Scan, final: Fit, headline: bool) 
         yield Doubt(
             "width_on_bound",
             f"{feature} has a width of {width.value:.2g} keV, on or beyond its bound of {widest:.2g} keV, so "
-            "it may be a blend or part of the continuum. Search with a wider line, as in Sigma=uniform(0, "
+            "it may be a blend or part of the continuum. Search with a wider line, as in "
+            f"{candidate.line.widths[0].spec.name}=uniform(0, "
             f"{3 * width.value:.1g}), or improve the continuum.",
             headline,
         )
@@ -88,7 +88,8 @@ def _widest(candidate: Candidate, final: Fit) -> float:
     line, searched = candidate.line, candidate.line.hypothesis.width
     listed, bound = line.hypothesis.widths, math.inf
     if searched and not listed:
-        bound = searched.upper if searched.upper < math.inf else MAX_RELATIVE_WIDTH * candidate.energy
+        parts = line.hypothesis.relative_widths
+        bound = min(searched.upper, parts[1] * candidate.energy if parts else math.inf)
     if candidate.significant:
         bound = min(bound, final.problem.layout.parameters[line.name(line.widths[0].name)].upper)
     return (

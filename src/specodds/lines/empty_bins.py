@@ -55,6 +55,6 @@ class BesideWall(Profile):
         for _ in range(_MAX_RAISES):
             if not len(rows := rows[~np.isfinite(self.problem.value(x[rows]))]):
                 break
-            x[np.ix_(rows, norms)] *= _RAISE
+            x[rows[:, None], norms] *= _RAISE
         held = self.fit(self.exact, targets, goals, x[None])
         return held._replace(value=self.rises(held.x, held.value))

@@ -35,8 +35,8 @@ def flux_per_norm(search: Search, coordinates: Floats) -> Floats:
 
 
 def factor_width(analysis: Analysis, names: Sequence[str]) -> Quantity | None:
-    """The equivalent width of a searched factor, from its components in the model: the sum of theirs. None for
-    one that has none, as a partial covering."""
+    """The equivalent width of a searched factor: the sum of those of its components in the model. None
+    for one that has none, as a partial covering."""
     try:
         widths = [equivalent_width(analysis, name) for name in names]
     except InputError:
@@ -52,7 +52,10 @@ def factor_widths(search: Search, norms: Floats, coordinates: Floats) -> Floats:
     """The equivalent width of the searched factor at each of these norms. It saturates, unlike a line's."""
     hypothesis, null = search.hypothesis, search.hypothesis.analysis
     analysis = replace(null, model=hypothesis.joined(null.named_model, hypothesis.line))
-    width, known = factor_width(analysis, [part.name for part in hypothesis.line.components]), np.isfinite(norms)
+    width, known = (
+        factor_width(analysis, [part.name for part in hypothesis.line.components]),
+        np.isfinite(norms),
+    )
     widths = np.full(len(norms), np.nan)
     if width and known.any():
         columns = [hypothesis.layout.names.index(name) for name in analysis.problem.layout.names]

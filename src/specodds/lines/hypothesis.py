@@ -101,6 +101,10 @@ class Hypothesis:
         return self.signs[0] if self.is_factor else 1
 
     @property
+    def noun(self) -> str:
+        return "edge" if self.is_edge else "line"
+
+    @property
     def strength_label(self) -> str:
         """What a factor is measured by, with its unit."""
         spec = self.norm.spec
@@ -169,7 +173,7 @@ class Hypothesis:
 
     @cached_property
     def observed(self) -> Model:
-        """The line with the factors and convolutions that act on it; or a factor with all on which it acts."""
+        """The line with the factors and convolutions that act on it; for a factor, the whole model."""
         whole = self.joined(self.analysis.named_model, self.line).named()
         return whole if self.is_factor else whole.only({part.name for part in self.line.sources})
 

@@ -17,7 +17,7 @@ from specodds.inference.p_values import TIE, Estimate
 from specodds.inference.simulation import Truths
 from specodds.lines.calibration import Calibration
 from specodds.lines.chunks import chunks
-from specodds.lines.flux import flux_per_norm
+from specodds.lines.flux import factor_widths, flux_per_norm
 from specodds.lines.measure import has_continuum
 from specodds.lines.refitted import Refitted
 from specodds.lines.search import Search
@@ -39,9 +39,15 @@ _MEASUREMENTS = 6
 _LEAST_ROOT = 0.3  # of the noiseless ΔC; a fainter line is lost in the tolerance of the fits
 
 
+def strength_units(unit: str) -> dict[str, str]:
+    """Of the columns that hold a factor's strength."""
+    return dict.fromkeys(("norm", "emission_strength_bound", "absorption_strength_bound"), unit)
+
+
 @dataclass(frozen=True, eq=False)
 class Limits:
-    """Fluxes, as `Measures` has them, for the narrowest line that was searched; negative for absorption."""
+    """Fluxes, as `Measures` has them, for the narrowest line that was searched; negative for absorption.
+    Of a factor, its strengths."""
 
     kind: str
     energy: Floats
@@ -61,6 +67,8 @@ class Limits:
     equivalent_width_limit: Floats
     """The same two as equivalent widths: keV as observed, each on the continuum that goes with it. NaN where
     there is none."""
+    quantity: str = "flux"
+    """Or `strength`."""
 
     @property
     def is_targeted(self) -> bool:
@@ -70,7 +78,7 @@ class Limits:
     def highest_bounds(self, redshift: float | None) -> dict[str, float]:
         """For a targeted line, the bounds that hold wherever in its window it lies. They have its sign."""
         widths = self.equivalent_width_bound
-        bounds = {"flux": self.upper_bound, "equivalent_width": widths}
+        bounds = {self.quantity: self.upper_bound, "equivalent_width": widths}
         if redshift is not None:
             bounds["rest_equivalent_width"] = widths * (1 + redshift)
         return {
@@ -102,16 +110,20 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
         )
     nodes = np.arange(len(bank.track))
     if search.hypothesis.width:
-        nodes = nodes[bank.coordinates[:, -1] == bank.coordinates[0, -1]]
+        nodes = nodes[bank.grade == bank.grade[0]]
     distinct = search.sensitivity.distinct[nodes]
     nodes = nodes[distinct | ~distinct.any()]
     coordinates = bank.coordinates[nodes]
-    flux, width = flux_per_norm(search, coordinates), width_per_norm(search, search.continuum, coordinates)
+    flux, is_factor = flux_per_norm(search, coordinates), search.hypothesis.is_factor
 
     def of_sign(sign: int) -> Limits:
         norms, measured = _upper_limits(search, calibration.runner, nodes, sign, threshold, power)
         bounds = upper_bounds(search, nodes, sign, BOUND_RISE)
-        continua = refitted_continua(search, nodes, sign, bounds)
+        if is_factor:
+            widths = [factor_widths(search, own, coordinates) for own in (bounds, norms)]
+        else:
+            pairs = (bounds, refitted_continua(search, nodes, sign, bounds)), (norms, search.continuum)
+            widths = [own * width_per_norm(search, continua, coordinates) for own, continua in pairs]
         return Limits(
             kind="emission" if sign > 0 else "absorption",
             energy=read_only(search.hypothesis.energies(coordinates)),
@@ -121,8 +133,9 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
             alpha=alpha,
             power=measured,
             threshold=threshold,
-            equivalent_width_bound=read_only(bounds * width_per_norm(search, continua, coordinates)),
-            equivalent_width_limit=read_only(norms * width),
+            equivalent_width_bound=read_only(widths[0]),
+            equivalent_width_limit=read_only(widths[1]),
+            quantity="strength" if is_factor else "flux",
         )
 
     return tuple(map(of_sign, search.hypothesis.signs))
@@ -190,7 +203,8 @@ def _injected_deltas(
 
     def with_lines(rng: np.random.Generator, size: int) -> Truths:
         chosen = rng.choice(len(nodes), size)
-        profiles = search.hypothesis.profiles(search.continuum, search.bank.coordinates[nodes[chosen]])
-        return Truths(search.source + norms[chosen, None] * profiles, search.background[None])
+        coordinates = search.bank.coordinates[nodes[chosen]]
+        excess = search.hypothesis.excess(search.continuum, norms[chosen], coordinates)
+        return Truths(search.source + excess, search.background[None])
 
     return np.nan_to_num(simulate_ratio(search, runner, purpose, count, truth=with_lines).delta, posinf=0)

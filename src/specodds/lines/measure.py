@@ -39,7 +39,6 @@ LINE_UNITS = {
 LINE_UNITS |= {f"rest_{name}": unit for name, unit in LINE_UNITS.items() if unit in ("keV", "Å")}
 
 
-
 class Interval(NamedTuple):
     """An end that could not be found is NaN."""
 
@@ -130,7 +129,8 @@ def _measures(fit: Fit, lines: Sequence[Line], profiling: type[Profile]) -> list
     )
     pairs = np.where(ends.failed, np.nan, ends.value).reshape(-1, 2).tolist()
     intervals = {
-        profile.names[k]: Interval(float(profile.best[k]), *pair) for k, pair in zip(targets, pairs, strict=True)
+        profile.names[k]: Interval(float(profile.best[k]), *pair)
+        for k, pair in zip(targets, pairs, strict=True)
     }
     return [_of_line(fit, line, intervals) for line in lines]
 

@@ -33,6 +33,9 @@ class Refitted:
         self._coordinates = search.bank.coordinates[nodes]
         self._profiles = self._hypothesis.profiles(search.continuum, self._coordinates)
         self._guarded = search.sensitivity.guarded[nodes] & (sign > 0)
+        # A factor may be deeper than any for which the reduced basis was made.
+        refit = self._fitter.refit
+        self._reference = refit if self._hypothesis.is_factor else refit.reduced
         self._x, self._lowest = self._point(slice(None), 0.0), np.zeros(len(nodes))
 
     @cached_property
@@ -52,7 +55,7 @@ class Refitted:
         counts = self._sign * 1e-6 * search.norm_errors[nodes] * search.bank.yields[nodes]
         trials = Trials(0 * nodes, nodes, self._coordinates, counts, zeros, zeros)
         fitted = self._fitter(trials, search.null.observed, null, 1000 * PRECISE)
-        self._x, self._lowest = fitted.x, self._fitter.refit.reduced.value(fitted.x, self._data)
+        self._x, self._lowest = fitted.x, self._reference.value(fitted.x, self._data)
         return np.where(fitted.failed, np.nan, np.abs(fitted.x[:, self._hypothesis.amplitude]))
 
     def rise(self, rows: Ints, sizes: Floats) -> Heights:
@@ -76,7 +79,7 @@ class Refitted:
         """The root of ΔC in noiseless spectra with lines of these sizes."""
         x, features, refit = self._x, self._hypothesis.features, self._fitter.refit
         seen = self._observations(rows, sizes)
-        truth = refit.reduced.value(self._point(rows, sizes), seen)
+        truth = self._reference.value(self._point(rows, sizes), seen)
         # From 0 in an empty block, the steps of a line in the background are too short to count as progress.
         counts = sizes * self._search.bank.yields[self.nodes[rows]] * self._guarded[rows]
         half = 0.5 * counts[:, None] / max(len(self._hypothesis.featured), 1)

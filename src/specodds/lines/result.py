@@ -159,6 +159,7 @@ class LineSearch(Result):
     def _fields(self) -> dict[str, Any]:
         sample, odds = self.null or self.predictive, self.odds
         redshift = self.continuum.analysis.redshift
+        norm = self.hypothesis.norm.spec
         provenance = self.continuum.analysis.provenance(self.seed) | {
             "line": self.line,
             "kind": self.hypothesis.kind,
@@ -190,6 +191,7 @@ class LineSearch(Result):
             "limits": [limits.fields(self.continuum.analysis) for limits in self.limits],
             **self.bounds,
             "chosen": self.chosen.fields(),
+            **({"strength": {"name": norm.name, "unit": norm.unit}} if self.hypothesis.is_factor else {}),
             "notes": self.notes,
             "paragraph": self.paragraph,
             "provenance": provenance | ({"priors": odds.priors} if odds else {}),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from specodds.inference.row import SAMPLING_KEYS, Fields, Row, estimates, scalars
-from specodds.lines.limits import BOUND_UNITS
+from specodds.lines.limits import BOUND_UNITS, strength_units
 from specodds.lines.measure import LINE_UNITS
 from specodds.models.named.line_list import in_ascii
 
@@ -40,4 +40,7 @@ def search_row(fields: Fields) -> Row:
     if any(ranges := fields["chosen"]["ranges"]):
         cells["chosen_range"] = " ".join(f"{band[0]:g}:{band[1]:g}" if band else ":" for band in ranges)
     of_search = scalars(fields, but=("paragraph", "support", "redshift", *SAMPLING_KEYS))
-    return Row(cells, LINE_UNITS | BOUND_UNITS | {"implied_velocity": "km/s"}) | of_search | estimates(fields)
+    units = LINE_UNITS | BOUND_UNITS | {"implied_velocity": "km/s"}
+    if strength := fields.get("strength"):
+        units |= strength_units(strength["unit"])
+    return Row(cells, units) | of_search | estimates(fields)

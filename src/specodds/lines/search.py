@@ -175,6 +175,7 @@ def _reduced_with_factor(
     nodes = np.linspace(0, len(bank.track) - 1, _BASIS_NODES).astype(int)
     depths = bank.depths(null.predict(continuum[None])[0, 0]) * bank.yields
     sizes = np.fmin(5 * sensitivity.norm_errors, 2 / depths)[nodes]
+    sizes *= np.resize([1.0, 0.1, 2.0, 0.5, 0.0, 1.5, 0.25], len(nodes))
     sizes = np.minimum(sizes, hypothesis.layout.bounds[1, hypothesis.amplitude])
     rows = hypothesis.point(continuum, hypothesis.polarity * sizes, bank.coordinates[nodes])
     return reduce_across(full, rows, neighbourhood(null, continuum))

@@ -33,16 +33,18 @@ def _widths(result: LineSearch, limits: Limits, widths: Any) -> Any:
 def bound_sentences(result: LineSearch) -> list[str]:
     """What a paper quotes, for each sign that was searched. No sentence rests on a failed fit."""
     analysis, sentences = result.continuum.analysis, []
+    hypothesis, spec = result.hypothesis, result.hypothesis.norm.spec
+    size_name, size_unit = (spec.name, spec.unit) if hypothesis.is_factor else ("flux", "photons/cm²/s")
     for limits in result.limits:
         fluxes, widths = np.abs([limits.upper_bound, _widths(result, limits, limits.equivalent_width_bound)])
-        line = f"{'a further' if _is_further(result) else 'an'} {limits.kind} line"
+        line = f"{'a further' if _is_further(result) else 'an'} {limits.kind} {hypothesis.noun}"
         opening, unit = f"The {BOUND_LEVEL:.0%} upper limit on {line}", analysis.axis.fine_unit
         if limits.is_targeted and np.isfinite(fluxes).all():
             place = f"at {analysis.axis.text(limits.energy[0], 4)}"
             if len(fluxes) > 1:
                 place = f"anywhere from {band_text(analysis.axis, min(limits.energy), max(limits.energy), 4)}"
             text = f"{opening} {place}{' (observed)' * bool(analysis.redshift)} is "
-            text += f"{size_text(fluxes.max())} photons/cm²/s in flux"
+            text += f"{size_text(fluxes.max())} {size_unit} in {size_name}".replace("  ", " ")
             if np.isfinite(widths).all():
                 text += f" and {size_text(widths.max())} {unit} in {width_name(result)}"
             sentences.append(f"{text}.")
@@ -50,7 +52,7 @@ def bound_sentences(result: LineSearch) -> list[str]:
             sizes, name, unit = (
                 (widths, width_name(result), unit)
                 if np.isfinite(widths).any()
-                else (fluxes, "flux", "photons/cm²/s")
+                else (fluxes, size_name, size_unit)
             )
             median, most = map(size_text, np.quantile(sizes[np.isfinite(sizes)], (0.5, 0.9)))
             sentences.append(
@@ -101,12 +103,15 @@ def _table(result: LineSearch, limits: Limits) -> Table:
         )
         for k, bound, limit in zip(shown, bounds, faintest, strict=True)
     ]
+    hypothesis = result.hypothesis
+    size = hypothesis.strength_label if hypothesis.is_factor else "photons/cm²/s"
     found = "No line could be found"
     if math.isfinite(limits.power.value):
         found = f"A line at the upper limit would be found with power {with_error(*limits.power)}"
     title = (
-        f"Limits on {'a further' if _is_further(result) else 'an'} {limits.kind} line, in photons/cm²/s and "
-        f"as {width_name(result)}s. The upper bound is what papers call a {BOUND_LEVEL:.0%} upper limit: "
+        f"Limits on {'a further' if _is_further(result) else 'an'} {limits.kind} {hypothesis.noun}, "
+        f"in {size} and as {width_name(result)}s. "
+        f"The upper bound is what papers call a {BOUND_LEVEL:.0%} upper limit: "
         f"{bound_definition(result)}. {found} at a false-alarm rate of {plain(limits.alpha, 3)}."
     )
     if len(limits.energy) > len(rows):

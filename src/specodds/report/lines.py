@@ -8,7 +8,7 @@ import numpy as np
 from specodds.data.axis import ENERGY
 from specodds.lines.candidate import Candidate
 from specodds.lines.doubts import check_text
-from specodds.lines.limits import BOUND_LEVEL, BOUND_RISE, BOUND_UNITS
+from specodds.lines.limits import BOUND_LEVEL, BOUND_RISE, BOUND_UNITS, strength_units
 from specodds.lines.measure import LINE_UNITS, Interval
 from specodds.lines.result import LineSearch
 from specodds.lines.row import first_name
@@ -40,7 +40,8 @@ def _detection(result: LineSearch) -> str:
     grave = next((doubt for doubt in result.doubts if doubt.disqualifies), None)
     if best.delta_statistic == 0 and not grave:
         return f"There is no line: adding one does not improve the fit{' anywhere' * searched}."
-    noun = ("The best candidate" if searched else "The line") + ", an absorption line" * (best.norm < 0)
+    noun = "The best candidate" if searched else f"The {result.hypothesis.noun}"
+    noun += f", an absorption {result.hypothesis.noun}" * (best.norm * result.hypothesis.polarity < 0)
     text = f"{noun}, at {place_text(result, best)}, is {best.sigma_local:.1f} σ locally"
     if best.significance:
         counted = "once the search is counted (global " if searched else "by simulation ("
@@ -92,8 +93,8 @@ def searched_text(result: LineSearch) -> str:
         text = band_text(axis, scan.energy.min(), scan.energy.max(), digits=4)
     text += rest_band_text(result, scan.energy.min(), scan.energy.max())
     if scan.width is not None:
-        widths = np.unique(scan.width)
-        text += f", {len(widths)} widths from {plain(widths[0], 2)} to {plain(widths[-1], 2)} keV"
+        widths, unit = np.unique(scan.width), "of the energy" if scan.is_relative else "keV"
+        text += f", {len(widths)} widths from {plain(widths[0], 2)} to {plain(widths[-1], 2)} {unit}"
     return text
 
 
@@ -134,7 +135,7 @@ def _tests(result: LineSearch) -> Table:
 def _measures(result: LineSearch) -> Table:
     columns, axis = {}, result.scan.axis
     width_unit, width_factor = (axis.unit, 1.0) if axis is ENERGY else (axis.fine_unit, 1e3)
-    measured = [c for c in result.candidates if c.measures.flux]
+    measured = [c for c in result.candidates if c.measures.norm]
     columns[place_heading(result)] = [
         _interval(c.placed.place) if c.placed.place else result.scan.number_text(c.energy, 1)
         for c in measured
@@ -154,7 +155,10 @@ def _measures(result: LineSearch) -> Table:
         columns[f"Width ({width_unit})"] = [
             _interval(own.width, width_factor) if own.width else "as searched" for own in sizes
         ]
-    columns["Flux (photons/cm²/s)"] = [_interval(c.measures.flux) for c in measured]
+    if result.hypothesis.is_factor:
+        columns[result.hypothesis.strength_label] = [_interval(c.measures.norm) for c in measured]
+    else:
+        columns["Flux (photons/cm²/s)"] = [_interval(c.measures.flux) for c in measured]
     columns[f"Equivalent width ({axis.fine_unit})"] = [_interval(own.equivalent_width, 1e3) for own in sizes]
     title = "1 σ intervals, which hold if the line is real"
     if sum(c.significant for c in result.candidates) > 1:
@@ -271,4 +275,6 @@ def tabulate(result: LineSearch) -> Records:
     )
     if (redshift := result.continuum.analysis.redshift) is not None:
         caption += f" Rest-frame values are for z = {redshift:g}."
+    if result.hypothesis.is_factor:
+        units |= strength_units(result.hypothesis.norm.spec.unit)
     return Records(caption, rows, units, result.continuum.statistic.name)
