@@ -1,13 +1,15 @@
 """Does the fast search find what an exhaustive refit finds?
 
-python validation/search_exactness.py ../shared/data [spectra per case]
+python validation/search_exactness.py ../shared/data [spectra per case] [gaussian|gabs|edge|table ...]
 """
 
 import sys
+import tempfile
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+from absorber_table import write_absorber
 from exhaustive import exhaustive_delta
 
 from specodds.data import load
@@ -38,12 +40,20 @@ def compare(search, spectra, seed):
     return fast, np.array([exhaustive_delta(search, one[None]) for one in observations])
 
 
-def main(folder, spectra=1000):
+def main(scratch, folder, spectra=1000, *chosen):
     quasar = load(Path(folder) / "chandra-3c186" / "9774.pi", bkg="none").select(0.5, 7)
-    cases = {
+    demo, table = load(DEMO).select(0.5, 8), write_absorber(Path(scratch) / "wind.fits")
+    gaussians = {
         "3C 186, σ = 0.02": (quasar, "gaussian(Sigma=fixed(0.02))"),
-        "demo.pha, σ = 0": (load(DEMO).select(0.5, 8), None),  # a response with wide energy bins
+        "demo.pha, σ = 0": (demo, None),  # a response with wide energy bins
     }
+    kinds = {
+        "gaussian": gaussians,
+        "gabs": {"demo.pha, gabs": (demo, "gabs")},
+        "edge": {"demo.pha, edge": (demo, "edge")},
+        "table": {"demo.pha, table": (demo, f"{table[:-1]}, Redshift=uniform(-0.3, 0))")},
+    }
+    cases = {name: case for kind in chosen or kinds for name, case in kinds[kind].items()}
     print(
         "| Response, line | Counts | True nH | Within 0.05 | Largest gap | Smallest ΔC | Retried | Failed |\n"
         + "|---" * 8
@@ -60,5 +70,5 @@ def main(folder, spectra=1000):
 
 
 if __name__ == "__main__":
-    with single_threaded_blas():
-        main(*sys.argv[1:])
+    with single_threaded_blas(), tempfile.TemporaryDirectory() as temporary:
+        main(temporary, *sys.argv[1:])

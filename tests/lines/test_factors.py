@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from astropy.io import fits
+from absorber_table import write_absorber
 from scipy.special import logsumexp
 
 import specodds as so
@@ -18,29 +18,6 @@ QUICK = {"compute": "p-value", "sims": 30, "sampling": "plain", "alpha": 0.05, "
 
 def observe(factor="constant(factor=1)", exposure=2e4, seed=3):
     return so.simulate(so.Spectrum.blank(RESPONSE, exposure=exposure), f"{factor}*{FIXED}", seed=seed)
-
-
-def write_absorber(path, columns=(1e21, 1e22, 1e23, 1e24)):
-    """An etable with lines at 6.7 and 4 keV, whose least column is not 0."""
-    edges = np.geomspace(0.5, 20, 600)
-    energy = np.sqrt(edges[1:] * edges[:-1])
-    depth = np.exp(-0.5 * ((energy - 6.7) / 0.08) ** 2) + 0.3 * np.exp(-0.5 * ((energy - 4) / 0.05) ** 2)
-    ends = dict.fromkeys(("MINIMUM", "BOTTOM"), columns[0]) | dict.fromkeys(("TOP", "MAXIMUM"), columns[-1])
-    row = {"NAME": b"column", "METHOD": 0, "INITIAL": columns[1], "DELTA": 1.0, **ends}
-    tables = {
-        "PARAMETERS": {key: [value] for key, value in row.items()} | {"NUMBVALS": [4], "VALUE": [columns]},
-        "ENERGIES": {"ENERG_LO": edges[:-1], "ENERG_HI": edges[1:]},
-        "SPECTRA": {"PARAMVAL": columns, "INTPSPEC": np.outer(columns, depth) / columns[2]},
-    }
-    blocks = [fits.PrimaryHDU()]
-    blocks[0].header.update(ADDMODEL=False, REDSHIFT=True)
-    for name, own in tables.items():
-        arrays = [np.asarray(column) for column in own.values()]
-        layout = [(key, a.dtype, a.shape[1:]) for key, a in zip(own, arrays, strict=True)]
-        blocks.append(fits.BinTableHDU(np.rec.fromarrays(arrays, dtype=layout), name=name))
-    blocks[1].header.update(NINTPARM=1, NADDPARM=0)
-    fits.HDUList(blocks).writeto(path)
-    return f'etable("{path}")'
 
 
 @pytest.mark.parametrize(

@@ -74,11 +74,14 @@ class Tilts:
         dispersion[variance > 0] = 0.0
         expected = problem.noiseless(search.source[None], search.background, search.continuum)
         mean, parts, portions = expected[:, :, : problem.bins].ravel(), [], []
+        nodes = np.flatnonzero(search.sensitivity.distinct)
+        if search.bank.relative_widths is not None:  # each costs several refits, and the widths overlap well
+            nodes = nodes[::2]
         for delta, share in strengths:
             found = [
                 _patterns(lines.noiseless(), drawn, mean, variance, dispersion, delta)
                 for sign in search.hypothesis.signs
-                for lines in inject(search, np.flatnonzero(search.sensitivity.distinct), sign, delta)
+                for lines in inject(search, nodes, sign, delta)
             ]
             parts += found
             count = sum(part.shape[0] for part in found)
