@@ -111,6 +111,16 @@ def test_names_are_in_the_frame_given_or_the_models(ccd):
     assert given.to_table()["could_be"][0] == "Fe Ka"
 
 
+def test_a_named_line_takes_the_models_redshift(ccd):
+    data = with_line(ccd, 6.4 / 1.2, 5e-5)
+    result = search(data, "zpowerlw(Redshift=0.2)", "Fe Ka")
+    assert result.candidates[0].energy == pytest.approx(6.405 / 1.2, abs=2e-3)
+    assert result.to_dict()["candidates"][0]["identifications"][0]["velocity_error"] is None
+    assert "likeliest" not in result.paragraph
+    with pytest.raises(so.InputError, match="--redshift"):
+        search(data, "zpowerlw(Redshift=free(0.2))", "Fe Ka")
+
+
 def test_a_blend_has_one_name_and_an_empty_place_none(ccd):
     blend = so.simulate(ccd, f"{CONTINUUM} + atomic('Fe XXV', norm=5e-5)", seed=1).select(4, 9)
     assert names(search(blend))[0] == "Fe XXV Heα"

@@ -28,7 +28,7 @@ from specodds.lines.frame import in_source_frame, moving
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.joint import Line, accept, widened
 from specodds.lines.limits import Limits, find_limits
-from specodds.lines.naming import as_line
+from specodds.lines.naming import as_line, at_models_redshift
 from specodds.lines.odds import Odds, line_odds
 from specodds.lines.result import LineSearch
 from specodds.lines.scan import Peak, Scan, scan_data, wing_of
@@ -147,6 +147,7 @@ def find_lines(
     given = as_spectra(data, redshift)
     spectra, continuum, chosen = search_inputs(given, model, stat)
     analysis = Analysis.of(spectra, continuum, stat, background_model)
+    line = at_models_redshift(line, analysis)
     if velocity is not None:
         line, redshift = moving(None if line is None else as_model(line), velocity, analysis)
         given = as_spectra(given, redshift)

@@ -8,13 +8,15 @@ from contextlib import suppress
 import numpy as np
 
 from specodds.data import Spectrum
+from specodds.engine.analysis import Analysis
 from specodds.exceptions import InputError
 from specodds.frequentist.fitting import Fit
 from specodds.inference.derived import is_line
 from specodds.instrument.resolution import line_sigmas
 from specodds.lines.joint import Line
 from specodds.lines.measure import Measures
-from specodds.models import Model, parse
+from specodds.models import Model, as_model, parse
+from specodds.models.layout import Frame, Layout
 from specodds.models.model import Component
 from specodds.models.named.component import atomic, named_lines
 from specodds.models.named.identify import Feature, Identification, best_of, companion, identify, implied
@@ -28,13 +30,43 @@ _FOUND_LINE = re.compile(r"line\d+(_|$)")
 
 
 def source_redshift(fit: Fit) -> float | None:
-    """What the user gave, or else that of the first component that has one, emitters before absorbers."""
+    """What the user gave, or else the model's own."""
     if fit.analysis.redshift is not None:
         return fit.analysis.redshift
-    model, layout = fit.analysis.named_model, fit.problem.layout
-    own = [part for part in (*model.sources, *model.components) if not _FOUND_LINE.match(part.name)]
-    stretches = (float(layout.frame(part, 0).stretch(fit.x)) for part in own)
+    stretches = (float(frame.stretch(fit.x)) for frame in _frames(fit.analysis, fit.problem.layout))
     return next((stretch - 1 for stretch in stretches if stretch != 1), None)
+
+
+def _frames(analysis: Analysis, layout: Layout) -> list[Frame]:
+    """Of the user's components, emitters before absorbers."""
+    model = analysis.named_model
+    parts = (*model.sources, *model.components)
+    return [layout.frame(part, 0) for part in parts if not _FOUND_LINE.match(part.name)]
+
+
+def at_models_redshift(line: Model | str | None, analysis: Analysis) -> Model | str | None:
+    """Where no redshift is given, named lines take the model's own, which they would otherwise miss."""
+
+    def is_unplaced(part: Component) -> bool:
+        return bool(named_lines(part)) and "Redshift" not in part.settings
+
+    if line is None or analysis.redshift is not None:
+        return line
+    model, layout = as_model(line), analysis.problem.layout
+    is_shifted = any(
+        part.component_type.shift for part in (*analysis.named_model.outermost, *model.components)
+    )
+    if is_shifted or not any(map(is_unplaced, model.components)):
+        return line
+    for frame in _frames(analysis, layout):
+        if frame.varying:
+            raise InputError(
+                "The model's redshift is free, so a named line has no fixed place. Give the source's as "
+                "--redshift."
+            )
+        if redshift := round(float(frame.stretch(layout.start)) - 1, 12):
+            break
+    return model.map(lambda part: part.set(Redshift=redshift) if redshift and is_unplaced(part) else part)
 
 
 def naming_redshift(null: Fit, line: Line) -> float | None:
@@ -87,10 +119,22 @@ def _searched_width(line: Line) -> float:
 
 
 def identifications(null: Fit, line: Line, observed: Feature, redshift: float) -> list[Identification]:
-    feature, (first, *others) = observed.stretched(1 + redshift), line.hypothesis.line.components
+    """A line that was held in place has no measured velocity, so that has no error."""
+    found = _ranked(null, line, observed, redshift)
+    return found if line.hypothesis.position else [each._replace(velocity_error=math.nan) for each in found]
+
+
+def is_named(line: Line) -> bool:
+    """Whether the user asked for it by name."""
+    first, *others = line.hypothesis.line.components
+    return not others and named_lines(first) is not None
+
+
+def _ranked(null: Fit, line: Line, observed: Feature, redshift: float) -> list[Identification]:
+    feature = observed.stretched(1 + redshift)
     absorbs = line.peak.norm < 0
     found = identify(feature, absorbs, required=_required(null, feature, redshift, line.peak.norm))
-    if not others and (named := named_lines(first)):
+    if is_named(line) and (named := named_lines(line.hypothesis.line.components[0])):
         name, lines = named
         is_expected = any(each.is_expected and lines[0].line in each.lines for each in found)
         return [implied(name, lines[0].energy, lines, feature)._replace(is_expected=is_expected)]

@@ -1,9 +1,12 @@
 """What a search's candidates could be, in words and in a table."""
 
+import math
+
 from specodds.lines.candidate import Candidate
 from specodds.lines.result import LineSearch
 from specodds.models.named.identify import Identification
 from specodds.report.blocks import Table
+from specodds.report.frame import place_heading
 from specodds.report.numbers import with_error
 
 _SHOWN = 3
@@ -23,13 +26,15 @@ def names_table(result: LineSearch) -> Table:
         place = result.scan.number_text(candidate.energy, 1)
         rows += [(place * (n == 0), *own) for n, own in enumerate(cells)]
     title = f"What {'each' if shown[1:] else 'it'} could be if real, likeliest first, {_frame(best)}"
-    return Table((result.scan.axis.label, "Could be", "At rest (keV)", "Velocity (km/s)"), rows, title)
+    return Table((place_heading(result), "Could be", "At rest (keV)", "Velocity (km/s)"), rows, title)
 
 
 def _cells(found: Identification) -> tuple[str, str, str]:
     name = found.name
     if len(found.lines) == 1 and found.lines[0].startswith(name):  # one of a resolved doublet
         name = found.lines[0]
+    if math.isnan(found.velocity_error):
+        return name, f"{found.energy:.4f}", f"{round(found.velocity)}, as fixed"
     return name, f"{found.energy:.4f}", with_error(found.velocity, found.velocity_error)
 
 

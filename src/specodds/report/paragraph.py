@@ -9,6 +9,7 @@ from specodds.data.axis import ENERGY
 from specodds.lines.candidate import Candidate
 from specodds.lines.hypothesis import PREFIX
 from specodds.lines.measure import Interval
+from specodds.lines.naming import is_named
 from specodds.lines.result import LineSearch
 from specodds.provenance import own_version
 from specodds.report.frame import rest_band_text, velocity_sentence
@@ -133,11 +134,11 @@ def _best(result: LineSearch) -> Iterator[str]:
 
 
 def _identified(candidate: Candidate) -> str:
-    if not candidate.identifications:
+    if not candidate.identifications or is_named(candidate.line):
         return ""
     first, *others = candidate.identifications
     text = f"For z = {candidate.naming_redshift or 0:.5g} the likeliest identification is {first.name}"
-    if not candidate.measures.velocity:  # which is stated already
+    if candidate.line.hypothesis.position and not candidate.measures.velocity:  # which is stated already
         text += f", at a velocity of {with_error(first.velocity, first.velocity_error)} km/s"
     return text + (f"; {others[0].name} is also possible." if others else ".")
 
