@@ -14,7 +14,7 @@ from line_coverage import BAND, ENERGY, EXPOSURE, RESPONSE, folded
 
 import specodds
 from specodds.lines.hypothesis import Hypothesis
-from specodds.lines.limits import BOUND_RISE, refitted_continua, width_per_norm
+from specodds.lines.limits import BOUND_RISE, width_per_norm
 from specodds.lines.search import Search
 from specodds.lines.strengths import upper_bounds
 
@@ -27,8 +27,7 @@ def bounds(counts):
     null = specodds.fit(data, "powerlaw")
     line = Hypothesis.of(null.analysis, f"gaussian(LineE=fixed({ENERGY}), Sigma=fixed(0))")
     search = Search.of(line, null.problem, null.x)
-    (norm,) = upper_bounds(search, np.arange(1), 1, BOUND_RISE)
-    continua = refitted_continua(search, np.arange(1), 1, np.array([norm]))
+    (norm,), continua = upper_bounds(search, np.arange(1), 1, BOUND_RISE)
     return norm, norm * width_per_norm(search, continua, search.bank.coordinates)[0]
 
 

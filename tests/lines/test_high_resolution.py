@@ -77,7 +77,7 @@ def test_local_limits_are_those_of_full_refits(exposure, background, sign, monke
     nodes = np.arange(5, len(search.bank.track), 50)
 
     def limits():
-        bounds = strengths.upper_bounds(search, nodes, sign, 2.706)
+        bounds, _ = strengths.upper_bounds(search, nodes, sign, 2.706)
         return bounds, strengths.injected_norms(search, nodes, sign, 25.0)
 
     exact = limits()

@@ -16,10 +16,8 @@ from specodds.inference.null_sample import simulate_ratio
 from specodds.inference.p_values import TIE, Estimate
 from specodds.inference.simulation import Truths
 from specodds.lines.calibration import Calibration
-from specodds.lines.chunks import chunks
 from specodds.lines.flux import factor_widths, flux_per_norm
 from specodds.lines.measure import has_continuum
-from specodds.lines.refitted import Refitted
 from specodds.lines.search import Search
 from specodds.lines.strengths import injected_norms, upper_bounds
 
@@ -34,7 +32,6 @@ BOUND_UNITS = {
 _PILOT_SPECTRA, _SPECTRA = 300, 700  # to correct the limits, and to measure their power afterwards
 _FEWEST_RARE = 15  # misses or detections that are expected, however extreme the power
 _AGREEMENT = 2.5  # standard errors by which the measured power may miss
-_REFITTED = 5_000_000  # nodes × bins
 _MEASUREMENTS = 6
 _LEAST_ROOT = 0.3  # of the noiseless ΔC; a fainter line is lost in the tolerance of the fits
 
@@ -118,12 +115,13 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
 
     def of_sign(sign: int) -> Limits:
         norms, measured = _upper_limits(search, calibration.runner, nodes, sign, threshold, power)
-        bounds = upper_bounds(search, nodes, sign, BOUND_RISE)
+        bounds, continua = upper_bounds(search, nodes, sign, BOUND_RISE)
         if is_factor:
             widths = [factor_widths(search, own, coordinates) for own in (bounds, norms)]
         else:
-            pairs = (bounds, refitted_continua(search, nodes, sign, bounds)), (norms, search.continuum)
-            widths = [own * width_per_norm(search, continua, coordinates) for own, continua in pairs]
+            # The null's continuum has taken up some of the data's line, and would give too low a bound.
+            pairs = (bounds, continua), (norms, search.continuum)
+            widths = [own * width_per_norm(search, under, coordinates) for own, under in pairs]
         return Limits(
             kind="emission" if sign > 0 else "absorption",
             energy=read_only(search.hypothesis.energies(coordinates)),
@@ -139,18 +137,6 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
         )
 
     return tuple(map(of_sign, search.hypothesis.signs))
-
-
-def refitted_continua(search: Search, nodes: Ints, sign: int, norms: Floats) -> Floats:
-    """The continuum beside each line. The null's has taken up some of the line's counts, so an equivalent
-    width on it would be too low; but by little in a wide search of many bins."""
-    continua, known = np.tile(search.continuum, (len(nodes), 1)).copy(), np.flatnonzero(np.isfinite(norms))
-    for chunk in chunks(len(known), search.null.bins) if len(nodes) * search.null.bins < _REFITTED else ():
-        rows = known[chunk]
-        lines = Refitted(search, nodes[rows], sign)
-        failed = lines.rise(np.arange(len(rows)), np.abs(norms[rows])).failed
-        continua[rows] = np.where(np.c_[failed], continua[rows], lines._x[:, : len(search.continuum)])
-    return continua
 
 
 def width_per_norm(search: Search, continua: Floats, coordinates: Floats) -> Floats:

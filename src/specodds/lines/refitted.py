@@ -47,6 +47,11 @@ class Refitted:
             return np.full(len(self.nodes), most)
         return self._fitter.deepest(self._search.continuum[None], self._profiles)
 
+    @property
+    def continua(self) -> Floats:
+        """The null's parameters in each node's last fit."""
+        return self._x[:, : self._hypothesis.amplitude]
+
     def best(self) -> Floats:
         """The sizes that fit the data best; NaN where the fit failed."""
         search, nodes, zeros = self._search, self.nodes, np.zeros(len(self.nodes))

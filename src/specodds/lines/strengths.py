@@ -34,11 +34,13 @@ class Solved(NamedTuple):
         return Noiseless._make(array[np.isfinite(self.sizes)] for array in spectra)
 
 
-def upper_bounds(search: Search, nodes: Ints, sign: int, rise: float) -> Floats:
+def upper_bounds(search: Search, nodes: Ints, sign: int, rise: float) -> tuple[Floats, Floats]:
     """The norms beyond the best at which the data's statistic is higher by `rise`; NaN where a fit failed.
 
     A dip stops at the deepest that there can be. A factor that the data allow at any strength has NaN.
+    With the norms comes the continuum that is refitted at each.
     """
+    continua = np.repeat(search.continuum[None], len(search.bank.track), axis=0)
 
     def solve(lines: Nearby | Refitted) -> tuple[Floats, Bools]:
         best, goals = lines.best(), np.full(len(lines.nodes), math.sqrt(rise))
@@ -50,10 +52,14 @@ def upper_bounds(search: Search, nodes: Ints, sign: int, rise: float) -> Floats:
             resolution=_BOUND_ACCURACY,
             room=np.maximum(lines.most - best, 0.0),
         )
+        if isinstance(lines, Refitted):  # a local fit holds only where the continuum hardly moves
+            continua[lines.nodes] = lines.continua
         is_unbounded = (steps.status == Status.LIMIT) & search.hypothesis.is_factor
         return np.where(is_unbounded, np.nan, best + steps.distance), steps.known
 
-    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve, exact=True))
+    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve, exact=True)), continua[
+        nodes
+    ]
 
 
 def inject(search: Search, nodes: Ints, sign: int, delta: float, exact: bool = False) -> Iterator[Solved]:

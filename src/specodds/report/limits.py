@@ -8,7 +8,7 @@ import numpy as np
 from specodds.lines.limits import BOUND_LEVEL, BOUND_RISE, Limits
 from specodds.lines.result import LineSearch
 from specodds.report.blocks import Block, Table
-from specodds.report.frame import place_heading
+from specodds.report.frame import place_heading, rest_band_text
 from specodds.report.numbers import limit_text, plain, with_error
 from specodds.report.setting import band_text
 from specodds.report.verdicts import delta_symbol
@@ -43,7 +43,7 @@ def bound_sentences(result: LineSearch) -> list[str]:
             place = f"at {analysis.axis.text(limits.energy[0], 4)}"
             if len(fluxes) > 1:
                 place = f"anywhere from {band_text(analysis.axis, min(limits.energy), max(limits.energy), 4)}"
-            text = f"{opening} {place}{' (observed)' * bool(analysis.redshift)} is "
+            text = f"{opening} {place}{rest_band_text(result, min(limits.energy), max(limits.energy))} is "
             text += f"{size_text(fluxes.max())} {size_unit} in {size_name}".replace("  ", " ")
             if np.isfinite(widths).all():
                 text += f" and {size_text(widths.max())} {unit} in {width_name(result)}"
