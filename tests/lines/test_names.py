@@ -206,3 +206,11 @@ def test_perseus_has_hot_iron(shared):
     folder = shared / "hitomi-perseus"
     data = so.load(folder / "sxs.pi.gz", rmf=folder / "sxs.rmf.gz", arf=folder / "sxs.arf.gz")
     assert first_names(data.select((6.575, 6.62), (6.8, 6.9)), 0.0173, 2) == ["Fe XXV w", "Fe XXVI Lyα"]
+
+
+def test_the_copper_in_a_real_background_is_not_accepted_as_a_sources_line(shared):
+    folder = shared / "xmm-circinus"
+    data = so.load(next(folder.glob("*pn_b*")), rmf=folder / "pn.rmf", arf=folder / "pn.arf", bkg="none")
+    result = search(data.select(6.5, 10))
+    assert result.candidates[0].explained_by == ("the instrument's Cu Ka",)
+    assert not result.trusted

@@ -19,6 +19,7 @@ from specodds.lines.joint import Line
 from specodds.lines.measure import Measures, Placed, measure_alone
 from specodds.lines.scan import Peak
 from specodds.models.named.identify import Feature, Identification
+from specodds.models.named.line_list import in_ascii
 
 _AT_BOUND, _AT_END = 0.02, 0.5  # observed σ
 
@@ -54,7 +55,10 @@ class Candidate:
         """What would do away with it; empty if it stands."""
         if self.contest and self.contest.explanation:
             return self.contest.explanation
-        return ("an error of the effective area",) if self.area_error and self.area_error.explains else ()
+        if self.area_error and self.area_error.explains:
+            return ("an error of the effective area",)
+        own = self.contest and self.coincidence  # only a claim is contested
+        return (f"the instrument's {in_ascii(own.name)}",) if own and own.explains else ()
 
     @cached_property
     def at_edge(self) -> bool:
