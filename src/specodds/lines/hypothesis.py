@@ -20,6 +20,7 @@ from specodds.models.component_type import POSITIVE, ComponentType, Spec
 from specodds.models.layout import Layout, Parameter
 from specodds.models.marks import refuse_marks
 from specodds.models.model import Component
+from specodds.models.named.component import is_multiple
 from specodds.models.priors import Normal
 
 KINDS = {"emission": (1,), "absorption": (-1,), "both": (1, -1)}
@@ -363,7 +364,7 @@ class Hypothesis:
             for spec in part.component_type.parameters
             if spec.role == "width"
         ]
-        return widths == [0.0]
+        return widths == [0.0] and not any(map(is_multiple, self.line.components))
 
     def windows(self) -> list[tuple[float, float]]:
         """The intervals of the position that are searched: inside its bounds and the selected bins."""

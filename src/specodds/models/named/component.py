@@ -106,5 +106,15 @@ def named_lines(component: Component) -> tuple[str, list[Transition]] | None:
     own = component.component_type
     if own.name != atomic.name or "LineE" in component.settings:
         return None
-    name = str(own.options["lines"])
-    return name, list(shares_of(name, str(own.options.get("ratios", "")), "resonance" in own.options))
+    return str(own.options["lines"]), list(_shares_in(own))
+
+
+def is_multiple(component: Component) -> bool:
+    """Whether it is an `atomic` component of several lines."""
+    own = component.component_type
+    return own.name == atomic.name and len(_shares_in(own)) > 1
+
+
+def _shares_in(own: ComponentType) -> dict[Transition, float]:
+    options = own.options
+    return shares_of(str(options["lines"]), str(options.get("ratios", "")), "resonance" in options)
