@@ -96,7 +96,7 @@ def _factors(fit: Fit, line: Line) -> list[Imperfection]:
     narrow = line.observed_width / energy
     broad = min(_HUMP_OVER_LINE * line.widest / energy, _WIDEST_HUMP / 2)
     hump_places = np.r_[np.geomspace(low / 1.5, 1.5 * high, 20), energy]
-    is_excess, is_edge = line.peak.norm * line.hypothesis.polarity > 0, line.hypothesis.is_edge
+    is_excess, is_edge = not line.is_dip, line.hypothesis.is_edge
     opposite = free(0, _HEIGHTS[0] * (is_excess or is_edge), _HEIGHTS[1] * (is_edge or not is_excess))
     found = [
         Imperfection(

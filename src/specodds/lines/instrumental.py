@@ -104,7 +104,7 @@ def _coincidences(
             if area and offset < feature.spread + NEAR * feature.error and abs(area.size) < _EDGE_MENTION:
                 explains = abs(area.size) < _EDGE_RESIDUAL and not is_area_known
                 yield Coincidence(own.name, own.energy, explains, has_background)
-        elif line.peak.norm > 0 and offset < NEAR * feature.error:
+        elif not line.is_dip and offset < NEAR * feature.error:
             is_from_calibration_source = own.element == "Mn"  # of ⁵⁵Fe, which may be of any brightness
             if is_from_calibration_source or _is_faint_enough(line, spectrum, own.energy):
                 yield Coincidence(own.name, own.energy, not has_background, has_background)

@@ -37,6 +37,11 @@ class Line:
     def hypothesis(self) -> Hypothesis:
         return self.search.hypothesis
 
+    @property
+    def is_dip(self) -> bool:
+        """Whether it takes counts away: by a negative norm, or as an absorbing factor."""
+        return self.peak.norm * self.hypothesis.polarity < 0
+
     def name(self, searched: str) -> str:
         """What a fit calls the component or parameter that the search calls `searched`."""
         if len(self.hypothesis.line.components) > 1:

@@ -132,8 +132,8 @@ def is_named(line: Line) -> bool:
 
 def _ranked(null: Fit, line: Line, observed: Feature, redshift: float) -> list[Identification]:
     feature = observed.stretched(1 + redshift)
-    absorbs = line.peak.norm < 0
-    found = identify(feature, absorbs, required=_required(null, feature, redshift, line.peak.norm))
+    absorbs, norm = line.is_dip, line.hypothesis.polarity * line.peak.norm
+    found = identify(feature, absorbs, required=_required(null, feature, redshift, norm))
     if is_named(line) and (named := named_lines(line.hypothesis.line.components[0])):
         name, lines = named
         is_expected = any(each.is_expected and lines[0].line in each.lines for each in found)

@@ -41,7 +41,7 @@ def _detection(result: LineSearch) -> str:
     if best.delta_statistic == 0 and not grave:
         return f"There is no line: adding one does not improve the fit{' anywhere' * searched}."
     noun = "The best candidate" if searched else f"The {result.hypothesis.noun}"
-    noun += f", an absorption {result.hypothesis.noun}" * (best.norm * result.hypothesis.polarity < 0)
+    noun += f", an absorption {result.hypothesis.noun}" * best.line.is_dip
     text = f"{noun}, at {place_text(result, best)}, is {best.sigma_local:.1f} σ locally"
     if best.significance:
         counted = "once the search is counted (global " if searched else "by simulation ("

@@ -98,7 +98,8 @@ def _sought(result: LineSearch) -> str:
     symbol = "σ" if width.spec.name == "Sigma" else "width"
     if result.scan.width is not None:
         least, most = (plain(end(result.scan.width), 2) for end in (np.min, np.max))
-        return f"{with_article(noun)} ({symbol} = {least} to {most} keV)"
+        unit = "of its energy" if result.scan.is_relative else "keV"
+        return f"{with_article(noun)} ({symbol} = {least} to {most} {unit})"
     if width.value:
         return f"{with_article(noun)} ({symbol} = {plain(width.value, 3)} keV)"
     return f"an unresolved {noun.replace('Gaussian ', '')}"
@@ -114,7 +115,7 @@ def _best(result: LineSearch) -> Iterator[str]:
         yield f"We detect {_described(result, best)} (errors are 1 σ)."
         yield velocity_sentence(result, best)
         yield _identified(best)
-        yield f"The line improves the fit by {gain}."
+        yield f"The {result.hypothesis.noun} improves the fit by {gain}."
     else:
         yield _FINDINGS.get(result.finding, "")
         subject = f"The strongest candidate, at {_place(result, best, None)}," if searched else "A line there"
@@ -127,10 +128,9 @@ def _best(result: LineSearch) -> Iterator[str]:
             f"best-fit continuum{how} gives {'a global ' * searched}{_chance(p_clause(p))}."
         ) + tail * (p.basis == "extrapolation" and searched)
     if best.significant and best.contest and best.contest.alternatives:
-        yield (
-            "No broad or curved component, edge, further absorption or line of the opposite sign explains "
-            "the feature as well."
-        )
+        rivals = "edge, further absorption or line of the opposite sign"
+        rivals = "further absorption or line" if result.hypothesis.is_edge else rivals
+        yield f"No broad or curved component, {rivals} explains the feature as well."
 
 
 def _identified(candidate: Candidate) -> str:
@@ -178,10 +178,15 @@ def _described(result: LineSearch, candidate: Candidate) -> str:
         facts.append(f"a {frame}{name} {size} {unit}")
     if flux := candidate.measures.flux:
         facts.append(f"a flux of {_measure(flux)} photons/cm²/s")
+    elif strength := candidate.measures.norm:
+        spec = result.hypothesis.norm.spec
+        facts.append(f"{with_article(parameter_words(spec))} of {_measure(strength)} {spec.unit}".rstrip())
     if equivalent := sizes.equivalent_width:
-        facts.append(f"{with_article(width_name(result))} of {_measure(equivalent, 1e3)} {axis.fine_unit}")
-    kind = "absorption" if candidate.norm < 0 else "emission"
-    text = f"an {kind} line at {_place(result, candidate, candidate.placed.place)}"
+        is_large = axis is ENERGY and abs(equivalent.value) > 1 and result.hypothesis.is_factor
+        factor, unit = (1.0, axis.unit) if is_large else (1e3, axis.fine_unit)
+        facts.append(f"{with_article(width_name(result))} of {_measure(equivalent, factor)} {unit}")
+    kind = "absorption" if candidate.line.is_dip else "emission"
+    text = f"an {kind} {result.hypothesis.noun} at {_place(result, candidate, candidate.placed.place)}"
     return f"{text}, with {listed(facts)}" if facts else text
 
 

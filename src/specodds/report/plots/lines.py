@@ -177,7 +177,8 @@ def plot_limits(ax: Axes, result: LineSearch, *, axis: str | None = None) -> Non
             places = shown.at(limits.energy)
             energy, size = thinned(*np.insert([places, np.abs(norms)], gaps, np.nan, axis=1))
             ax.plot(energy, size, style if len(energy) > 1 else "o", color=colour, lw=weight, label=label)
-    ax.set(yscale="log", ylabel="Line flux\n(photons cm$^{-2}$ s$^{-1}$)")
+    hypothesis, flux = result.hypothesis, "Line flux\n(photons cm$^{-2}$ s$^{-1}$)"
+    ax.set(yscale="log", ylabel=hypothesis.strength_label if hypothesis.is_factor else flux)
     energy_axis(ax, *searched_band(result, band), shown)
     legend_above(ax)
 
