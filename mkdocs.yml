@@ -29,6 +29,6 @@ nav:
   - sessions.md
   - methods.md
   - Data and models: [input.md, joint-fits.md, models.md, plasmas.md, xspec-models.md, emulation.md, statistics.md, instrument.md]
-  - Analyses: [lines.md, source-frame.md, names.md, smooth.md, goodness.md, intervals.md, regions.md, compare.md, posterior.md, evidence.md, studies.md]
+  - Analyses: [lines.md, features.md, source-frame.md, names.md, smooth.md, goodness.md, intervals.md, regions.md, compare.md, posterior.md, evidence.md, studies.md]
   - Running: [reports.md, figures.md, saving.md, batch.md, clusters.md]
   - Reference: [api.md, validation.md, performance.md, architecture.md]
