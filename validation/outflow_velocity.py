@@ -19,7 +19,7 @@ CONTINUUM = "tbabs(nH=fixed(0.03))*zpowerlw"
 TRUTH = f"{CONTINUUM}(PhoIndex=1.9, norm=4e-3)" + "".join(
     f"*zgabs(LineE={energy}, Sigma=0.06, Strength=0.13, Redshift={SHIFT})" for energy in ENERGIES
 )
-LINE = " + ".join(f"gaussian(LineE=fixed({energy}), Sigma=fixed(0.06))" for energy in ENERGIES)
+LINE = "*".join(f"gabs(LineE=fixed({energy}), Sigma=fixed(0.06))" for energy in ENERGIES)
 
 
 def main(rmf: str, arf: str, spectra: str = "200") -> None:
