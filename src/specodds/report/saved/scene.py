@@ -36,6 +36,7 @@ _SIDES = {"x": ("bottom", "top"), "y": ("left", "right")}
 # Far beyond any figure of ours, and short of what would exhaust the memory or never end.
 _MOST_SQUARE_INCHES, _MOST_AXES, _MOST_TICKS, _MOST_LETTERS = 2500, 400, 1000, 2000
 _LARGEST_TEXT, _SHORTEST_DASH = 10, 0.1
+_THIN = 1e-6  # of its parent: an inset that is a secondary axis
 _FAR = 1e3  # times a scale's length, to which its ends are continued
 
 
@@ -115,7 +116,19 @@ class _Drawing:
         if stored["legend"]:
             _legend(ax, stored["legend"])
         for inset in stored["insets"]:
-            self._fill_axes(ax.inset_axes(inset["box"]), inset)
+            self._fill_axes(child := ax.inset_axes(inset["box"]), inset)
+            if inset["box"][3] < _THIN:
+                _follow(child, ax)
+
+
+def _follow(secondary: Axes, parent: Axes) -> None:
+    """An axis on top that is proportional to the one below stays so when the reader changes the limits."""
+    own, below = np.array(secondary.get_xlim()), np.array(parent.get_xlim())
+    factor = np.ptp(own) / np.ptp(below)
+    if np.allclose(own, factor * below):
+        parent.callbacks.connect(
+            "xlim_changed", lambda ax: secondary.set_xlim(factor * np.array(ax.get_xlim()))
+        )
 
 
 class _StoredPlaces(Locator):
