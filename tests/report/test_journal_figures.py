@@ -102,6 +102,20 @@ def test_maps_agree_with_direct_fits(found):
             assert grid.delta_statistic[row, column] == pytest.approx(direct, abs=0.03)
 
 
+def test_a_factors_map_is_over_its_strength():
+    dip = np.exp(-0.05 * norm.pdf(MIDDLES, 6, 0.3))
+    data = so.Spectrum.from_arrays(np.round(30 * CONTINUUM * dip), e_lo=EDGES[:-1], e_hi=EDGES[1:])
+    found = so.find_lines(
+        data, "powerlaw", "gabs(Sigma=fixed(0.3))", compute="p-value", sims=20, seed=1, workers=1
+    )
+    grid = norm_map(found)
+    best = np.unravel_index(np.nanargmax(grid.delta_statistic), grid.norm.shape)
+    assert grid.flux[best] == pytest.approx(0.05, rel=0.2)
+    factor = f"gabs(LineE=fixed({grid.energy[best[0]]}), Sigma=fixed(0.3), Strength=fixed({grid.flux[best]}))"
+    direct = found.continuum.statistic.value - so.fit(data, f"{factor}*powerlaw").statistic.value
+    assert grid.delta_statistic[best] == pytest.approx(direct, abs=0.03)
+
+
 def test_labels_of_crowded_lines_stay_apart_at_a_columns_width():
     lines = sum(300 * np.diff(norm.cdf(EDGES, energy, 0.001)) for energy in (6.02, 6.22, 6.42, 6.62))
     data = so.Spectrum.from_arrays(np.round(CONTINUUM + lines), e_lo=EDGES[:-1], e_hi=EDGES[1:])
@@ -142,7 +156,10 @@ def test_a_map_is_saved_only_on_request(tmp_path):
     data = so.Spectrum.from_arrays(np.round(CONTINUUM + LINE / 10), e_lo=EDGES[:-1], e_hi=EDGES[1:])
     found = so.find_lines(data.with_redshift(1), "powerlaw", compute="p-value", sims=20, seed=1, workers=1)
     saved = so.open(found.save(tmp_path / "a", figures=["map-norm"]))
-    assert saved.plot(figure="map-norm").axes[0].get_xlabel() == "Rest-frame energy (keV)"
+    (ax,) = saved.plot(figure="map-norm").axes
+    ax.set_xlim(11, 13)
+    assert ax.get_xlabel() == "Rest-frame energy (keV)"
+    assert ax.child_axes[0].get_xlim() == pytest.approx((5.5, 6.5))
     with pytest.raises(so.InputError, match="--save and --figure map-width"):
         saved.plot(figure="map-width")
     with pytest.raises(so.InputError, match="keep their axis"):

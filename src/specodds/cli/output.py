@@ -35,7 +35,7 @@ class Output:
     """Print one JSON object instead of text."""
     plot: Annotated[Path | None, Parameter(metavar="FILE")] = None
     """Save the figure to this .png, .pdf or .svg file."""
-    figure: Annotated[tuple[str, ...], Parameter(metavar="NAME")] = ()
+    figure: Annotated[tuple[str, ...], Parameter(metavar="NAME", show_default=False)] = ()
     """Which figure `--plot` saves, and `--report` and `--save` add: `main`, `data`, `ratio`,
     `continuum-ratio`, or the unfolded `ufspec`, `eufspec` and `eeufspec`; of `lines` also `scan`, `close-up`,
     `map-norm`, `map-width` and more. Repeat it for several, and each file gets the figure's name."""

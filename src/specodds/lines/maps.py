@@ -24,6 +24,7 @@ _MOST_ENERGIES = 400  # of the scan; more could not be told apart on a page
 _NORM_STEPS = 7  # on each side of zero
 _WORSE = 1.0  # rise of the statistic that the outermost norms must reach
 _WIDTHS, _WIDEST = 12, 6.0  # observed σ of the narrowest line
+_FACTOR_REACH = 0.4  # in ln E
 _MOST_DOUBLINGS = 12
 
 
@@ -36,22 +37,25 @@ class LineMap:
     """(energies,): observed keV, rising."""
     norm: Floats
     flux: Floats
-    """The photons/cm²/s that arrive, before any absorption."""
+    """The photons/cm²/s that arrive, before any absorption; or a factor's strength."""
     width: Floats
     """keV, in the line's own frame; NaN if it has none."""
     delta_statistic: Floats
-    """These four are (energies, points). The norm and flux are negative for absorption."""
+    """These four are (energies, points). The norm is negative for any absorption."""
     stretch: Floats
     """(energies,): energies in the line's own frame over the observed."""
 
 
 def can_map(result: LineSearch) -> bool:
-    return result.hypothesis.line.additive and len(np.unique(result.scan.energy)) > 2
+    return len(np.unique(result.scan.energy)) > 2
 
 
 def width_names(hypothesis: Hypothesis) -> list[str]:
-    """The widths in keV that the line's other widths follow, or that stand alone."""
-    own, parameters = {part.name for part in hypothesis.line.sources}, hypothesis.layout.parameters.values()
+    """The widths in keV that the line's other widths follow, or that stand alone. A factor has none here."""
+    own, parameters = (
+        {part.name for part in hypothesis.line.sources},
+        hypothesis.layout.parameters.values(),
+    )
     widths = (p for p in parameters if p.component in own and p.spec.role == "width")
     return [p.name for p in widths if p.spec.unit == "keV" and not p.tie]
 
@@ -60,6 +64,9 @@ def map_band(result: LineSearch) -> tuple[float, float]:
     """The energies searched; or, if they resolve too much for one page, those about the best candidate."""
     scan = result.scan
     nodes = np.unique(scan.energy if scan.width is None else scan.energy[scan.width == scan.width[0]])
+    if result.hypothesis.is_factor:  # far away, one of the same width would be no feature but a continuum
+        reach = np.abs(np.log(nodes / result.candidates[0].peak.energy))
+        nodes = nodes[reach <= max(_FACTOR_REACH, np.sort(reach)[2])]
     middle = int(np.searchsorted(nodes, result.candidates[0].peak.energy))
     first = max(min(middle - _MOST_ENERGIES // 2, len(nodes) - _MOST_ENERGIES), 0)
     return float(nodes[first]), float(nodes[first : first + _MOST_ENERGIES][-1])
@@ -83,7 +90,9 @@ def norm_map(result: LineSearch, band: tuple[float, float] | None = None) -> Lin
 def width_map(result: LineSearch, band: tuple[float, float] | None = None) -> LineMap:
     """With the best norm, of either sign, at each point."""
     if not (names := width_names(result.hypothesis)):
-        raise InputError(f"The line {result.line} has no width in keV. Draw map-norm instead.")
+        raise InputError(
+            f"The line {result.line} is no additive line with a width in keV. Draw map-norm instead."
+        )
     line = _with(result.hypothesis.line, {name: tied(names[0]) for name in names[1:]} | {names[0]: free()})
     widths = _widths(result.candidates[0])
     with single_threaded_blas():
@@ -98,7 +107,11 @@ def width_map(result: LineSearch, band: tuple[float, float] | None = None) -> Li
         fitted = fits.best(nodes, points)
     hypothesis, shape = fits.search.hypothesis, (len(positions), len(widths))
     order = np.argsort(hypothesis.energies(coordinates[tracks[0]]))
-    columns = fitted.x[:, hypothesis.amplitude], points[:, 1], np.where(fitted.failed, np.nan, fitted.delta)
+    columns = (
+        fitted.x[:, hypothesis.amplitude],
+        points[:, 1],
+        np.where(fitted.failed, np.nan, fitted.delta),
+    )
     return _map(fits.search, tracks[0][order], *(column.reshape(shape)[order] for column in columns))
 
 
@@ -130,18 +143,19 @@ def _with(line: Model, settings: dict[str, object]) -> Model:
 def _search(
     result: LineSearch, line: Model, band: tuple[float, float] | None, widths: tuple[float, ...] = ()
 ) -> Search:
-    """For both signs of `line`, within the band."""
+    """For `line` within the band, with both signs unless it is a factor."""
     hypothesis, energies = result.hypothesis, result.scan.energy
     if not can_map(result):
-        raise InputError("A map needs an additive line whose energy is searched. Leave LineE free.")
+        raise InputError("A map needs a line whose energy is searched. Leave LineE free.")
     assert hypothesis.position is not None
     ends = np.clip(band or map_band(result), energies.min(), energies.max())
     if ends[0] >= ends[1]:
         raise InputError("No line was searched for in the map's band. Choose one inside the search's.")
     window = uniform(*np.sort(hypothesis.positions_at(ends)).tolist())
     line = _with(line, {hypothesis.position.name: window})
+    kind = hypothesis.kind if hypothesis.is_factor else "both"
     return Search.of(
-        replace(hypothesis, line=line, kind="both", widths=widths),
+        replace(hypothesis, line=line, kind=kind, widths=widths),
         result.continuum.problem,
         result.continuum.x,
     )
@@ -173,7 +187,7 @@ class _Fits:
         """With the norm free: the better of emission and absorption. Only the first is tried where the
         estimate leaves no doubt, and likewise the second."""
         counts, error = self._estimates[nodes], (self._errors * self.search.bank.yields)[nodes]
-        doubtful = np.flatnonzero(np.abs(counts) < 1.5 * error)
+        doubtful = np.flatnonzero((np.abs(counts) < 1.5 * error) & (len(self.search.hypothesis.signs) > 1))
         owners = np.r_[np.arange(len(nodes)), doubtful]
         starts = np.r_[counts, np.where(counts < 0, 0.1, -0.1)[doubtful] * error[doubtful]]
         trials = Trials(0 * owners, nodes[owners], coordinates[owners], starts, *np.zeros((2, len(owners))))
@@ -188,11 +202,12 @@ class _Fits:
     def norms(self, nodes: Ints) -> Floats:
         """(nodes, points): rising, with zero in the middle."""
         search, coordinates = self.search, self.search.bank.coordinates[nodes]
-        best = self.best(nodes, coordinates).x[:, search.hypothesis.amplitude]
+        best = search.hypothesis.polarity * self.best(nodes, coordinates).x[:, search.hypothesis.amplitude]
         profiles = search.hypothesis.profiles(search.continuum, coordinates)
         deepest = search.fit_lines.deepest(search.continuum[None], profiles)
         limits = np.column_stack([deepest, np.full(len(nodes), np.inf)])
         signs, rows = np.array([-1, 1]), np.arange(len(nodes))
+        limits[:, ~np.isin(signs, search.hypothesis.signs)] = 0.0
         reach = np.minimum(
             2.2 * np.maximum(np.outer(best, signs), 0) + 1.3 * self._errors[nodes, None], limits
         )
@@ -222,11 +237,13 @@ class _Fits:
             hypothesis.point(search.continuum, norms, coordinates),
             row_bounds(hypothesis.layout, len(nodes)),
         )
-        bounds[:, :, hypothesis.amplitude] = norms
+        bounds[:, :, hypothesis.amplitude] = start[:, hypothesis.amplitude]
         bounds[:, ~guarded, hypothesis.features] = 0.0
         seen = search.null.observed
         if hypothesis.featured:
             profiles = hypothesis.profiles(search.continuum, coordinates)
             seen = fitter.with_features(np.repeat(seen, len(nodes), axis=0), profiles, guarded)
-        fits = fitter.refit(start, seen, None, bounds, TOLERANCE, None, norms < 0)
+        fits = fitter.refit(
+            start, seen, None, bounds, TOLERANCE, None, (norms < 0) & (not hypothesis.is_factor)
+        )
         return np.where(fits.failed | ~np.isfinite(fits.value), np.nan, fits.value)

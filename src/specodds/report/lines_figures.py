@@ -87,7 +87,9 @@ def _map_panels(result: LineSearch) -> Iterator[Panel]:
         "cross is the best. The first three are the customary 68%, 90% and 99% for two parameters. They do "
         "not count the search, so noise alone often reaches them."
     )
-    if result.candidates[0].significant:
+    if result.hypothesis.is_factor:
+        caption += " The strength stops where the factor saturates, which may cut the contours off."
+    elif result.candidates[0].significant:
         caption += " A strong line that the continuum lacks makes false ones of the other sign beside it."
     maps = [("norm", plot_norm_map, " The line has the best candidate's width.")]
     maps += [("width", plot_width_map, " The norm is fitted too.")] * bool(width_names(result.hypothesis))
@@ -138,8 +140,9 @@ def _limits_caption(result: LineSearch) -> str:
     caption = (
         f"The bound ends the {BOUND_LEVEL:.0%} interval, and follows this spectrum's noise. The limit is the "
         f"faintest line that the search finds with {chance}, at a false-alarm rate of {plain(alpha, 3)}. "
-        "Both are for the narrowest line searched, before any absorption acts on it."
+        "Both are for the narrowest line searched"
     )
+    caption += "." if result.hypothesis.is_factor else ", before any absorption acts on it."
     if any(np.diff(each.track).any() or np.isnan(each.upper_limit).any() for each in result.limits):
         caption += " In a gap there is no limit: it holds an accepted line, or no line there could be found."
     return caption

@@ -18,6 +18,7 @@ from specodds.report.verdicts import delta_symbol
 LEVELS = tuple(float(chdtri(2, 1 - level)) for level in (0.6827, 0.9, 0.99))
 """The usual ones, for two parameters."""
 _WORSE = 0.5
+_OVERSHOOT = 0.03
 _KINDS = (1, "emission", VERMILION), (-1, "absorption", BLUE)
 _ROWS, _COLUMNS = 161, 500
 
@@ -26,20 +27,24 @@ def plot_norm_map(ax: Axes, result: LineSearch, *, band: Band | None = None, axi
     """How much a line of each energy and norm improves the continuum's fit."""
     shown, band = framing(ax, result.continuum.analysis, axis, band)
     found = norm_map(result, band)
-    typical = np.median(np.abs(found.flux[:, [0, -1]]))
+    hypothesis = result.hypothesis
+    typical = np.median(np.abs(found.flux).max(axis=1)) / 2
     helpful = np.r_[found.flux[found.delta_statistic > LEVELS[0] / 2], -typical, typical]
     low, high = np.array([helpful.min(), helpful.max()]) + 0.12 * np.ptp(helpful) * np.array([-1, 1])
+    low = 0.0 if hypothesis.is_factor else low
     # Norms are closer near zero, where a weak line beside a strong one needs them.
     norms = typical * np.sinh(np.linspace(np.arcsinh(low / typical), np.arcsinh(high / typical), _ROWS))
     delta = np.array([_between(*row, norms) for row in zip(found.flux, found.delta_statistic, strict=True)])
     places, delta = _refined(found, delta, shown)
-    _contours(ax, result, places, norms, np.maximum(delta, 0) * np.sign(norms))
+    _contours(ax, result, places, norms, np.maximum(delta, 0) * np.sign(norms) * hypothesis.polarity)
     if np.nanmin(delta) < -_WORSE:
         ax.contour(places, norms, delta.T, [-_WORSE], colors=GREY, linewidths=0.4, linestyles="-")
     ax.plot([], [], color=GREY, lw=0.5, label=f"worse by {_WORSE}")
     ax.axhline(0, color="black", lw=0.5)
     ax.set_ylim(low, high)
-    parameter_axis(ax.yaxis, "Line flux", "photons/cm²/s", letters=24)
+    spec = hypothesis.norm.spec
+    name, unit = (spec.name, spec.unit) if hypothesis.is_factor else ("Line flux", "photons/cm²/s")
+    parameter_axis(ax.yaxis, name, unit, letters=24)
     _finish(ax, found, shown)
 
 
@@ -52,24 +57,32 @@ def plot_width_map(
     frame = 1 + shown.redshift if isinstance(shown, RestFrame | Velocity) else 1.0
     known = found.width * frame / found.stretch[:, None]
     widths = np.linspace(known.min(), known[:, -1].min(), _ROWS // 2)
-    roots = np.sign(found.flux) * np.sqrt(found.delta_statistic)  # smooth where the sign changes
+    roots = np.sign(found.norm) * np.sqrt(found.delta_statistic)  # smooth where the sign changes
     places, roots = _refined(
         found, np.array([_between(*row, widths) for row in zip(known, roots, strict=True)]), shown
     )
-    _contours(ax, result, places, 1e3 * widths, roots * np.abs(roots))
-    ax.set(ylim=(0, 1e3 * widths[-1]), ylabel="Line width (eV)")
+    unit, shown_widths = ("eV", 1e3 * widths) if widths[-1] < 1 else ("keV", widths)
+    _contours(ax, result, places, shown_widths, roots * np.abs(roots))
+    ax.set(ylim=shown_widths[[0, -1]], ylabel=f"Line width ({unit})")
     _finish(ax, found, shown)
 
 
 def _between(known: Floats, values: Floats, wanted: Floats) -> Floats:
     """One energy's values on the rows of the figure. Beyond its points the fit is worse, or the line would
     absorb more than there is."""
+    order = np.argsort(known)
+    known, values = known[order], values[order]
     usable = np.isfinite(values) & np.r_[True, np.diff(known) > 0]
     if usable.sum() < 3:
         return np.full(len(wanted), np.nan)
     known = known[usable]
     within = np.clip(wanted, known[0], known[-1])
-    curve = CubicSpline(known, values[usable])(within)
+    values, after = values[usable], np.searchsorted(known, within).clip(1)
+    low, high = np.sort([values[after - 1], values[after]], axis=0)
+    # A peak may lie between two points, but the ringing of a spline must draw no contour.
+    curve = np.clip(
+        CubicSpline(known, values)(within), low - _OVERSHOOT * abs(low), high + _OVERSHOOT * abs(high)
+    )
     return np.where(within == wanted, curve, np.minimum(curve, -2 * _WORSE))
 
 
@@ -99,7 +112,8 @@ def _contours(ax: Axes, result: LineSearch, places: Floats, heights: Floats, sig
             fills = [to_rgba(colour, shade) for shade in shades]
             ax.contourf(places, heights, sign * signed.T, [*levels, 2 * max(top, levels[-1])], colors=fills)
             ax.contour(places, heights, sign * signed.T, levels, colors=colour, linewidths=0.4)
-        ax.plot([], [], "s", color=colour, alpha=0.7, mew=0, label=kind)
+        if sign == result.hypothesis.polarity or not result.hypothesis.is_factor:
+            ax.plot([], [], "s", color=colour, alpha=0.7, mew=0, label=kind)
     row, column = np.unravel_index(np.nan_to_num(np.abs(signed)).argmax(), signed.shape)
     ax.plot(places[row], heights[column], "+", color="black", ms=6, mew=0.9, clip_on=False)
     values = ", ".join(f"{level:.2f}" if level < 10 else f"{level:,.0f}" for level in levels)
