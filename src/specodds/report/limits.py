@@ -9,6 +9,7 @@ from specodds.lines.limits import BOUND_LEVEL, BOUND_RISE, Limits
 from specodds.lines.result import LineSearch
 from specodds.report.blocks import Block, Table
 from specodds.report.frame import place_heading, rest_band_text
+from specodds.report.model_words import parameter_words
 from specodds.report.numbers import limit_text, plain, with_error
 from specodds.report.setting import band_text
 from specodds.report.verdicts import delta_symbol
@@ -34,7 +35,9 @@ def bound_sentences(result: LineSearch) -> list[str]:
     """What a paper quotes, for each sign that was searched. No sentence rests on a failed fit."""
     analysis, sentences = result.continuum.analysis, []
     hypothesis, spec = result.hypothesis, result.hypothesis.norm.spec
-    size_name, size_unit = (spec.name, spec.unit) if hypothesis.is_factor else ("flux", "photons/cm²/s")
+    size_name, size_unit = (
+        (parameter_words(spec), spec.unit) if hypothesis.is_factor else ("flux", "photons/cm²/s")
+    )
     for limits in result.limits:
         fluxes, widths = np.abs([limits.upper_bound, _widths(result, limits, limits.equivalent_width_bound)])
         line = f"{'a further' if _is_further(result) else 'an'} {limits.kind} {hypothesis.noun}"
@@ -65,7 +68,7 @@ def bound_sentences(result: LineSearch) -> list[str]:
 def bound_definition(result: LineSearch) -> str:
     return (
         f"{delta_symbol(result.continuum)} = {BOUND_RISE:.2f} from the best fit, with the continuum refitted "
-        "and the line not allowed to change sign"
+        f"and the {result.hypothesis.noun} not allowed to change sign"
     )
 
 

@@ -40,9 +40,9 @@ _REWORDED = {
     "biased_statistic": "The statistic is biased at so few counts.",
 }
 _FINDINGS = {
-    "marginal": "We find only marginal evidence for a line.",
-    "not_significant": "We find no significant line.",
-    "perhaps_significant": "We ran too few simulations to establish a line.",
+    "marginal": "We find only marginal evidence for {a_line}.",
+    "not_significant": "We find no significant {line}.",
+    "perhaps_significant": "We ran too few simulations to establish {a_line}.",
 }
 
 
@@ -51,7 +51,7 @@ def paragraph(result: LineSearch) -> str:
     method = [*fit_sentences(result.continuum.analysis), _search(result)]
     if not result.trusted:
         reasons = [_opening(result, doubt.text) for doubt in result.doubts if doubt.disqualifies]
-        return " ".join([*method, *reasons, "We therefore make no claim about a line."])
+        return " ".join([*method, *reasons, f"We therefore make no claim about {_one(result)}."])
     doubts = (
         _opening(result, doubt.text) if doubt.code in _QUOTED else _REWORDED.get(doubt.code, "")
         for doubt in result.doubts
@@ -59,6 +59,10 @@ def paragraph(result: LineSearch) -> str:
     findings = *_best(result), *_bayesian(result), *_further(result), *_limits(result)
     convention = _flux_convention(result, " ".join(findings))
     return " ".join(filter(None, (*method, *findings, convention, *dict.fromkeys(doubts))))
+
+
+def _one(result: LineSearch) -> str:
+    return with_article(result.hypothesis.noun)
 
 
 def _opening(result: LineSearch, doubt: str) -> str:
@@ -108,7 +112,7 @@ def _sought(result: LineSearch) -> str:
 def _best(result: LineSearch) -> Iterator[str]:
     best, searched = result.candidates[0], result.hypothesis.position is not None
     if best.delta_statistic == 0:
-        yield f"We find no line: adding one does not improve the fit{' anywhere' * searched}."
+        yield f"We find no {result.hypothesis.noun}: adding one does not improve the fit{' anywhere' * searched}."
         return
     gain = f"{delta_symbol(result.continuum)} = {best.delta_statistic:.1f} ({best.sigma_local:.1f} σ locally)"
     if best.significant:
@@ -117,8 +121,10 @@ def _best(result: LineSearch) -> Iterator[str]:
         yield _identified(best)
         yield f"The {result.hypothesis.noun} improves the fit by {gain}."
     else:
-        yield _FINDINGS.get(result.finding, "")
-        subject = f"The strongest candidate, at {_place(result, best, None)}," if searched else "A line there"
+        yield _FINDINGS.get(result.finding, "").format(line=result.hypothesis.noun, a_line=_one(result))
+        subject = f"{_one(result).capitalize()} there"
+        if searched:
+            subject = f"The strongest candidate, at {_place(result, best, None)},"
         yield f"{subject} improves the fit by {gain}."
     if (null := result.null) and (p := best.significance):
         how = "" if null.weights is None else ", with importance sampling,"
@@ -201,13 +207,14 @@ def _bayesian(result: LineSearch) -> Iterator[str]:
     log_factor = odds.log_bayes_factor
     yield (
         f"The Bayes factor is ln B = {with_error(*log_factor)}, or odds of "
-        f"{odds_text(abs(log_factor.value))} to 1 {'for' if log_factor.value > 0 else 'against'} a line."
+        f"{odds_text(abs(log_factor.value))} to 1 {'for' if log_factor.value > 0 else 'against'} {_one(result)}."
     )
     hypothesis, stated = result.hypothesis, []
     for parameter in filter(None, (hypothesis.norm, hypothesis.position, hypothesis.width)):
         prior = odds.priors[f"line {parameter.name.removeprefix(PREFIX)}"]
         stated.append(
-            f"{prior_words(prior, parameter.spec.unit)} for the line's {parameter_words(parameter.spec)}"
+            f"{prior_words(prior, parameter.spec.unit)} for the {hypothesis.noun}'s "
+            f"{parameter_words(parameter.spec)}"
         )
     parts = {part.name: part for part in result.continuum.analysis.components}
     continuum = [p for p in result.continuum.problem.layout.free if p.name in odds.priors]
@@ -232,10 +239,10 @@ def _further(result: LineSearch) -> Iterator[str]:
     ]
     if lines:
         yield (
-            "Adding each significant line to the model and searching again, we also find "
+            f"Adding each significant {result.hypothesis.noun} to the model and searching again, we also find "
             f"{'; '.join(lines[:-1])}{'; and ' * (len(lines) > 1)}{lines[-1]}."
         )
-        yield "These values come from a joint fit of all the lines."
+        yield "These values come from a joint fit of them all."
 
 
 def _limits(result: LineSearch) -> Iterator[str]:
