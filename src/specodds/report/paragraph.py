@@ -11,6 +11,7 @@ from specodds.lines.hypothesis import PREFIX
 from specodds.lines.measure import Interval
 from specodds.lines.naming import is_named
 from specodds.lines.result import LineSearch
+from specodds.models.named.identify import Identification
 from specodds.provenance import own_version
 from specodds.report.frame import rest_band_text, velocity_sentence
 from specodds.report.limits import bound_definition, bound_sentences, sensitivity_sentences, width_name
@@ -33,6 +34,7 @@ _QUOTED = (
     "width_on_bound",
 )
 """The doubts whose first sentence a paper can print. Most others are about how to run the program."""
+_NAMED_WIDTH = 0.03  # of its energy; a broader line spans too many names for a paper to give one
 _WHOLE_BAND = 0.99
 _REWORDED = {
     "max_lines": "We stopped the search there; more lines may be significant.",
@@ -112,7 +114,8 @@ def _sought(result: LineSearch) -> str:
 def _best(result: LineSearch) -> Iterator[str]:
     best, searched = result.candidates[0], result.hypothesis.position is not None
     if best.delta_statistic == 0:
-        yield f"We find no {result.hypothesis.noun}: adding one does not improve the fit{' anywhere' * searched}."
+        anywhere = " anywhere" * searched
+        yield f"We find no {result.hypothesis.noun}: adding one does not improve the fit{anywhere}."
         return
     gain = f"{delta_symbol(result.continuum)} = {best.delta_statistic:.1f} ({best.sigma_local:.1f} σ locally)"
     if best.significant:
@@ -139,10 +142,16 @@ def _best(result: LineSearch) -> Iterator[str]:
         yield f"No broad or curved component, {rivals} explains the feature as well."
 
 
+def _names(candidate: Candidate) -> tuple[Identification, ...]:
+    width = candidate.measures.width
+    is_broad = width is not None and width.value > _NAMED_WIDTH * (candidate.rest_energy or candidate.energy)
+    return () if is_broad or is_named(candidate.line) else candidate.identifications
+
+
 def _identified(candidate: Candidate) -> str:
-    if not candidate.identifications or is_named(candidate.line):
+    if not (names := _names(candidate)):
         return ""
-    first, *others = candidate.identifications
+    first, *others = names
     text = f"For z = {candidate.naming_redshift or 0:.5g} the likeliest identification is {first.name}"
     if candidate.line.hypothesis.position and not candidate.measures.velocity:  # which is stated already
         text += f", at a velocity of {with_error(first.velocity, first.velocity_error)} km/s"
@@ -207,7 +216,8 @@ def _bayesian(result: LineSearch) -> Iterator[str]:
     log_factor = odds.log_bayes_factor
     yield (
         f"The Bayes factor is ln B = {with_error(*log_factor)}, or odds of "
-        f"{odds_text(abs(log_factor.value))} to 1 {'for' if log_factor.value > 0 else 'against'} {_one(result)}."
+        f"{odds_text(abs(log_factor.value))} to 1 "
+        f"{'for' if log_factor.value > 0 else 'against'} {_one(result)}."
     )
     hypothesis, stated = result.hypothesis, []
     for parameter in filter(None, (hypothesis.norm, hypothesis.position, hypothesis.width)):
@@ -233,14 +243,14 @@ def _bayesian(result: LineSearch) -> Iterator[str]:
 def _further(result: LineSearch) -> Iterator[str]:
     lines = [
         f"{_described(result, line)} ({p_clause(line.significance).replace(' (extrapolated)', '')})"
-        + "".join(f", which may be {found.name}" for found in line.identifications[:1])
+        + "".join(f", which may be {found.name}" for found in _names(line)[:1])
         for line in further_lines(result)
         if line.significance
     ]
     if lines:
         yield (
-            f"Adding each significant {result.hypothesis.noun} to the model and searching again, we also find "
-            f"{'; '.join(lines[:-1])}{'; and ' * (len(lines) > 1)}{lines[-1]}."
+            f"Adding each significant {result.hypothesis.noun} to the model and searching again, we also "
+            f"find {'; '.join(lines[:-1])}{'; and ' * (len(lines) > 1)}{lines[-1]}."
         )
         yield "These values come from a joint fit of them all."
 
