@@ -30,6 +30,7 @@ from specodds.inference.doubts import Doubt
 from specodds.inference.result import Result, recorded
 from specodds.inference.row import Fields, Row, scalars
 from specodds.models import Model
+from specodds.progress import stage
 
 _CHOICES = ("auto", *METHODS, "all")
 
@@ -194,6 +195,7 @@ def proper_density(analysis: Analysis, method: str = "all") -> Density:
     return density
 
 
+@stage("finding the evidence")
 def evidence_of(analysis: Analysis, density: Density, method: str, runner: Runner) -> Evidence:
     integral, ratio, vanishing = Integral(density, runner), None, None
     with single_threaded_blas():

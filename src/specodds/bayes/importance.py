@@ -13,6 +13,7 @@ from specodds.bayes.sampler import adapted_proposal, location_tables, unsearched
 from specodds.bayes.weights import MAX_ERROR, log_mean, normalised, weight_doubts
 from specodds.engine.parallel import Runner
 from specodds.inference.p_values import Estimate
+from specodds.progress import expect
 
 PRECISION = 0.005
 """The error of ln Z at which sampling stops."""
@@ -76,6 +77,7 @@ def sample_posterior(
             blocks.append(more)
             draws = Draws.joined(blocks)
             count, error = len(draws.t), log_mean(draws.log_weights).error
+            expect(max(_FEWEST, count * (error / precision) ** 2))
             precise = count >= _FEWEST and error <= precision * max(count / _PATIENCE, 1)
             hopeless = count >= _PATIENCE and error > 4 * MAX_ERROR
             if precise or hopeless or draws.efficiency < least_efficiency:

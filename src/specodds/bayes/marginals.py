@@ -15,6 +15,7 @@ from specodds.bayes.proposals import Blend, Mixture
 from specodds.bayes.weights import log_mean
 from specodds.engine.parallel import Runner
 from specodds.engine.reduction import covariance_of
+from specodds.progress import stage
 
 METHODS = ("samples", "laplace", "integration")
 
@@ -61,6 +62,7 @@ def from_samples(axis: Axis, draws: Floats, bins: int = _BINS) -> Marginal:
     return Marginal(axis.name, "samples", read_only(centres), read_only(density), read_only(error))
 
 
+@stage("finding marginals")
 def from_density(density: Density, t: Floats, axis: Axis, method: str, runner: Runner) -> Marginal:
     """At each of many values, refit the other parameters and integrate over them.
 

@@ -35,6 +35,7 @@ from specodds.inference.p_values import Estimate
 from specodds.inference.result import Result, recorded
 from specodds.inference.row import Fields, Row, estimates, scalars
 from specodds.models import Model
+from specodds.progress import stage
 
 _WANTED, _NEEDED, _MOST = 10_000, 2000, 1_000_000  # effective samples
 _IN_A_TAIL = 20  # effective samples beyond an interval's end, with which its error can be known
@@ -393,6 +394,7 @@ def _samples_for(level: float) -> int:
 
 
 @recorded
+@stage("sampling the posterior")
 def posterior(
     data: Data,
     model: Model | str,

@@ -20,6 +20,7 @@ from specodds.engine.emulation import foreign_components
 from specodds.engine.optimiser import holding, minimise
 from specodds.engine.parallel import Runner
 from specodds.engine.reduction import covariance_of
+from specodds.progress import stage
 
 _NEGLIGIBLE = 12.0  # a mode this far below the best in ln Z is left out
 _SHARP_GAIN = 15.0  # ln L above which a line's peak may be narrower than a cell
@@ -30,6 +31,7 @@ _FROM_PRIOR = 0.01  # share of the first draws, which bounds their weights
 _MISSED = 3.0  # ln of a weight, over the mean, that shows a proposal to be too thin
 
 
+@stage("adapting a proposal")
 def adapted_proposal(
     density: Density, runner: Runner, purpose: str, goal: float = GOOD, wary: bool = False
 ) -> Adaptation:

@@ -25,10 +25,12 @@ from specodds.engine.remote import WorkerLost
 from specodds.exceptions import InputError, UntrustworthyError
 from specodds.files import StrPath, checksum_of, note_named, one_run
 from specodds.inference.result import recorded
+from specodds.progress import stage
 from specodds.provenance import own_version
 
 
 @recorded
+@stage("reading the catalogue")
 def batch(
     analysis: Callable[..., object],
     sources: Sources,

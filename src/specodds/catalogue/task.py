@@ -11,6 +11,7 @@ from specodds.data import Spectrum
 from specodds.data.ogip_response import MatrixStore
 from specodds.exceptions import InputError, UntrustworthyError
 from specodds.files import one_run
+from specodds.progress import stage
 from specodds.provenance import files_in, own_version
 
 Entry = dict[str, Any]
@@ -49,7 +50,7 @@ class Task:
 
     def __call__(self, job: Job) -> Entry:
         """The entry comes with all the `inputs` that were read, which another process cannot know."""
-        with one_run(apart=True) as run:
+        with one_run(apart=True) as run, stage(job.source.name, aside=True):
             run.is_repeat = job.is_repeat
             entry = job.failure or self._analyse(job)
         return entry | {"inputs": list(run.inputs.values())}

@@ -33,6 +33,7 @@ from specodds.inference.verdicts import significance_of, support_of
 from specodds.lines.calibration import Calibration
 from specodds.lines.search import Search
 from specodds.models import Model
+from specodds.progress import stage
 
 METHODS = ("auto", "simulation", "lrt", "ftest")
 ANSWERS = ("p-value", "ppp", "bayes")
@@ -183,6 +184,7 @@ class Comparison(Result):
 
 
 @recorded
+@stage("comparing the models")
 def compare(
     data: Data,
     null: Model | str,

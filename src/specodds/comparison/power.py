@@ -30,6 +30,7 @@ from specodds.inference.p_values import TIE, Estimate
 from specodds.inference.result import Result, recorded
 from specodds.inference.row import SAMPLING_KEYS, Fields, Row, scalars
 from specodds.models import Model
+from specodds.progress import stage
 
 MIN_ALPHA = 1e-4
 _EXCEEDANCES = 25  # null simulations beyond the threshold, at the least
@@ -91,6 +92,7 @@ class Power(Result):
         return _thresholds(self.null_sample, self.alpha)[1]
 
     @property
+    @stage("finding the power")
     def power(self) -> float:
         """1 − β."""
         return _power(self.null_sample, self.alt_sample, self.alpha).value

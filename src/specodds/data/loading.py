@@ -34,10 +34,12 @@ from specodds.data.table_text import columns_of_text
 from specodds.data.time_series import Rows, SummedRecord, Times, chosen_record, is_time_series
 from specodds.exceptions import InputError
 from specodds.files import StrPath
+from specodds.progress import stage
 
 TIME_SETTINGS = ("time", "bkg_time", "bkg_order")
 
 
+@stage("reading the files")
 def load(
     path: StrPath,
     *,

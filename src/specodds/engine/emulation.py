@@ -17,6 +17,7 @@ from specodds.models.component_type import LEAST_ROOT, ComponentType
 from specodds.models.convolved_terms import terms_of
 from specodds.models.layout import Link
 from specodds.models.model import Component
+from specodds.progress import stage
 
 _CLOSE = Accuracy(wanted=1e-4, needed=2e-3)  # a χ² of 1e-4 moves the statistic by about 0.02
 _ROUGH = Accuracy(wanted=1e-5, needed=1e-4)  # for each count: errors of 0.3% and 1%
@@ -64,6 +65,7 @@ def _varies(problem: Problem, part: Component) -> bool:
     return any(link.index >= 0 for links in _links(problem, part) for link in links)
 
 
+@stage("building emulators")
 def roughly_emulated(problem: Problem) -> Problem:
     """Good enough to rank starting values all over their typical ranges, to which it is confined. It is the
     problem itself where no emulator is."""
@@ -91,6 +93,7 @@ def roughly_emulated(problem: Problem) -> Problem:
     return replace(problem.with_types(types), layout=confined)
 
 
+@stage("building emulators")
 def emulated_types(problem: Problem, x: Floats) -> dict[str, ComponentType]:
     """For each foreign component, a formula that is exact at `x` and, if its check passes, quick near it."""
     if not foreign_components(problem):

@@ -12,6 +12,7 @@ import numpy as np
 
 from specodds.engine.pools import Pool, Threads, in_order
 from specodds.exceptions import InputError
+from specodds.progress import advanced
 
 MAX_SIMULATIONS = 100_000_000
 MAX_WORKERS = 1024
@@ -101,10 +102,14 @@ class Runner:
             return task(self.rng(purpose, first // size), min(size, total - first))
 
         self.report(purpose, 0, total)
-        for block, result in enumerate(self.map(run, range(0, total, size)), start=1):
-            self.report(purpose, min(block * size, total), total)
-            yield result
+        try:
+            for block, result in enumerate(self.map(run, range(0, total, size)), start=1):
+                self.report(purpose, min(block * size, total), total)
+                yield result
+        finally:  # the caller may have had enough
+            advanced(purpose, total, total)
 
     def report(self, purpose: str, done: int, total: int) -> None:
+        advanced(purpose, done, total)
         if self.progress:
             self.progress(purpose, done, total)

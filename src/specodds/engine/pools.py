@@ -9,6 +9,8 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar
 
+from specodds.progress import as_worker
+
 _Item = TypeVar("_Item")
 _AHEAD = 2  # items for each worker, so that none waits for its next
 
@@ -29,7 +31,8 @@ class Pool(Protocol):
 
 class Threads:
     def __init__(self, task: Callable[[Any], Any], size: int) -> None:
-        self.size, self._task, self._executor = size, task, ThreadPoolExecutor(size)
+        self.size, self._task = size, task
+        self._executor = ThreadPoolExecutor(size, initializer=as_worker)
 
     def submit(self, item: Any) -> Future[Any]:
         return self._executor.submit(self._task, item)

@@ -16,6 +16,7 @@ from specodds.frequentist.cstat_moments import conditional_moments
 from specodds.frequentist.goodness_simulation import simulated_statistics
 from specodds.inference.minimum import Minimum
 from specodds.inference.p_values import TIE, simulated_p_value
+from specodds.progress import stage
 
 DEFAULT_SEED = 0
 """A fit gives the same output each time, though its goodness may be simulated."""
@@ -66,6 +67,7 @@ def formula_p_text(p: float) -> str:
     return f"p < {_SMALLEST_P:g}" if p < _SMALLEST_P else f"p = {p:.{3 if p > 0.99 else 2}g}"
 
 
+@stage("judging the fit")
 def goodness_of_fit(
     fit: Minimum, *, seed: int | None = None, workers: Workers = None, progress: Progress | None = None
 ) -> Goodness:

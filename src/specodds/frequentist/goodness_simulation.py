@@ -18,6 +18,7 @@ from specodds.engine.statistics import Statistic
 from specodds.frequentist.cstat_moments import mean_of_bins
 from specodds.inference.p_values import TIE
 from specodds.inference.simulation import Truths, collect, require_fitted
+from specodds.progress import expect
 
 _BLOCK = 100
 _ENOUGH_ABOVE = 20  # simulated statistics above the observed one, which give p to a fifth of itself
@@ -64,6 +65,7 @@ def _is_settled(statistics: Floats, deviance: float, budget: int) -> bool:
     """Whether more simulations would change the verdict too little to be worth their time."""
     above = np.count_nonzero(statistics >= deviance - TIE)
     if len(statistics) < budget:
+        expect(min(budget, len(statistics) * _ENOUGH_ABOVE / max(int(above), 1)))
         return bool(above >= _ENOUGH_ABOVE and len(statistics) >= _BLOCK)
     # A true model exceeds all of 200 simulations too often to be rejected for it, unless it does so by far.
     # Twice the worst of them is 5.5 σ for a normal distribution, and p = 2e-5 for an exponential one.

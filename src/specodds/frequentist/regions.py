@@ -17,6 +17,7 @@ from specodds.inference.crossings import Heights, find_crossings
 from specodds.inference.profile import Profile
 from specodds.inference.profile_grid import Grid, Nodes
 from specodds.models.layout import Layout
+from specodds.progress import stage
 
 MAX_STEPS = {1: 10_001, 2: 501}
 """On each axis, by the number of axes."""
@@ -37,6 +38,7 @@ class _Request(NamedTuple):
     hold: bool
 
 
+@stage("mapping the region")
 def region(
     fit: AnyFit,
     parameters: Sequence[str],

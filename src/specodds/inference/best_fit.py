@@ -20,6 +20,7 @@ from specodds.inference.locations import location_grid, lowest_dips, placed, wid
 from specodds.inference.modes import HOPELESS, ROUGH, find_modes, promising_starts, reviving_starts
 from specodds.inference.sharp_features import sharp_starts
 from specodds.models.layout import Layout
+from specodds.progress import stage
 
 _LOCATION_TRIALS = 400  # at the most; a finer instrument's sharp features are found apart
 _DIPS, _SHARP_TRIALS = 6, 6  # of each kind, that are fitted in full
@@ -37,6 +38,7 @@ class Settled(NamedTuple):
     value: float
 
 
+@stage("fitting")
 def best_fit(analysis: Analysis, also_from: Floats | None = None) -> Settled:
     """Fit the real data. Primini's method changes the problem."""
     analysis = with_first_fit(analysis, _searched)

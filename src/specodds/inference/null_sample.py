@@ -13,6 +13,7 @@ from specodds.engine.problem import Problem
 from specodds.inference.best_fit import search_minimum
 from specodds.inference.p_values import TIE, PValue, simulated_p_value
 from specodds.inference.simulation import Truths, collect, require_fitted
+from specodds.progress import expect
 
 RELATIVE_ERROR = 0.1
 """Of a p-value, at which simulation stops unless a number of spectra is given."""
@@ -140,7 +141,9 @@ def simulate_ratio(
 
     def is_precise(found: tuple[Floats, Floats, Bools, Bools]) -> bool:
         sample = NullSample(found[0], weights=found[1] if proposal else None)
-        return len(sample.delta) >= _FEWEST and sample.p_value(observed).relative_error <= RELATIVE_ERROR
+        count, error = len(sample.delta), sample.p_value(observed).relative_error
+        expect(max(_FEWEST, count * (error / RELATIVE_ERROR) ** 2))
+        return count >= _FEWEST and error <= RELATIVE_ERROR
 
     most, size = (
         total or _MOST,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from specodds.bayes.density import Density
 from specodds.bayes.importance import sample_posterior
@@ -36,6 +36,7 @@ from specodds.lines.search import Search
 from specodds.lines.vetting import contested, measured
 from specodds.models import Model, as_model
 from specodds.models.library.spline import has_smooth
+from specodds.progress import advanced, announce, stage
 
 ANSWERS = ("p-value", "ppp", "bayes", "limits")
 _MAX_LINES = 50
@@ -79,6 +80,7 @@ class _Plan:
         fit = replace(continuum_fit(analysis), seed=self.runner.seed, workers=self.runner.workers)
         return self.step(fit, 1)
 
+    @stage("scanning the data")
     def step(self, fit: Fit, number: int) -> _Step:
         search = Search.of(self.hypothesis(fit.analysis), fit.problem, fit.x)
         scan, peaks = scan_data(search)
@@ -98,6 +100,7 @@ class _Plan:
 
 
 @recorded
+@stage("searching for lines")
 def find_lines(
     data: Data,
     model: Model | str | None = None,
@@ -157,7 +160,7 @@ def find_lines(
     plan = replace(plan, line=line)
     plan.hypothesis(analysis)  # refuse what is no line before any work is done
     again = partial(
-        find_lines,
+        _search_aside,
         given,
         flexible_like(analysis),
         plan.line,
@@ -180,6 +183,11 @@ def find_lines(
         return _find(plan, first, chosen, again)
 
 
+@stage("searching on a flexible continuum", aside=True)
+def _search_aside(*arguments: Any, **keywords: Any) -> LineSearch:
+    return find_lines(*arguments, **keywords)
+
+
 def _find(plan: _Plan, first: _Step, chosen: Chosen, on_smooth: Callable[[], LineSearch]) -> LineSearch:
     candidates, last, final = _follow(plan, first)
     if final is not last.fit:
@@ -190,16 +198,18 @@ def _find(plan: _Plan, first: _Step, chosen: Chosen, on_smooth: Callable[[], Lin
     with plan.attempting("Bayesian answers", plan.by_default):
         predictive, odds = _bayesian(plan, first)
     if "limits" in plan.answers:
-        with plan.attempting("upper limits", plan.by_default):
+        with plan.attempting("upper limits", plan.by_default), stage("finding upper limits"):
             if final is not last.fit:
                 last = plan.step(final, plan.max_lines + 1)
                 if plan.by_default:
                     _refuse_unfinished(last)
             limits = find_limits(last.calibration, plan.power)
     null = first.calibration.null if "p-value" in plan.answers else None
-    candidates = contested(candidates, final, first.calibration)
+    with stage("trying other explanations"):
+        candidates = contested(candidates, final, first.calibration)
     try:
-        candidates, final = measured(candidates, final)
+        with stage("measuring the lines"):
+            candidates, final = measured(candidates, final)
     except UntrustworthyError as error:
         plan.notes.insert(0, Doubt("unconverged", f"The lines could not be measured. {error}", True))
     return LineSearch(
@@ -222,6 +232,7 @@ def _find(plan: _Plan, first: _Step, chosen: Chosen, on_smooth: Callable[[], Lin
     )
 
 
+@stage("searching for lines")
 def _follow(plan: _Plan, step: _Step) -> tuple[list[Candidate], _Step, Fit]:
     """Add peaks to the null while they are significant. Returns the candidates, the last step, and the fit
     with all that were added."""
@@ -230,13 +241,14 @@ def _follow(plan: _Plan, step: _Step) -> tuple[list[Candidate], _Step, Fit]:
     first = step.calibration
     while True:
         search, best, number = step.calibration.search, step.peaks[0], len(added) + 1
+        advanced("searches for a line", number - 1, searches, at_most=True)
         if wider := _wider_lines(step, added):
             step = plan.step(wider, number)
             continue
         # An overwhelming line's p-value is extrapolated in any case, so the first search's tail serves it.
         calibration = first if min(best.delta, first.observed) > REACH else step.calibration
         significant = None
-        with plan.attempting("further searches", optional=bool(added)):
+        with plan.attempting("further searches", optional=bool(added)), stage("preparing to simulate"):
             significant = bool(searches) and calibration.null.p_value(best.delta).value <= calibration.alpha
         if significant is None:
             return added, step, step.fit
@@ -249,12 +261,26 @@ def _follow(plan: _Plan, step: _Step) -> tuple[list[Candidate], _Step, Fit]:
             line = Line(search, peak, number)
             found.append(Candidate(line, step.fit, significance, significant and peak is best, wing))
         added += found
+        if significant:
+            announce(_provisional(found[0], step.scan))
         keep_shape = searches == 1 and plan.line is not None
-        fit = accept(step.fit, found[0].line, keep_shape) if significant else step.fit
+        with stage("fitting with the new line"):
+            fit = accept(step.fit, found[0].line, keep_shape) if significant else step.fit
         if last:
             fit = (significant and widened(fit, [found[0].line])) or fit  # no further line will compete
             return added, step._replace(fit=fit) if fixed else step, fit
         step = plan.step(fit, number + 1)
+
+
+def _provisional(candidate: Candidate, scan: Scan) -> str:
+    line, p = candidate.line, candidate.significance
+    assert p
+    error = f" ± {p.error:.1g}" if p.basis == "simulation" else f" ({p.basis})"
+    return (
+        f"Provisional line {line.number}, before the checks that may doubt it: "
+        f"{'absorption' if line.is_dip else 'emission'} at {scan.place_text(candidate.energy)}, "
+        f"{candidate.sigma_local:.1f} σ locally, global p = {p.value:.2g}{error}."
+    )
 
 
 def _refuse_unfinished(step: _Step) -> None:
@@ -267,6 +293,7 @@ def _refuse_unfinished(step: _Step) -> None:
         )
 
 
+@stage("widening the lines")
 def _wider_lines(step: _Step, added: list[Candidate]) -> Fit | None:
     """The fit with wider lines, unless a further line would do clearly better."""
     wider, delta = widened(step.fit, [candidate.line for candidate in added]), step.peaks[0].delta
@@ -275,6 +302,7 @@ def _wider_lines(step: _Step, added: list[Candidate]) -> Fit | None:
     return wider
 
 
+@stage("Bayesian answers")
 def _bayesian(plan: _Plan, step: _Step) -> tuple[NullSample | None, Odds | None]:
     if not plan.answers & {"ppp", "bayes"}:
         return None, None

@@ -19,6 +19,7 @@ from specodds.lines.scan import Peak
 from specodds.lines.search import Search
 from specodds.models import constant, fixed
 from specodds.models.priors import LogUniform, Normal, Prior, Uniform
+from specodds.progress import stage
 
 _ROUGH = 0.03  # error of ln B that is enough for a sensitivity
 _THICK = 2.0  # optical depth that a factor's default prior reaches
@@ -53,6 +54,7 @@ class _Draws(NamedTuple):
     doubts: tuple[str, ...]
 
 
+@stage("finding the Bayes factor")
 def line_odds(search: Search, best: Peak, null: Weighted, runner: Runner) -> Odds:
     """The continuum has the same priors with the line and without, so the width of a default one cancels."""
     study, hypothesis = _Study(search, best, null, runner), search.hypothesis

@@ -12,6 +12,7 @@ from specodds.lines.calibration import Calibration
 from specodds.lines.candidate import Candidate
 from specodds.lines.joint import Line, without
 from specodds.lines.measure import measure_together
+from specodds.progress import counted
 
 
 def contested(candidates: list[Candidate], fit: Fit, calibration: Calibration) -> list[Candidate]:
@@ -45,10 +46,9 @@ def contested(candidates: list[Candidate], fit: Fit, calibration: Calibration) -
         best = replace(best, contest=alone)
         if not best.significant:  # or else its joint fit gives this
             best = replace(best, area_error=_area_error(best.line.added_to(best.null, {}), best.line))
-    return [
-        best,
-        *(replace(c, contest=judge(c, beside_others=True)) if c.significant else c for c in further),
-    ]
+    claims = counted("trying other explanations", [c for c in further if c.significant])
+    judged = {c: replace(c, contest=judge(c, beside_others=True)) for c in claims}
+    return [best, *(judged.get(c, c) for c in further)]
 
 
 def significance_test(calibration: Calibration, level: float, observed: float) -> Callable[[float], bool]:

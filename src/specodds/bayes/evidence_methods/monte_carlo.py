@@ -9,6 +9,7 @@ from specodds.bayes.adaptation import mixture_like
 from specodds.bayes.evidence_methods.outcome import MAX_ERROR, Integral, LogEvidence, doubts_where
 from specodds.bayes.proposals import Draws, FromPrior
 from specodds.bayes.weights import log_mean, log_sum_exp, normalised, weight_doubts
+from specodds.progress import expect
 
 _PRIOR_DRAWS, _PRIOR_BLOCK, _PRIOR_PRECISION = 200_000, 10_000, 0.01
 _HOPELESS = 0.25  # an error that ten times the draws would not mend
@@ -34,6 +35,7 @@ def prior_monte_carlo(integral: Integral) -> LogEvidence:
         # The draws' own scatter knows nothing of a peak that none has hit.
         missed = highest - float(log_sum_exp(values)) > math.log(0.05)
         error = log_mean(values).error
+        expect(len(values) * (error / _PRIOR_PRECISION) ** 2)
         hopeless = len(values) >= _PRIOR_DRAWS // 10 and error > _HOPELESS
         if hopeless or (not missed and error < _PRIOR_PRECISION):
             break

@@ -25,6 +25,7 @@ from specodds.inference.minimum import REAL_FALL
 from specodds.inference.profile import Profile
 from specodds.inference.result import recorded
 from specodds.inference.simulation import check_simulations
+from specodds.progress import stage
 
 SIDE_BY_SIDE = ("uncertainty", "projection", "covariance")
 METHODS = ("auto", *SIDE_BY_SIDE, "bootstrap", "neyman", "all")
@@ -35,6 +36,7 @@ Band = tuple[float, float]
 
 
 @recorded
+@stage("finding intervals")
 def errors(
     fit: AnyFit,
     parameters: str | Sequence[str] = (),

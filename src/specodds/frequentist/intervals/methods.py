@@ -21,6 +21,7 @@ from specodds.frequentist.intervals.result import Interval
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.inference.p_values import quantile
 from specodds.inference.simulation import too_many_failed
+from specodds.progress import counted
 
 _SMALLEST_RADIUS = 0.01  # fits are not exact enough for less
 _SMOOTH_SHARE = 4  # times fewer for a threshold that is near the nominal one, which leave an end good to 6%
@@ -96,7 +97,8 @@ class Methods:
             rises_with_count = self.minima.profile.expected_covariance[:, 0] >= 0
             return {target: exact if rises_with_count[target] else exact[::-1] for target in targets}
         simulated = partial(simulated_threshold, self.minima, self.level, self.sims, self.runner)
-        return {target: [simulated(target, -1.0), simulated(target, 1.0)] for target in targets}
+        with_progress = counted("intervals by simulation", targets)
+        return {target: [simulated(target, -1.0), simulated(target, 1.0)] for target in with_progress}
 
     def _calibrated(self, targets: list[int]) -> _Thresholds:
         """For many counts, with one threshold for both ends, from spectra that all targets share.

@@ -31,6 +31,7 @@ from specodds.inference.noise import expectations, flattened
 from specodds.inference.p_values import TIE
 from specodds.inference.profile import Held, Profile
 from specodds.inference.simulation import Truths, collect, too_many_failed
+from specodds.progress import stage
 
 _STEPS = np.linspace(0, 1, 129)  # along a stretch
 _INSIDE, _LENGTH = 0.45, 1.0  # σ: how far inside the nominal end the first stretch starts, and its length
@@ -60,6 +61,7 @@ class _Curve(NamedTuple):
     failed: Bools
 
 
+@stage("Neyman construction")
 def simulated_threshold(
     minima: SecondaryMinima, level: float, sims: int, runner: Runner, target: int, side: float
 ) -> Threshold:

@@ -1,0 +1,175 @@
+"""What is being done and how long it will take, for a terminal's bar and for the logger `specodds`.
+
+Code at any depth names its `stage` and says how far it has `advanced`. None of this changes a result."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+LOG = logging.getLogger("specodds")
+FIRST_LINE = 5.0
+"""Seconds for which a run stays silent. The pauses then grow, so that a day's log has 300 lines."""
+_PAUSE_SHARE, _LONGEST_PAUSE = 0.25, 300.0
+FINDINGS_HELD = 2.0
+"""Seconds for which findings wait, so that a quick run gives only its result."""
+
+
+@dataclass
+class _Count:
+    purpose: str
+    done: int
+    total: int
+    at_most: bool
+    """Whether the work may end before its total."""
+    marks: list[tuple[float, int]] = field(default_factory=list)
+    """The time and the count at the first two reports, and at the latest."""
+
+    def seconds_left(self) -> float | None:
+        if self.done <= self.marks[0][1]:
+            return None
+        # The first step may have compiled or waited for workers, so it counts only while it is the only one.
+        (start, before), (end, after) = self.marks[-2:]
+        left = (end - start) / (after - before) * (self.total - self.done) - (time.monotonic() - end)
+        return left if left > 0 else None
+
+    def __str__(self) -> str:
+        text = f"{self.purpose}, {self.done:,} of {'at most ' * self.at_most}{self.total:,}"
+        left = self.seconds_left()
+        return f"{text}, {'up to ' * self.at_most}about {_duration(left)} left" if left else text
+
+
+@dataclass(eq=False)
+class _Stage:
+    name: str
+    is_aside: bool
+    count: _Count | None = None
+
+
+class Watch:
+    """The stages of one run, the outermost first. Another thread may read it."""
+
+    def __init__(self) -> None:
+        self.stages: list[_Stage] = []
+        self.is_compiling = False
+        self._start, self._held = time.monotonic(), list[str]()
+        self._lock = threading.Lock()
+
+    def __str__(self) -> str:
+        """All that is being counted, and then what is being done."""
+        stages = self.stages[:]
+        parts = [str(count) for stage in stages if (count := stage.count)]
+        parts += [stage.name for stage in stages[-1:] if not stage.count]
+        parts += ["compiling"] * self.is_compiling
+        return f"[{_duration(time.monotonic() - self._start)}] {'; '.join(parts)}"
+
+    def hold(self, finding: str) -> None:
+        self._held.append(finding)
+        if time.monotonic() - self._start >= FINDINGS_HELD:
+            self.release()
+
+    def release(self) -> None:
+        with self._lock:
+            while self._held:
+                LOG.info("%s", self._held.pop(0))
+
+    def log_until(self, ended: threading.Event) -> None:
+        if ended.wait(FINDINGS_HELD):
+            return
+        self.release()
+        pause = FIRST_LINE - FINDINGS_HELD
+        while not ended.wait(pause):
+            LOG.info("%s", str(self), extra={"is_status": True})
+            pause = min(max(_PAUSE_SHARE * (time.monotonic() - self._start), FIRST_LINE), _LONGEST_PAUSE)
+
+
+_watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
+
+
+def current() -> Watch | None:
+    return _watch.get()
+
+
+def as_worker() -> None:
+    """The stages of this thread are details of another's work, and are not shown."""
+    _watch.set(watch := Watch())
+    watch.stages.append(_Stage("", is_aside=True))
+
+
+@contextmanager
+def stage(name: str, aside: bool = False) -> Iterator[None]:
+    """Name what a block or a function does. What is found in an `aside` is not the user's result."""
+    watch = _watch.get()
+    if watch is None:
+        if LOG.isEnabledFor(logging.INFO):
+            with _watching(), stage(name, aside):
+                yield
+        else:
+            yield
+        return
+    watch.stages.append(_Stage(name, aside))
+    try:
+        yield
+    finally:
+        watch.stages.pop()
+
+
+@contextmanager
+def _watching() -> Iterator[None]:
+    watch, ended = Watch(), threading.Event()
+    token, writer = _watch.set(watch), threading.Thread(target=watch.log_until, args=(ended,), daemon=True)
+    writer.start()
+    try:
+        yield
+    except KeyboardInterrupt:
+        watch.release()
+        raise
+    finally:
+        _watch.reset(token)
+        ended.set()
+        writer.join()
+
+
+def advanced(purpose: str, done: int, total: int, at_most: bool = False) -> None:
+    """How far the present stage has come. With `at_most`, it may end before the total."""
+    if not (watch := _watch.get()):
+        return
+    present, mark = watch.stages[-1], (time.monotonic(), done)
+    old = present.count
+    if done >= total:
+        present.count = None
+    elif not old or old.purpose != purpose or done < old.done:
+        present.count = _Count(purpose, done, total, at_most, [mark])
+    elif done > old.done:
+        present.count = _Count(purpose, done, total, at_most, [*old.marks[:2], mark])
+
+
+def expect(total: float) -> None:
+    """For simulation that stops at a precision: how many it now seems to need in all."""
+    if (watch := _watch.get()) and (old := watch.stages[-1].count) and old.done < total < old.total:
+        watch.stages[-1].count = _Count(old.purpose, old.done, int(total) + 1, False, old.marks)
+
+
+def counted(purpose: str, items: Sequence[_Item]) -> Iterator[_Item]:
+    """The items of a loop whose rounds take about equally long."""
+    for done, item in enumerate(items):
+        advanced(purpose, done, len(items))
+        yield item
+    advanced(purpose, len(items), len(items))
+
+
+def announce(text: str) -> None:
+    """Give a result before the run ends, in case it never does."""
+    if (watch := _watch.get()) and not any(stage.is_aside for stage in watch.stages):
+        watch.hold(text)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
