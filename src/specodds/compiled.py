@@ -26,6 +26,11 @@ def inner_kernel(function: _Function) -> _Function:
     return _compile(function, _nrt=False)
 
 
+def inlined_kernel(function: _Function) -> _Function:
+    """An inner kernel that is always inlined, so that the loop about it can vectorise."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
 def _compile(function: _Function, **options: Any) -> _Function:
     function.__qualname__ += f"_{_GENERATION}"  # which names its files
     compiler = partial(njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
