@@ -47,13 +47,13 @@ def quadrature(density, lo, hi, kinks=()):
         return np.array([one(a, b) for a, b in zip(lo, hi, strict=True)])
 
 
-def assert_derivatives(placed, x=None, tolerance=2e-5):
+def assert_derivatives(placed, x=None, tolerance=2e-5, location_step=1e-8):
     """Against central differences, to `tolerance` of the largest derivative."""
     x = placed.layout.start if x is None else np.asarray(x, float)
     assert placed.columns
     slopes = placed.expand(x[None], placed.columns)[0, 1:]
     for slope, column in zip(slopes, placed.columns, strict=True):
-        step = 1e-8 if placed.layout.free[column].spec.role == "location" else 3e-6  # lines can be narrow
+        step = location_step if placed.layout.free[column].spec.role == "location" else 3e-6
         shift = step * (abs(x[column]) or 1.0) * np.eye(len(x))[column]
         above, below = placed.photons(np.array([x + shift, x - shift]))
         expected = (above - below) / (2 * shift[column])

@@ -165,8 +165,11 @@ def test_derivatives(case, points):
     at = np.r_[NARROW + 0.0047, 3.003, 6.36]
     placed = evaluator(component(*case), *((at, at) if points else (LO, HI)))
     # The slope of the table behind diskbb is good to 1e-3; the analytic derivative is better.
-    # The difference that so faint a gabs makes to a bin of 100 keV is rounded to 1e-4.
-    assert_derivatives(placed, tolerance=1e-3 if case[0] == "diskbb" or case == FAINT_GABS else 2e-5)
+    # The difference that so faint a gabs makes to a bin of 100 keV is rounded to 2e-4, even at this step.
+    if case == FAINT_GABS:
+        assert_derivatives(placed, tolerance=1e-3, location_step=1e-7)
+    else:
+        assert_derivatives(placed, tolerance=1e-3 if case[0] == "diskbb" else 2e-5)
 
 
 @each_case

@@ -18,7 +18,7 @@ from specodds.models.layout import Layout
 from specodds.models.model import Component, Model, Product, Sum
 from specodds.models.on_grid import OnGrid
 from specodds.models.settings import fixed, free
-from specodds.models.tree import Node, build, meter_grid, stacked
+from specodds.models.tree import Tree, meter_grid
 
 _BAND = (1.0, 10.0)  # any will do, as nothing is fitted
 
@@ -110,17 +110,14 @@ class TermHeights:
         held = tuple(
             None if moves else value for moves, value in zip(moving, values[0].tolist(), strict=True)
         )
-        with np.errstate(all="ignore"):
-            photons, slopes = _tree(self, edges.tobytes(), held).evaluate(
-                values[:, moving], None, bool(derived.any())
-            )
         columns = np.flatnonzero(derived[moving]).tolist()
-        planes = stacked(photons, [slope for slope in slopes if slope[0] in columns], columns)
+        with np.errstate(all="ignore"):
+            planes = _tree(self, edges.tobytes(), held).expand(values[:, moving], columns)
         return planes.swapaxes(0, 1) / np.diff(edges)
 
 
 @lru_cache(maxsize=16)
-def _tree(term: TermHeights, edges: bytes, held: tuple[float | None, ...]) -> Node:
+def _tree(term: TermHeights, edges: bytes, held: tuple[float | None, ...]) -> Tree:
     """With fixed values where it can, since a fixed shift or factor is far cheaper."""
     given = {
         name: free() if value is None else fixed(value) for name, value in zip(term.names, held, strict=True)
@@ -131,7 +128,7 @@ def _tree(term: TermHeights, edges: bytes, held: tuple[float | None, ...]) -> No
         return replace(part, settings={s.name: given.get(f"{part.name}.{s.name}", fixed(1.0)) for s in specs})
 
     model, grid = term.model.map(with_settings).framed(), contiguous(np.frombuffer(edges))
-    return build(
+    return Tree(
         model, Layout(model.components, 1, _BAND), 0, grid._replace(outer=None) if term.on_table else grid
     )
 

@@ -7,7 +7,7 @@ from specodds.models.convolved_terms import with_stand_ins
 from specodds.models.grids import Grid, reached_bins
 from specodds.models.layout import Layout
 from specodds.models.model import Model
-from specodds.models.tree import Tally, build, stacked
+from specodds.models.tree import Tree, columns_of
 
 
 class Evaluator:
@@ -18,16 +18,8 @@ class Evaluator:
         self._wanted = grid.wanted()
         self.lo, self.hi, self.outer, _ = self._wanted
         with np.errstate(all="ignore"):
-            self._root = build(with_stand_ins(model), layout, spectrum, grid)
-        scalings = [part.scaling for part in model.sources if part.scaling]
-        measured = [part for own in scalings for part in (own.meter, *own.measured.components)]
-        used = {
-            layout.link(owner, spec, spectrum).index
-            for part in (*model.components, *measured)
-            for owner in (part, *part.shifts)
-            for spec in owner.component_type.parameters
-        }
-        self.columns = sorted(used & set(range(len(layout.free))))
+            self._tree = Tree(with_stand_ins(model), layout, spectrum, grid)
+        self.columns = columns_of(model, layout, spectrum)
         """The free parameters on which the model depends."""
 
     def remade(self, model: Model, layout: Layout, grid: Grid) -> "Evaluator":
@@ -49,7 +41,7 @@ class Evaluator:
 
     def support(self, x: Floats) -> tuple[Ints, Ints]:
         """For each row, the first bin that the model reaches and the one after the last."""
-        return reached_bins(self._wanted, *self._root.support(x))
+        return reached_bins(self._wanted, *self._tree.support(x))
 
     def photons(self, x: Floats, window: Ints | None = None) -> Floats:
         """(rows, bins): photons/cm²/s in each bin, or in each row's own `window` of bins."""
@@ -68,9 +60,6 @@ class Evaluator:
         entry [norm, norm] are added the counts that a unit of that norm gives, and to [norm, other] their
         derivatives; those by parameters under a convolution are left out.
         """
-        tally = None
-        if totals is not None:
-            tally = Tally(totals[1], totals[0] if window is None else totals[0][window], [])
         # A trial step can overflow a formula; the statistic is then infinite and the step is rejected.
         with np.errstate(all="ignore"):
-            return stacked(*self._root.evaluate(x, window, bool(columns), tally), columns)
+            return self._tree.expand(x, columns, window, totals)

@@ -54,11 +54,10 @@ class Link(NamedTuple):
     offset: float
 
     def at(self, x: Floats) -> Floats:
-        return (
-            np.full(x.shape[:-1], self.offset)
-            if self.index < 0
-            else self.factor * x[..., self.index] + self.offset
-        )
+        if self.index < 0:
+            return np.full(x.shape[:-1], self.offset)
+        scaled = self.factor * x[..., self.index]
+        return scaled + self.offset if self.offset else scaled
 
 
 class Frame(NamedTuple):

@@ -59,7 +59,7 @@ class Linked(ABC):
         slope, resolved = self._secant(x, window, index, share * np.where(size > 0, size, floor))
         again = ~resolved & (size > 0) & (size < floor)
         if again.any():
-            own = None if window is None else window[again]
+            own = window if window is None or len(window) == 1 else window[again]
             slope[again] = self._secant(x[again], own, index, share * floor)[0]
         return slope
 

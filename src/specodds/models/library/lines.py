@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
-from scipy.special import ndtr, wofz
+from scipy.special import wofz
 
 from specodds.arrays import Floats
 from specodds.models.component_type import POSITIVE, Bins, ComponentType, Evaluation, Spec, at_points, norm
@@ -69,23 +69,12 @@ def _gaussian_support(energy: Floats, sigma: Floats) -> tuple[Floats, Floats]:
 def _absorption(bins: Bins, energy: Floats, sigma: Floats, strength: Floats) -> Evaluation:
     from specodds.models.library.sharing import transmitted
 
-    sigma = np.maximum(sigma, NO_WIDTH)
-    zero = energy / sigma
-    kept = ndtr(zero)
-    area = strength / kept  # of the whole Gaussian, of which `strength` lies above 0
-    if at_points(*bins[:2]):
-        z = (bins[0] - energy) / sigma
-        profile = normal_density(z) / sigma
-        value = np.exp(-area * profile)
-        by_area = -value * profile
-        by_energy, by_sigma = by_area * area * z / sigma, by_area * area * (z * z - 1) / sigma
-    else:
-        value, by_energy, by_sigma, by_area = transmitted(_stacked(bins), np.hstack([energy, sigma, area]))
-    shrinking = area * normal_density(zero) / (kept * sigma)
-    return value, {
-        "LineE": lambda: by_energy - by_area * shrinking,
-        "Sigma": lambda: by_sigma + by_area * (shrinking * zero),
-        "Strength": lambda: by_area / kept,
+    planes = partial(transmitted, _stacked(bins), np.hstack([energy, sigma, strength]))
+    sloped = cache(partial(planes, True))
+    return planes(False)[0], {
+        "LineE": lambda: sloped()[1],
+        "Sigma": lambda: sloped()[2],
+        "Strength": lambda: sloped()[3],
     }
 
 

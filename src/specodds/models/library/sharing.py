@@ -18,7 +18,8 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.compiled import inner_kernel, kernel
+from specodds.compiled import inlined_kernel, inner_kernel, kernel
+from specodds.models.library.exponential import exp
 from specodds.models.library.profiles import NOTHING, UNDERFLOW, Sloped, integrals
 from specodds.models.library.quadrature import NO_WIDTH, PANEL
 
@@ -26,6 +27,9 @@ _ONSET = 0.5  # of the resolved width; from here on, plain integrals hardly ripp
 _FWHM_AS_SIGMA = 1 / 3  # a bin resolves a σ of one bin, or a Lorentzian's FWHM of three
 _CORE, _WINGS = 8.0, 300.0  # bins, beyond which blurring an edge moves a negligible share of the line
 _THREE_NODES = 0.7  # the roughness up to which they are good to 1e-7
+_SERIES = 0.5  # and that up to which a series about the bin's centre is
+_WIDE, _STEEP = 0.25, 1.0  # a Gaussian's series holds to this half-width in σ, and this many e-foldings in it
+_ROOT_2_PI = math.sqrt(2 * math.pi)
 _RULES = np.hstack([np.polynomial.legendre.leggauss(order) for order in (3, 8)])
 
 
@@ -37,15 +41,22 @@ def emitted(knots: Floats, lines: Floats, wings: bool | None) -> Floats:
         energy, sigma, fwhm, grid = lines[row, 0], lines[row, 1], lines[row, 2], row % knots.shape[1]
         below = _tail(0.0, 0.0, 0.0, energy, sigma, fwhm, wings)
         kept, reach = 1 - below[0], UNDERFLOW * sigma if wings is None else math.inf
+        befores, los, his, afters = knots[0, grid], knots[own, grid], knots[own + 1, grid], knots[-1, grid]
+        resolved = 0
+        if wings is None:
+            for i in range(len(los)):
+                resolved += _is_resolved(befores[i], los[i], his[i], afters[i], energy, sigma)
+            for i in range(len(los) if resolved else 0):
+                share, by_energy, by_sigma = _emitted_by_series(los[i] - energy, his[i] - energy, sigma)
+                value = out[0, row, i] = share / kept
+                out[1, row, i] = (by_energy + value * below[1]) / kept
+                out[2, row, i] = (by_sigma + value * below[2]) / kept
         last, upper = math.nan, NOTHING
-        for i in range(knots.shape[2]):
-            before, lo, hi, after = (
-                knots[0, grid, i],
-                knots[own, grid, i],
-                knots[own + 1, grid, i],
-                knots[-1, grid, i],
-            )
+        for i in range(len(los) if resolved < len(los) else 0):
+            before, lo, hi, after = befores[i], los[i], his[i], afters[i]
             if before > energy + reach or after < energy - reach:
+                continue
+            if resolved and _is_resolved(before, lo, hi, after, energy, sigma):
                 continue
             lower = upper if lo == last else _tail(before, lo, hi if own else lo, energy, sigma, fwhm, wings)
             last, upper = hi, _tail(lo if own else hi, hi, after, energy, sigma, fwhm, wings)
@@ -54,6 +65,31 @@ def emitted(knots: Floats, lines: Floats, wings: bool | None) -> Floats:
             for k in range(1, 4):
                 out[k, row, i] = (upper[k] - lower[k] + value * below[k]) / kept
     return out
+
+
+@inlined_kernel
+def _is_resolved(before: float, lo: float, hi: float, after: float, energy: float, sigma: float) -> bool:
+    """Whether a Gaussian changes so little across a bin that its series holds."""
+    gentle = (hi - lo) * abs(lo + hi - 2 * energy) < 4 * _STEEP * sigma * sigma
+    return gentle & (not _is_wider(before, lo, hi, after, 2 * _WIDE * sigma, sigma))
+
+
+@inlined_kernel
+def _emitted_by_series(lo: float, hi: float, sigma: float) -> tuple[float, float, float]:
+    """A Gaussian's share between two offsets, and its derivatives by the energy and σ: Taylor's series about
+    their middle, whose terms are Hermite's polynomials."""
+    z, half = (lo + hi) / (2 * sigma), (hi - lo) / (2 * sigma)
+    height = 2 * exp(-z * z / 2) / _ROOT_2_PI
+    z, half = (z, half) if height > 0 else (0.0, 0.0)
+    even, odd, weight = 1.0, z, half
+    share = by_energy = by_sigma = 0.0
+    for order in (0.0, 2.0, 4.0, 6.0, 8.0):
+        share, by_energy = share + weight * even, by_energy + weight * odd
+        even = z * odd - (order + 1) * even
+        odd = z * even - (order + 2) * odd
+        by_sigma += weight * even
+        weight *= half * half / ((order + 2) * (order + 3))
+    return height * share, height * by_energy / sigma, height * by_sigma / sigma
 
 
 @kernel
@@ -109,28 +145,91 @@ def _blurring(variance: float, size: float) -> tuple[float, float]:
 
 
 @kernel
-def transmitted(knots: Floats, lines: Floats) -> Floats:
-    """The mean in each bin of exp(−strength × the normal density), for lines (energy, σ, strength)."""
-    out, own = np.zeros((4, len(lines), knots.shape[2])), len(knots) // 4
+def transmitted(knots: Floats, lines: Floats, derive: bool) -> Floats:
+    """The mean in each bin of exp(−strength × the normal density, renormalised over E > 0), for lines
+    (energy, σ, strength). Unless `derive`, only the value."""
+    out, own = np.empty((4 if derive else 1, len(lines), knots.shape[2])), len(knots) // 4
     for row in range(len(lines)):
         energy, sigma, grid = lines[row, 0], max(lines[row, 1], NO_WIDTH), row % knots.shape[1]
-        saturated = 2 * math.log1p(abs(lines[row, 2]) / sigma)
-        line = sigma, lines[row, 2], math.sqrt(saturated + 45), 5 + 4 * math.sqrt(saturated)
-        for i in range(knots.shape[2]):
-            before, lo = knots[0, grid, i] - energy, knots[own, grid, i] - energy
-            hi, after = knots[own + 1, grid, i] - energy, knots[-1, grid, i] - energy
-            if before > line[2] * sigma or after < -line[2] * sigma:
-                out[0, row, i] = 1.0
-                continue
-            plain, lower, upper = _passed(lo, hi, False, line), NOTHING, NOTHING
-            if own and 2 * sigma < max(hi - before, after - lo):
-                lower, upper = _missing_below(before, lo, hi, line), _missing_below(lo, hi, after, line)
-            if (
-                plain[0] + lower[0] - upper[0] >= 0
-            ):  # a black bin between wider ones would give more than it has
-                for k in range(4):
-                    out[k, row, i] = (plain[k] + lower[k] - upper[k]) / (hi - lo)
+        zero = energy / sigma
+        kept = math.erfc(-zero / math.sqrt(2)) / 2
+        area = lines[row, 2] / kept  # of the whole Gaussian
+        shrinking = area * math.exp(-zero * zero / 2) / (_ROOT_2_PI * kept * sigma)
+        saturated = 2 * math.log1p(abs(area) / sigma)
+        line = sigma, area, math.sqrt(saturated + 45), 5 + 4 * math.sqrt(saturated)
+        befores, los, his, afters = knots[0, grid], knots[own, grid], knots[own + 1, grid], knots[-1, grid]
+        if derive:
+            for i in range(len(los)):
+                mean = _passed_by_series(los[i] - energy, his[i] - energy, sigma, area)
+                out[0, row, i], out[3, row, i] = mean[0], mean[3] / kept
+                out[1, row, i] = mean[1] - mean[3] * shrinking
+                out[2, row, i] = mean[2] + mean[3] * shrinking * zero
+        else:
+            for i in range(len(los)):
+                out[0, row, i] = _passed_by_series(los[i] - energy, his[i] - energy, sigma, area)[0]
+        rough, widest = 0, sigma * _SERIES / line[3]
+        for i in range(len(los)):
+            rough += _is_wider(befores[i], los[i], his[i], afters[i], widest, sigma)
+        for i in range(len(los) if rough else 0):
+            before, lo, hi, after = befores[i] - energy, los[i] - energy, his[i] - energy, afters[i] - energy
+            reached = before <= line[2] * sigma and after >= -line[2] * sigma
+            if reached and _is_wider(befores[i], los[i], his[i], afters[i], widest, sigma):
+                mean = _passed_by_quadrature(before, lo, hi, after, own > 0, line)
+                out[0, row, i] = mean[0]
+                if derive:
+                    out[1, row, i] = mean[1] - mean[3] * shrinking
+                    out[2, row, i] = mean[2] + mean[3] * shrinking * zero
+                    out[3, row, i] = mean[3] / kept
     return out
+
+
+@inlined_kernel
+def _is_wider(before: float, lo: float, hi: float, after: float, widest: float, sigma: float) -> bool:
+    """Whether a bin is wider than `widest`, or has an edge that is blurred for this σ."""
+    return (hi - lo > widest) | (hi - before > 2 * sigma) | (after - lo > 2 * sigma)
+
+
+@inlined_kernel
+def _passed_by_series(lo: float, hi: float, sigma: float, strength: float) -> Sloped:
+    """The mean transmission between two offsets: Taylor's series about their middle, to the fourth order.
+    It is exp(−depth) times a polynomial in the depth and in q, the squared offset in σ."""
+    z, half = (lo + hi) / (2 * sigma), (hi - lo) / (2 * sigma)
+    half = 1.0 if half > 1.0 else half  # finite, for a bin out of a narrow line's reach
+    q = 1500.0 if z * z > 1500.0 else z * z
+    profile = exp(-q / 2) / (_ROOT_2_PI * sigma)
+    depth = 750.0 if strength * profile > 750.0 else strength * profile
+    through, second, fourth = exp(-depth), half * half / 6, half * half * half * half / 120
+    c1, c2, c3, c4 = (6 - q) * q - 3, (7 * q - 18) * q + 3, 6 * q * (1 - q), q * q
+    low = second * depth * (1 - q + depth * q)
+    high = fourth * depth * (c1 + depth * (c2 + depth * (c3 + depth * c4)))
+    by_depth = second * (1 - q + 2 * depth * q) - (1 + low + high)
+    by_depth += fourth * (c1 + depth * (2 * c2 + depth * (3 * c3 + depth * 4 * c4)))
+    by_q = second * depth * (depth - 1)
+    by_q += fourth * depth * (6 - 2 * q + depth * (14 * q - 18 + depth * (6 - 12 * q + depth * 2 * q)))
+    outward = depth * by_depth - 2 * by_q
+    return (
+        through * (1 + low + high),
+        through * outward * z / sigma,
+        through * (q * outward - depth * by_depth - 2 * low - 4 * high) / sigma,
+        through * by_depth * profile,
+    )
+
+
+@inner_kernel
+def _passed_by_quadrature(
+    before: float, lo: float, hi: float, after: float, shared: bool, line: Sloped
+) -> Sloped:
+    plain, lower, upper = _passed(lo, hi, False, line), NOTHING, NOTHING
+    if shared and 2 * line[0] < max(hi - before, after - lo):
+        lower, upper = _missing_below(before, lo, hi, line), _missing_below(lo, hi, after, line)
+    if plain[0] + lower[0] - upper[0] < 0:  # a black bin between wider ones would give more than it has
+        return NOTHING
+    return (
+        (plain[0] + lower[0] - upper[0]) / (hi - lo),
+        (plain[1] + lower[1] - upper[1]) / (hi - lo),
+        (plain[2] + lower[2] - upper[2]) / (hi - lo),
+        (plain[3] + lower[3] - upper[3]) / (hi - lo),
+    )
 
 
 @inner_kernel
@@ -172,7 +271,7 @@ def _passed(near: float, far: float, tapered: bool, line: Sloped) -> Sloped:
             z, weight = offset / sigma, half * _RULES[1, node]
             if tapered:
                 weight *= ((far - offset) * inverse) ** 2
-            profile = math.exp(-z * z / 2) / (math.sqrt(2 * math.pi) * sigma)
+            profile = math.exp(-z * z / 2) / (_ROOT_2_PI * sigma)
             through = weight * math.exp(-strength * profile)
             value += through
             by_energy -= through * profile * z
