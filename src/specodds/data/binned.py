@@ -66,16 +66,17 @@ class Binned:
 
     @cached_property
     def outer_edges(self) -> Floats | None:
-        """(2, grid): the edge before each grid bin's own two, and the edge after them.
+        """None for a table, where each energy counts in one bin and there is no response to interpolate."""
+        return outer_edges(self.grid_lo, self.grid_hi) if np.diff(self.matrix.indptr).max() > 1 else None
 
-        Beyond the grid's ends and in a wide gap, a bin's neighbour is taken to be as wide as itself. None
-        for a table, where each energy counts in one bin and there is no response to interpolate.
-        """
-        if np.diff(self.matrix.indptr).max() <= 1:
-            return None
-        lo, hi = self.grid_lo, self.grid_hi
-        joined = lo[1:] - hi[:-1] <= edge_slack(lo, hi)[1:]
-        before, after = 2 * lo - hi, 2 * hi - lo
-        before[1:] = np.where(joined, lo[:-1], np.maximum(before[1:], hi[:-1]))
-        after[:-1] = np.where(joined, hi[1:], np.minimum(after[:-1], lo[1:]))
-        return np.array([before, after])
+
+def outer_edges(lo: Floats, hi: Floats) -> Floats:
+    """(2, grid): the edge before each grid bin's own two, and the edge after them.
+
+    Beyond the grid's ends and in a wide gap, a bin's neighbour is taken to be as wide as itself.
+    """
+    joined = lo[1:] - hi[:-1] <= edge_slack(lo, hi)[1:]
+    before, after = 2 * lo - hi, 2 * hi - lo
+    before[1:] = np.where(joined, lo[:-1], np.maximum(before[1:], hi[:-1]))
+    after[:-1] = np.where(joined, hi[1:], np.minimum(after[:-1], lo[1:]))
+    return np.array([before, after])

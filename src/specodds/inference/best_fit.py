@@ -6,7 +6,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.engine.analysis import Analysis
-from specodds.engine.coarse import stand_ins
+from specodds.engine.coarse import StandIns, is_large, stand_ins
 from specodds.engine.emulation import emulated_types, foreign_components, roughly_emulated
 from specodds.engine.emulator import true_type
 from specodds.engine.optimiser import PRECISE, QUICK, minimise
@@ -16,14 +16,18 @@ from specodds.exceptions import InputError, UntrustworthyError
 from specodds.inference.background_first import source_next, with_first_fit
 from specodds.inference.converged import require_converged
 from specodds.inference.gain_starts import gain_starts
-from specodds.inference.locations import location_grid, lowest_dips, placed, widths_of
-from specodds.inference.modes import HOPELESS, ROUGH, find_modes, promising_starts, reviving_starts
+from specodds.inference.locations import location_grid
+from specodds.inference.modes import HOPELESS, ROUGH, find_modes, is_simple, promising_starts, reviving_starts
+from specodds.inference.relocation import relocated
 from specodds.inference.sharp_features import sharp_starts
 from specodds.models.layout import Layout
 from specodds.progress import stage
 
 _LOCATION_TRIALS = 400  # at the most; a finer instrument's sharp features are found apart
-_DIPS, _SHARP_TRIALS = 6, 6  # of each kind, that are fitted in full
+_SHARP_TRIALS = 6
+_RELOCATIONS = 3  # rounds over all features, at the most
+_SAME_MODE = 3 * QUICK  # of the statistic, between the ends of two descents
+_POOLING_MARGIN = 20.0  # of the statistic; pooling shifts two minima against each other by far less
 _CONTENDING = 5.0  # of the statistic above the lowest, within which even a crawling descent goes on
 _SMOOTH = 0.02  # of the statistic for each bin, by which a stand-in may differ
 _PRIMINI_ROUNDS = 50
@@ -114,33 +118,55 @@ def _global_mode(problem: Problem, observation: Floats, also_from: Floats | None
     `roam`."""
     layout = problem.layout
     roaming = [index for index in layout.columns_with("location") if roam and not _is_placed(layout, index)]
-    pooled, pooled_observation, smoothed = stand_ins(problem, observation)
-    starts = _starts(pooled, pooled_observation, roaming)
-    if also_from is not None:
-        starts = np.vstack([starts, also_from])
-    x, value = _lowest_mode(smoothed, starts, observation)
-    gap = 0.0 if smoothed is problem else abs(problem.value(x[None], observation)[0] - value)
-    if not gap < _SMOOTH * problem.bins:
-        smoothed = problem  # the model has finer structure than the merged energies hold
-        x, value = _lowest_mode(problem, starts, observation)
+    plain = StandIns(problem, observation, problem, False)
+    quick = plain if is_simple(layout, roaming) and not is_large(problem) else stand_ins(problem, observation)
+    starts = _starts(quick.pooled, quick.pooled_observation, roaming)
+    given = np.zeros((0, len(layout.free))) if also_from is None else also_from
+    x, value = _lowest_mode(
+        quick.smoothed, np.vstack([_descended(quick, starts, observation), given]), observation
+    )
+    gap = 0.0 if quick.smoothed is problem else abs(problem.value(x[None], observation)[0] - value)
+    if quick.pooled is not problem and not (gap < _SMOOTH * problem.bins and np.isfinite(value)):
+        # The model has finer structure than the merged energies hold.
+        quick = quick._replace(smoothed=problem, resolved=False)
+        x, value = _lowest_mode(problem, np.vstack([starts, given]), observation)
     if not np.isfinite(value):
         raise InputError(
             f"The model cannot describe {problem.segments[0].name}: at every start it is undefined, or "
             "expects nothing in a bin that has counts. Add a continuum, free its norm, or narrow --range."
         )
     for index in layout.columns_with("gain"):
-        if len(shifted := gain_starts(smoothed, observation, x, index)):
-            x, _ = _lowest_mode(smoothed, np.vstack([x, shifted]), observation)
+        if len(shifted := gain_starts(quick.smoothed, observation, x, index)):
+            x, value = _lowest_mode(quick.smoothed, np.vstack([x, shifted]), observation)
     if roaming and (types := emulated_types(problem, x)):
-        pooled, pooled_observation, smoothed = stand_ins(problem.with_types(types), observation)
-    for index in roaming * (2 if len(roaming) > 1 else 1):
+        quick = stand_ins(problem.with_types(types), observation)
+    unmoved = 0  # features that have been tried elsewhere since the fit last improved
+    for index in roaming * _RELOCATIONS:
         grid = location_grid(problem, index, 1.0, _LOCATION_TRIALS)
-        scanned = _relocated(pooled, pooled_observation, x, index, grid)
+        scanned = _descended(quick, relocated(*quick[:2], x, index, grid), observation)
         sharp = sharp_starts(problem, x, observation, index, grid, _SHARP_TRIALS)
-        x, _ = _lowest_mode(smoothed, np.vstack([x, scanned, sharp]), observation)
-    if len(revived := reviving_starts(pooled, pooled_observation, x)):
-        x, _ = _lowest_mode(smoothed, np.vstack([x, revived]), observation)
+        before = value
+        if len(scanned) or len(sharp):
+            x, value = _lowest_mode(quick.smoothed, np.vstack([x, scanned, sharp]), observation)
+        unmoved = 1 if value < before - ROUGH else unmoved + 1
+        if unmoved == len(roaming):
+            break
+    if len(revived := _descended(quick, reviving_starts(*quick[:2], x), observation)):
+        x, _ = _lowest_mode(quick.smoothed, np.vstack([x, revived]), observation)
     return x
+
+
+def _descended(quick: StandIns, starts: Floats, observation: Floats) -> Floats:
+    """The minima to which `starts` lead in the pooled problem, if that resolves lines. Left out are only
+    those that both it and the full problem put far above the lowest."""
+    if not (quick.resolved and len(starts)):
+        return starts
+    modes = find_modes(quick.pooled, starts, quick.pooled_observation, within=_CONTENDING)
+    x, value = modes.distinct(_SAME_MODE)
+    if len(x) == 1:
+        return x
+    full = quick.smoothed.value(x, observation)
+    return x[(value <= value[0] + _POOLING_MARGIN) | (full <= full.min() + _POOLING_MARGIN)]
 
 
 def _starts(problem: Problem, observation: Floats, roaming: list[int]) -> Floats:
@@ -149,10 +175,8 @@ def _starts(problem: Problem, observation: Floats, roaming: list[int]) -> Floats
     starts = promising_starts(rough, observation, roaming)
     if rough is problem:
         return starts
-    x, value = find_modes(rough, starts, observation).lowest(len(starts))
-    with np.errstate(invalid="ignore"):
-        distinct = (np.diff(value) > ROUGH) & (value[1:] < value[0] + HOPELESS)
-    return x[np.r_[True, distinct]][:_ROUGH_MODES]
+    x, value = find_modes(rough, starts, observation).distinct(ROUGH)
+    return x[value <= value[0] + HOPELESS][:_ROUGH_MODES]
 
 
 def _lowest_mode(problem: Problem, starts: Floats, observation: Floats) -> tuple[Floats, float]:
@@ -163,17 +187,3 @@ def _lowest_mode(problem: Problem, starts: Floats, observation: Floats) -> tuple
 def _is_placed(layout: Layout, index: int) -> bool:
     parameter, (low, high) = layout.free[index], layout.band
     return parameter.placed and low / 2 <= parameter.value / parameter.stretch <= high * 2
-
-
-def _relocated(problem: Problem, observation: Floats, x: Floats, index: int, grid: Floats) -> Floats:
-    """Starts with one feature moved to where on the `grid` it helps most: narrow, and broad if it may be."""
-    layout, widths = problem.layout, widths_of(problem.layout, index)
-    trials, held = placed(layout, x, index, grid, np.gradient(grid)), layout.columns_with("location", "width")
-    # A foreign line keeps its shape as well, so that the rows ask it for the same values at each step.
-    if (owner := layout.free[index].component) in (part.name for part in foreign_components(problem)):
-        held += [i for i in layout.columns_of(owner) if layout.free[i].spec.role == "shape"]
-    scan = find_modes(problem, trials, observation, held, tolerance=ROUGH, steps=4)
-    narrow = scan.x[np.unique(lowest_dips(scan.value, _DIPS))]
-    broad = narrow.copy()
-    broad[:, widths] = layout.typical[1, widths]
-    return np.vstack([narrow, broad]) if widths else narrow

@@ -35,6 +35,13 @@ class Modes(NamedTuple):
             np.take_along_axis(self.x, order[..., None], 0), np.take_along_axis(self.value, order, 0)
         )
 
+    def distinct(self, apart: float) -> "Modes":
+        """Of one search: lowest first, without the tries that end within `apart` of a lower one."""
+        x, value = self.lowest(len(self.value))
+        with np.errstate(invalid="ignore"):
+            kept = np.r_[True, np.diff(value) > apart]
+        return Modes(x[kept], value[kept])
+
 
 def find_modes(
     problem: Problem,
@@ -75,6 +82,12 @@ def values_across(low: float, high: float, fractions: Floats, logarithmic: bool 
     return low * (high / low) ** fractions if by_factors else low + (high - low) * fractions
 
 
+def is_simple(layout: Layout, roaming: list[int]) -> bool:
+    """Whether a few trial points are enough to start a fit."""
+    varied = layout.columns_with("shape", "width", "redshift") + roaming
+    return len(layout.columns_with("norm", "linear", "flux")) <= 1 and len(varied) <= 2
+
+
 def promising_starts(problem: Problem, observation: Floats, roaming: list[int]) -> Floats:
     """The best of many points across the parameters' typical ranges, and the user's own values.
 
@@ -83,7 +96,7 @@ def promising_starts(problem: Problem, observation: Floats, roaming: list[int]) 
     layout = problem.layout
     amplitudes = layout.columns_with("norm", "linear", "flux")
     varied = layout.columns_with("shape", "width", "redshift") + roaming
-    simple = len(amplitudes) <= 1 and len(varied) <= 2
+    simple = is_simple(layout, roaming)
     count = 1 + (8 if simple else 24) * min(len(varied), 8)
     probes = np.vstack([layout.start, _scattered(layout, layout.start, varied, count - 1)])
     _match_counts(problem, probes, observation)

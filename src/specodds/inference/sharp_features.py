@@ -89,7 +89,7 @@ def sharp_features(
         excess, alone, together = (np.convolve(sums, boxcar, "same") for sums in (score, weight, shared))
         # A boxcar's variance: that of one energy while it is unresolved, and falling once it is wider.
         variance = np.hypot(1 / (alone + 1e-100), width / (together + 1e-100)) ** -1 if width > 1 else alone
-        found = _poisson_gain(excess, variance + 1e-100, skew * (variance / (alone + 1e-100)) ** 2)
+        found = poisson_gain(excess, variance + 1e-100, skew * (variance / (alone + 1e-100)) ** 2)
         found = np.where(missed & (excess * sign >= 0) & np.isfinite(found), found, 0.0)
         spans[found > strength], strength = span, np.maximum(found, strength)
         span *= _WIDER
@@ -121,7 +121,7 @@ def _filter(problem: Problem, x: Floats, observation: Floats, centres: Floats) -
     return sums
 
 
-def _poisson_gain(score: Floats, variance: Floats, skew: Floats) -> Floats:
+def poisson_gain(score: Floats, variance: Floats, skew: Floats) -> Floats:
     """The ΔC of one bin whose score has these moments. The square of the score alone would make every lone
     count a strong line."""
     contrast = np.clip(score * skew / variance**2, -0.999, 1e100)

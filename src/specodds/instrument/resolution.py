@@ -1,15 +1,24 @@
 """The width that the instrument gives an unresolved line."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
-from specodds.arrays import Floats
+from specodds.arrays import Floats, read_only
 from specodds.data.binned import Binned
 
 _SAMPLED_ENERGIES = 64
+_widths: WeakKeyDictionary[Binned, Floats] = WeakKeyDictionary()
 
 
 def line_widths(binned: Binned) -> Floats:
     """For each bin, the width in bins of an unresolved line there: its counts over its highest bin's."""
+    if binned not in _widths:
+        _widths[binned] = read_only(_measured_widths(binned))
+    return _widths[binned]
+
+
+def _measured_widths(binned: Binned) -> Floats:
     matrix = binned.matrix
     filled = np.flatnonzero(np.diff(matrix.indptr))
     peaks, widths = [], []
