@@ -1,123 +1,187 @@
-"""From expected counts and their derivatives to the statistic, its gradient and the Fisher matrix."""
+"""From photons and their derivatives to the statistic, its gradient and the Fisher matrix."""
 
 import numpy as np
 
 from specodds.arrays import Floats, Ints
 from specodds.compiled import inner_kernel, kernel
-from specodds.engine.levels import Levels, add_background
+from specodds.engine.levels import BLOCK_ROWS, CROSS, WEIGHT, Levels, add_background, weigh_levels
 from specodds.engine.per_bin import POISSON, bin_slopes, bin_value
+from specodds.instrument.panels import fold
+from specodds.lanes import LANES, aligned_zeros, load, load_some, spread, store, total
 
 COUNTS, SECOND, FEATURE = range(3)
 """The planes of an observation: the data; their variance or the background's counts; and, only in a
 line search, the profile of a line that the background may hold."""
+
+_TILE = 12  # planes that are folded at a time: they stay in the cache until the statistic has read them
+_SLOPE, _WEIGHT, _WEIGHTED = range(3)
+
+
+def workspace(rows: int, planes: int, bins: int) -> tuple[Floats, Floats]:
+    """What `accumulate` needs for so many rows: counts, and three more values for each bin."""
+    tile, padded = max(min(_TILE // planes, rows), 1), -(-bins // LANES) * LANES
+    zeros = aligned_zeros((3 + tile * planes) * padded).reshape(-1, padded)
+    return zeros[3:].reshape(tile, planes, padded), zeros[:3]
 
 
 @kernel
 def accumulate(
     form: int,
     levels: Levels,
-    predicted: Floats,
+    foldings: Ints,
+    correction: Floats,
     observations: Floats,
     rows: Ints,
     first: int,
+    bins: int,
     strengths: Floats,
     columns: Ints,
+    counts: Floats,
+    by_bin: Floats,
     value: Floats,
     gradient: Floats,
     fisher: Floats,
 ) -> None:
     """Add one spectrum's part for a batch. The gradient and Fisher matrix are those of half the statistic.
 
-    `predicted` is (batch, 1 + columns, bins); the background is added to its first plane. Row b is compared
+    `foldings` are the `addresses` of its photons, which give 1 + columns planes of counts. Row b is compared
     with `observations[rows[b]]` from bin `first`. If `strengths` is not empty, it holds the strength of the
-    background's line, which is the last of `columns`.
+    background's line, which is the last of `columns`. `counts` and `by_bin` are a `workspace`.
     """
-    count, bins, block_count = len(columns), predicted.shape[2], len(levels.edges) - 1
-    slope, weight, weighted, no_feature = np.empty(bins), np.empty(bins), np.empty(bins), np.zeros(bins)
-    blocks, cross = np.empty((3, block_count)), np.empty((count, block_count))
-    featured, dispersion = len(strengths) > 0, levels.dispersion
-    for b in range(len(predicted)):
-        seen = observations[rows[b]]
-        y, second, m = seen[COUNTS, first : first + bins], seen[SECOND, first : first + bins], predicted[b, 0]
-        feature = seen[FEATURE, first : first + bins] if featured else no_feature
-        total, off_slope, off_weight = add_background(
+    tile, planes, padded = counts.shape
+    featured, dispersion, block_count = len(strengths) > 0, levels.dispersion, len(levels.edges) - 1
+    blocks, cross = np.empty((BLOCK_ROWS, block_count)), np.empty((planes, block_count))
+    spans = np.empty((tile, planes, 2), np.int64)  # outside which each plane of counts is zero
+    slope, weight = by_bin[_SLOPE], by_bin[_WEIGHT]
+    for b in range(len(rows)):
+        slot = b % tile
+        if slot == 0:
+            for row in range(tile):
+                for plane in range(planes):
+                    spans[row, plane, 0], spans[row, plane, 1] = (padded, 0) if plane else (0, padded)
+            fold(foldings, b, min(tile, len(rows) - b), counts, 0, spans)
+        seen, m = observations[rows[b]], counts[slot, 0]
+        y, second = seen[COUNTS, first : first + bins], seen[SECOND, first : first + bins]
+        feature = seen[FEATURE, first : first + bins] if featured else y[:0]
+        for i in range(len(correction)):
+            m[i] += correction[i]
+        statistic, off_slope, off_weight = add_background(
             levels, y, second, feature, strengths[b] if featured else 0.0, m, blocks
         )
-        if len(dispersion):
+        if form == POISSON:  # the common form gets loops without branches, which vectorise
             for i in range(bins):
-                total += bin_value(form, y[i], second[i], m[i], dispersion[i])
-        else:
-            for i in range(bins):
-                total += bin_value(form, y[i], second[i], m[i], 0.0)
-        value[b] += total
-        if count == 0:
-            continue
-
-        if form == POISSON:  # the common form gets a loop without branches, which vectorises
-            for i in range(bins):
+                statistic += bin_value(POISSON, y[i], 0.0, m[i], 0.0)
+            for i in range(bins if planes > 1 else 0):
                 slope[i], weight[i], _ = bin_slopes(POISSON, y[i], 0.0, m[i], 0.0)
         elif len(dispersion):
             for i in range(bins):
+                statistic += bin_value(form, y[i], 0.0, m[i], dispersion[i])
                 slope[i], weight[i], _ = bin_slopes(POISSON, y[i], 0.0, m[i], dispersion[i])
         else:
             for i in range(bins):
+                statistic += bin_value(form, y[i], second[i], m[i], 0.0)
                 slope[i], weight[i], _ = bin_slopes(form, y[i], second[i], m[i], 0.0)
-        if featured:
-            for i in range(bins):
-                predicted[b, count, i] = levels.scale[i] * feature[i]
-            gradient[b, columns[-1]] += off_slope
-            # The levels can mimic the line exactly; the excess keeps its weight positive despite rounding.
-            fisher[b, columns[-1], columns[-1]] += off_weight * (1 + 1e-6)
-        _weigh_levels(levels, weight, blocks)
+        value[b] += statistic
 
-        for p in range(count):
-            derivative = predicted[b, 1 + p]
-            total = 0.0
-            for i in range(bins):
-                total += slope[i] * derivative[i]
-                weighted[i] = weight[i] * derivative[i]
-            gradient[b, columns[p]] += total
-            for block in range(block_count):
-                total = blocks[2, block] if featured and p == count - 1 else 0.0
-                for i in range(levels.edges[block], levels.edges[block + 1]):
-                    total += weighted[i] * levels.scale[i] * levels.share[i]
-                cross[p, block] = total
-            for q in range(p + 1):
-                other = predicted[b, 1 + q]
-                total = 0.0
+        if planes > 1:
+            if off_weight > 0:
+                spans[slot, planes - 1, 0], spans[slot, planes - 1, 1] = 0, padded
                 for i in range(bins):
-                    total += weighted[i] * other[i]
-                for block in range(block_count):  # the Schur complement: the levels are refitted
-                    total -= cross[p, block] * cross[q, block] * blocks[1, block]
-                fisher[b, columns[p], columns[q]] += total
-                if q < p:
-                    fisher[b, columns[q], columns[p]] += total
+                    counts[slot, planes - 1, i] = levels.scale[i] * feature[i]
+                gradient[b, columns[-1]] += off_slope
+                # Levels can mimic the line exactly; the excess keeps its weight positive despite rounding.
+                fisher[b, columns[-1], columns[-1]] += off_weight * (1 + 1e-6)
+            _add_products(counts[slot], spans[slot], by_bin, columns, gradient[b], fisher[b])
+            if block_count:
+                _refit_levels(
+                    levels, counts[slot], spans[slot], weight, featured, blocks, cross, columns, fisher[b]
+                )
+        for plane in range(planes):
+            for i in range(spans[slot, plane, 0], spans[slot, plane, 1], LANES):
+                store(counts, (slot * planes + plane) * padded + i, spread(0.0))
 
 
 @inner_kernel
-def _weigh_levels(levels: Levels, weight: Floats, blocks: Floats) -> None:
-    """Turn the second row of `blocks` into each level's variance; 0 for a level on its bound."""
-    for block in range(len(levels.edges) - 1):
-        total = blocks[1, block]
-        for i in range(levels.edges[block], levels.edges[block + 1]):
-            total += weight[i] * (levels.scale[i] * levels.share[i]) ** 2
-        blocks[1, block] = 1 / total if blocks[1, block] >= 0 else 0.0
+def _add_products(
+    counts: Floats, spans: Ints, by_bin: Floats, columns: Ints, gradient: Floats, fisher: Floats
+) -> None:
+    """Add one row's sums over the bins, each only where its derivatives are not zero."""
+    padded = counts.shape[1]
+    for p in range(1, len(counts)):
+        own, slopes, squares = columns[p - 1], spread(0.0), spread(0.0)
+        for i in range(spans[p, 0], spans[p, 1], LANES):
+            derivative = load(counts, p * padded + i)
+            weighted = derivative * load(by_bin, _WEIGHT * padded + i)
+            slopes += derivative * load(by_bin, _SLOPE * padded + i)
+            squares += derivative * weighted
+            store(by_bin, _WEIGHTED * padded + i, weighted)
+        gradient[own] += total(slopes)
+        fisher[own, own] += total(squares)
+        for q in range(1, p, 3):  # three at a time, which share their loads of the weighted derivative
+            r, s = min(q + 1, p - 1), min(q + 2, p - 1)
+            low = max(spans[p, 0], min(spans[q, 0], spans[r, 0], spans[s, 0]))
+            high = min(spans[p, 1], max(spans[q, 1], spans[r, 1], spans[s, 1]))
+            with_q = with_r = with_s = spread(0.0)
+            for i in range(low, high, LANES):
+                weighted = load(by_bin, _WEIGHTED * padded + i)
+                with_q += weighted * load(counts, q * padded + i)
+                with_r += weighted * load(counts, r * padded + i)
+                with_s += weighted * load(counts, s * padded + i)
+            for plane in range(q, s + 1):
+                product = total(with_q if plane == q else with_r if plane == r else with_s)
+                fisher[own, columns[plane - 1]] += product
+                fisher[columns[plane - 1], own] += product
+
+
+@inner_kernel
+def _refit_levels(
+    levels: Levels,
+    counts: Floats,
+    spans: Ints,
+    weight: Floats,
+    featured: bool,
+    blocks: Floats,
+    cross: Floats,
+    columns: Ints,
+    fisher: Floats,
+) -> None:
+    """Take from one row's Fisher matrix what the levels can make up for: the Schur complement."""
+    planes, padded = counts.shape
+    weigh_levels(levels, weight, blocks)
+    for i in range(len(levels.reach)):
+        weight[i] *= levels.reach[i]
+    for p in range(1, planes):
+        for block in range(blocks.shape[1]):
+            first = max(np.int64(levels.edges[block]), spans[p, 0])
+            end, sums = min(np.int64(levels.edges[block + 1]), spans[p, 1]), spread(0.0)
+            for i in range(first, end, LANES):
+                sums += load_some(weight, i, end - i) * load_some(counts, p * padded + i, end - i)
+            cross[p, block] = total(sums) + (blocks[CROSS, block] if featured and p == planes - 1 else 0.0)
+        for q in range(1, p + 1):
+            product = 0.0
+            for block in range(blocks.shape[1]):
+                product += cross[p, block] * cross[q, block] * blocks[WEIGHT, block]
+            fisher[columns[p - 1], columns[q - 1]] -= product
+            if q < p:
+                fisher[columns[q - 1], columns[p - 1]] -= product
 
 
 @kernel
 def fit_levels(levels: Levels, source: Floats, observations: Floats) -> tuple[Floats, Floats]:
     """For each row of one spectrum: the background under each bin, and the variance of each level."""
     bins, block_count = source.shape[1], len(levels.edges) - 1
-    bkg, variances = source.copy(), np.empty((len(source), block_count))
-    weight, no_feature, blocks = np.empty(bins), np.zeros(bins), np.empty((3, block_count))
+    bkg, variances = np.empty((len(source), bins)), np.empty((len(source), block_count))
+    weight, blocks = np.empty(bins), np.empty((BLOCK_ROWS, block_count))
     for b in range(len(source)):
-        y = observations[b, COUNTS]
-        add_background(levels, y, observations[b, SECOND], no_feature, 0.0, bkg[b], blocks)
+        y, m = observations[b, COUNTS], bkg[b]
+        for i in range(bins):
+            m[i] = source[b, i]
+        add_background(levels, y, observations[b, SECOND], y[:0], 0.0, m, blocks)
         for i in range(bins):
             dispersion = levels.dispersion[i] if len(levels.dispersion) else 0.0
-            weight[i] = bin_slopes(POISSON, y[i], 0.0, bkg[b, i], dispersion)[1]
-            bkg[b, i] -= source[b, i]
-        _weigh_levels(levels, weight, blocks)
+            weight[i] = bin_slopes(POISSON, y[i], 0.0, m[i], dispersion)[1]
+            m[i] -= source[b, i]
+        weigh_levels(levels, weight, blocks)
         for block in range(block_count):
-            variances[b, block] = blocks[1, block]
+            variances[b, block] = blocks[WEIGHT, block]
     return bkg, variances

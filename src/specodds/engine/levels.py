@@ -12,8 +12,11 @@ import numpy as np
 from specodds.arrays import Floats, Indices, Ints
 from specodds.compiled import inner_kernel, kernel
 from specodds.engine.per_bin import GAUSSIAN, POISSON, bin_slopes, bin_value
+from specodds.lanes import LANES, load_some, magnitude, spread, total
 
 _ON_BOUND = 1e-10  # counts
+LEVEL, WEIGHT, CROSS, _LOWEST, _UNSETTLED, _FEATURE, _PLAIN_OFF, _PLAIN_SHARE, BLOCK_ROWS = range(9)
+"""The rows of `add_background`'s `blocks`, and how many there are."""
 
 
 class Levels(NamedTuple):
@@ -23,6 +26,8 @@ class Levels(NamedTuple):
     """Each bin's part of its block's level."""
     scale: Floats
     """Counts in the source region for each count in the background region, by bin."""
+    reach: Floats
+    """share × scale."""
     variance: Floats
     """Of each block's background counts, if they are Gaussian."""
     form: int
@@ -44,12 +49,12 @@ def make_levels(
     variance = np.zeros_like(totals) if errors is None else np.add.reduceat(errors**2, edges[:-1])
     share = acceptance / np.repeat(totals, np.diff(edges))
     form = POISSON if errors is None else GAUSSIAN
-    return Levels(
-        edges.astype(np.uint64), share, np.array(scale), np.maximum(variance, 1e-10), form, signed, dispersion
-    )
+    variance, scale = np.maximum(variance, 1e-10), np.array(scale)
+    return Levels(edges.astype(np.uint64), share, scale, share * scale, variance, form, signed, dispersion)
 
 
-NO_LEVELS = Levels(np.zeros(1, np.uint64), np.zeros(0), np.zeros(0), np.zeros(0), POISSON, False, np.zeros(0))
+_EMPTY = np.zeros(0)
+NO_LEVELS = Levels(np.zeros(1, np.uint64), _EMPTY, _EMPTY, _EMPTY, _EMPTY, POISSON, False, _EMPTY)
 
 
 @kernel
@@ -82,83 +87,114 @@ def add_background(
 ) -> tuple[float, float, float]:
     """Fit the levels, and add the background to the source's `expected` counts.
 
-    The background holds `strength` × `feature` besides its levels. Returns the background region's
-    statistic, and that region's slope and weight for `strength`. The rows of `blocks` receive each level,
-    its weight in the background region (negative for a level on its bound), and its cross weight with
-    `strength`.
+    The background holds `strength` × `feature` besides its levels, unless `feature` is empty. Returns the
+    background region's statistic, and that region's slope and weight for `strength`. The first rows of
+    `blocks` receive each level, its weight in the background region (negative for a level on its bound), and
+    its cross weight with `strength`.
     """
-    share, scale, form = levels.share, levels.scale, levels.form
+    edges, share, scale, reach, form = levels.edges, levels.share, levels.scale, levels.reach, levels.form
     dispersion, dispersed = levels.dispersion, len(levels.dispersion) > 0
-    tolerance = 1e-5 if dispersed else 3e-3  # every block then iterates, and their errors add up
-    value = slope = weight = 0.0
-    for block in range(len(levels.edges) - 1):
-        first, end, variance = levels.edges[block], levels.edges[block + 1], levels.variance[block]
+    # Each stage passes over all blocks, so that the processor can work on several at once.
+    for block in range(len(edges) - 1):
+        first, end = np.int64(edges[block]), np.int64(edges[block + 1])
+        ons = offs = sources = reaches = features = spread(0.0)
+        for i in range(first, end, LANES):
+            ons += load_some(on, i, end - i)
+            offs += load_some(off, i, end - i)
+            sources += load_some(expected, i, end - i)
+            reaches += load_some(reach, i, end - i)
+            features += load_some(feature, i, end - i if len(feature) else 0)
+        on_sum, off_sum, source, mean_scale = total(ons), total(offs), total(sources), total(reaches)
         # Bins without the feature tell of the level only through their sum.
-        on_sum = off_sum = source = mean_scale = in_feature = plain_off = plain_share = 0.0
-        for i in range(first, end):
-            expected[i] += scale[i] * strength * feature[i]
-            on_sum += on[i]
-            off_sum += off[i]
-            source += expected[i]
-            mean_scale += scale[i] * share[i]
-            in_feature += feature[i]
-            plain_off += off[i] if feature[i] == 0 else 0.0
-            plain_share += share[i] if feature[i] == 0 else 0.0
+        in_feature, plain_off, plain_share = total(features), off_sum, 1.0
+        if in_feature > 0:
+            plain_off = plain_share = 0.0
+            for i in range(first, end):
+                expected[i] += scale[i] * strength * feature[i]
+                source += scale[i] * strength * feature[i]
+                plain_off += off[i] if feature[i] == 0 else 0.0
+                plain_share += share[i] if feature[i] == 0 else 0.0
         extra = strength * in_feature
         if dispersed:  # the source region then tells about as much as this share of its counts would
             worth = 1 / (1 + dispersion[first] * on_sum / (end - first))
             on_sum, source, mean_scale = worth * on_sum, worth * source, worth * mean_scale
-        level = (
-            _pooled_level(form, on_sum, off_sum, source - mean_scale * extra, mean_scale, variance) - extra
-        )
+        source -= mean_scale * extra
+        level = _pooled_level(form, on_sum, off_sum, source, mean_scale, levels.variance[block]) - extra
         if not levels.signed:
             level = max(level, 0.0)
-        if end - first > 1 or dispersed:
-            lowest = 0.0
+        lowest, unsettled = 0.0, end - first > 1 or dispersed
+        if unsettled:
             if levels.signed:  # a block is one bin, which must expect more than nothing if it has counts
                 lowest = -expected[first] / scale[first] if on_sum > 0 else -math.inf
             elif end - first > 1:
                 level = max(level, 0.01 * (off_sum + on_sum) / (1 + mean_scale))
             level = max(level, lowest + _ON_BOUND / 2)
-            for _ in range(60):
-                gradient = curvature = 0.0
-                for i in range(first, end):
-                    reach = scale[i] * share[i]
-                    first_order, _, second_order = bin_slopes(
-                        POISSON, on[i], 0.0, expected[i] + reach * level, dispersion[i] if dispersed else 0.0
-                    )
-                    gradient += reach * first_order
-                    curvature += reach * reach * second_order
-                if plain_share > 0:
-                    first_order, _, second_order = bin_slopes(
-                        form, plain_off, variance * plain_share, level * plain_share, 0.0
-                    )
-                    gradient += plain_share * first_order
-                    curvature += plain_share * plain_share * second_order
-                for i in range(first, end if in_feature > 0 else first):
-                    if feature[i] > 0:
-                        mean = level * share[i] + strength * feature[i]
-                        first_order, _, second_order = bin_slopes(
-                            form, off[i], variance * share[i], mean, 0.0
-                        )
-                        gradient += share[i] * first_order
-                        curvature += share[i] * share[i] * second_order
-                step = max(-gradient / (curvature + 1e-300), -0.99 * (level - lowest))
-                level += step
-                room = level - lowest
-                if room < _ON_BOUND or (abs(step) < 0.03 * room and abs(step * gradient) < tolerance):
-                    break
+        blocks[LEVEL, block], blocks[_LOWEST, block], blocks[_UNSETTLED, block] = level, lowest, unsettled
+        blocks[_FEATURE, block] = in_feature
+        blocks[_PLAIN_OFF, block], blocks[_PLAIN_SHARE, block] = plain_off, plain_share
 
+    tolerance = 1e-5 if dispersed else 3e-3  # every block then iterates, and their errors add up
+    for _ in range(60):  # Newton's method
+        remaining = 0
+        for block in range(len(edges) - 1):
+            if not blocks[_UNSETTLED, block]:
+                continue
+            first, end = np.int64(edges[block]), np.int64(edges[block + 1])
+            level, variance, plain_share = (
+                blocks[LEVEL, block],
+                levels.variance[block],
+                blocks[_PLAIN_SHARE, block],
+            )
+            slopes = curvatures = spread(0.0)
+            for i in range(first, first if dispersed else end, LANES):
+                own, counts = load_some(reach, i, end - i), load_some(on, i, end - i)
+                relative = own / (
+                    magnitude(load_some(expected, i, end - i) + own * spread(level)) + spread(1e-100)
+                )
+                slopes += own - counts * relative
+                curvatures += counts * relative * relative
+            gradient, curvature = total(slopes), total(curvatures)
+            for i in range(first, end if dispersed else first):
+                mean = expected[i] + reach[i] * level
+                first_order, _, second_order = bin_slopes(POISSON, on[i], 0.0, mean, dispersion[i])
+                gradient += reach[i] * first_order
+                curvature += reach[i] * reach[i] * second_order
+            if plain_share > 0:
+                first_order, _, second_order = bin_slopes(
+                    form, blocks[_PLAIN_OFF, block], variance * plain_share, level * plain_share, 0.0
+                )
+                gradient += plain_share * first_order
+                curvature += plain_share * plain_share * second_order
+            for i in range(first, end if blocks[_FEATURE, block] > 0 else first):
+                if feature[i] > 0:
+                    mean = level * share[i] + strength * feature[i]
+                    first_order, _, second_order = bin_slopes(form, off[i], variance * share[i], mean, 0.0)
+                    gradient += share[i] * first_order
+                    curvature += share[i] * share[i] * second_order
+            step = max(-gradient / (curvature + 1e-300), -0.99 * (level - blocks[_LOWEST, block]))
+            room = level + step - blocks[_LOWEST, block]
+            settled = (room < _ON_BOUND) | ((abs(step) < 0.03 * room) & (abs(step * gradient) < tolerance))
+            blocks[LEVEL, block], blocks[_UNSETTLED, block] = level + step, not settled
+            remaining += not settled
+        if not remaining:
+            break
+
+    value = slope = weight = 0.0
+    for block in range(len(edges) - 1):
+        first, end = np.int64(edges[block]), np.int64(edges[block + 1])
+        level, variance, plain_share = (
+            blocks[LEVEL, block],
+            levels.variance[block],
+            blocks[_PLAIN_SHARE, block],
+        )
         level_weight = cross = 0.0
         if plain_share > 0:
-            value += bin_value(form, plain_off, variance * plain_share, level * plain_share, 0.0)
-            level_weight = (
-                plain_share**2
-                * bin_slopes(form, plain_off, variance * plain_share, level * plain_share, 0.0)[1]
-            )
+            plain_off, mean = blocks[_PLAIN_OFF, block], level * plain_share
+            value += bin_value(form, plain_off, variance * plain_share, mean, 0.0)
+            level_weight = plain_share**2 * bin_slopes(form, plain_off, variance * plain_share, mean, 0.0)[1]
         for i in range(first, end):
-            expected[i] += scale[i] * share[i] * level
-        for i in range(first, end if in_feature > 0 else first):
+            expected[np.uint64(i)] += reach[np.uint64(i)] * level
+        for i in range(first, end if blocks[_FEATURE, block] > 0 else first):
             if feature[i] > 0:
                 mean = level * share[i] + strength * feature[i]
                 value += bin_value(form, off[i], variance * share[i], mean, 0.0)
@@ -167,7 +203,18 @@ def add_background(
                 weight += feature[i] * feature[i] * bin_weight
                 level_weight += share[i] * share[i] * bin_weight
                 cross += share[i] * feature[i] * bin_weight
-        blocks[0, block] = level
-        blocks[1, block] = level_weight if levels.signed or level >= _ON_BOUND else -1.0
-        blocks[2, block] = cross
+        blocks[WEIGHT, block] = level_weight if levels.signed or level >= _ON_BOUND else -1.0
+        blocks[CROSS, block] = cross
     return value, slope, weight
+
+
+@inner_kernel
+def weigh_levels(levels: Levels, weight: Floats, blocks: Floats) -> None:
+    """Turn the weights in `blocks` into each level's variance; 0 for a level on its bound."""
+    for block in range(len(levels.edges) - 1):
+        end, sums = np.int64(levels.edges[block + 1]), spread(0.0)
+        for i in range(np.int64(levels.edges[block]), end, LANES):
+            own = load_some(levels.reach, i, end - i)
+            sums += load_some(weight, i, end - i) * own * own
+        off_weight = blocks[WEIGHT, block]
+        blocks[WEIGHT, block] = 1 / (off_weight + total(sums)) if off_weight >= 0 else 0.0

@@ -10,10 +10,11 @@ import numpy as np
 
 from specodds.arrays import Floats, Ints
 from specodds.data.binned import Binned
-from specodds.engine.accumulate import accumulate
+from specodds.engine.accumulate import accumulate, workspace
 from specodds.engine.penalties import Penalty
 from specodds.engine.statistics import Statistic
-from specodds.instrument.matrix import DenseMatrix, SparseMatrix, response_of
+from specodds.instrument.matrix import SparseMatrix, response_of
+from specodds.instrument.panels import Folding, addresses, fold_all
 from specodds.models.component_type import ComponentType
 from specodds.models.evaluator import Evaluator
 from specodds.models.grids import Grid, narrow_windows
@@ -21,7 +22,6 @@ from specodds.models.layout import Layout
 from specodds.models.model import Model
 
 _PHOTON_ELEMENTS = 1 << 17  # evaluated at a time: enough to hide Python's overhead
-_COUNT_ELEMENTS = 1 << 17  # folded at a time: they stay in the cache until the statistic has read them
 _NONE = np.zeros(0)
 
 
@@ -39,7 +39,7 @@ class Fold:
     """A model, or part of one, and the response through which its photons become counts."""
 
     evaluator: Evaluator
-    matrix: DenseMatrix | SparseMatrix
+    matrix: SparseMatrix
     narrow: bool = False
     """Whether to evaluate the model only where it reaches, as for a line."""
 
@@ -88,31 +88,42 @@ class Segment:
         modelled = sorted({column for fold in self.folds for column in fold.evaluator.columns})
         return modelled if self.feature is None else [*modelled, self.feature]
 
-    def predict(
-        self, x: Floats, derive: bool, totals: Floats | None = None
-    ) -> Iterator[tuple[slice, Floats]]:
-        """Yield rows of x with their (rows, 1 + columns, bins) source counts, in one reused buffer. They
-        include a correction file's."""
-        columns = self.columns if derive else []
-        planes = 1 + len(columns)
-        grid = max(self.folds[0].matrix.shape[0], 32)
-        outer = max(_PHOTON_ELEMENTS // (planes * grid), 8)
-        inner = min(outer, max(_COUNT_ELEMENTS // (planes * self.bins), 8))
-        buffer = np.empty((min(inner, len(x)), planes, self.bins))
-        for top in range(0, len(x), outer):
-            rows = slice(top, top + outer)
-            sources = [
-                fold.photons(x[rows], columns, None if totals is None else totals[rows])
-                for fold in self.folds
-            ]
-            for first in range(0, len(x[rows]), inner):
-                part = slice(first, first + inner)
-                out = buffer[: len(sources[0][0][part])]
-                for place, (fold, (photons, starts)) in enumerate(zip(self.folds, sources, strict=True)):
-                    fold.matrix.apply(photons[part], None if starts is None else starts[part], out, place > 0)
-                if (correction := self.statistic.binned.correction) is not None:
-                    out[:, 0] += correction
-                yield slice(top + first, top + first + len(out)), out
+    @cached_property
+    def _planes(self) -> list[Ints]:
+        """For each fold, where its planes lie among those of this spectrum."""
+        plane_of = {column: 1 + place for place, column in enumerate(self.columns)}
+        return [
+            np.array([0, *(plane_of[column] for column in fold.evaluator.columns)]) for fold in self.folds
+        ]
+
+    def foldings(self, x: Floats, derive: bool, totals: Floats | None = None) -> list[Folding]:
+        """The photons that give this spectrum's (rows, 1 + columns, bins) source counts."""
+        return [
+            Folding.of(fold.matrix.panels, *fold.photons(x, fold.evaluator.columns * derive, totals), planes)
+            for fold, planes in zip(self.folds, self._planes, strict=True)
+        ]
+
+    def add_statistic(self, x: Floats, observations: Floats, rows: Ints, first: int, sums: Curvature) -> None:
+        """Add this spectrum's part to the `sums`. Its bins begin at `first`."""
+        statistic, derive = self.statistic, sums.gradient.size > 0
+        foldings, correction = (
+            self.foldings(x, derive, sums.totals if derive else None),
+            statistic.binned.correction,
+        )
+        accumulate(
+            statistic.form,
+            statistic.levels,
+            addresses(foldings),
+            _NONE if correction is None else np.array(correction),
+            observations,
+            rows,
+            first,
+            self.bins,
+            _NONE if self.feature is None else x[:, self.feature].copy(),
+            np.array(self.columns * derive, np.int64),
+            *workspace(len(x), 1 + derive * len(self.columns), self.bins),
+            *sums[:3],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,10 +164,15 @@ class Problem:
         """(rows, 1 + free, bins): the source counts and their derivatives; without those, one plane."""
         out = np.zeros((len(x), 1 + derive * len(self.layout.free), self.bins))
         with np.errstate(all="ignore"):
-            for segment, bins in zip(self.segments, self.slices, strict=True):
-                planes = [0, *(1 + column for column in segment.columns if derive)]
-                for rows, counts in segment.predict(x, derive):
-                    out[rows, planes, bins] = counts
+            for part in self._chunks(len(x), derive):
+                for segment, bins in zip(self.segments, self.slices, strict=True):
+                    planes = np.array([0, *(1 + column for column in segment.columns)])
+                    foldings = [
+                        f._replace(targets=planes[f.targets]) for f in segment.foldings(x[part], derive)
+                    ]
+                    fold_all(foldings, out[part], bins.start)
+                    if (correction := segment.statistic.binned.correction) is not None:
+                        out[part, 0, bins] += correction
         return out
 
     def total_counts(self, x: Floats) -> Floats:
@@ -239,30 +255,24 @@ class Problem:
         rows = np.broadcast_to(truth, (len(spectra), truth.shape[-1]))
         return _with_measurements(spectra, [penalty.draw(rng, rows) for penalty in self.penalties])
 
+    def _chunks(self, rows: int, derive: bool) -> Iterator[slice]:
+        """The rows whose photons are evaluated together."""
+        folds = (segment.folds[0] for segment in self.segments)
+        size = max(max(f.matrix.shape[0], 32) * (1 + derive * len(f.evaluator.columns)) for f in folds)
+        step = max(_PHOTON_ELEMENTS // size, 8)
+        return (slice(top, top + step) for top in range(0, rows, step))
+
     def _evaluate(self, x: Floats, observations: Floats | None, rows: Ints | None, derive: bool) -> Curvature:
-        observations = self.observed if observations is None else observations
+        observations = self.observed if observations is None else np.ascontiguousarray(observations, float)
         rows = default_rows(len(x), len(observations)) if rows is None else rows
         size = len(self.layout.free) if derive else 0
         value, gradient = np.zeros(len(x)), np.zeros((len(x), size))
         fisher, totals = np.zeros((2, len(x), size, size))
         with np.errstate(all="ignore"):
-            for segment, bins in zip(self.segments, self.slices, strict=True):
-                columns = np.array(segment.columns if derive else [], dtype=np.int64)
-                form, levels = segment.statistic.form, segment.statistic.levels
-                strengths = _NONE if segment.feature is None else x[:, segment.feature].copy()
-                for part, counts in segment.predict(x, derive, totals if derive else None):
-                    sums = value[part], gradient[part], fisher[part]
-                    accumulate(
-                        form,
-                        levels,
-                        counts,
-                        observations,
-                        rows[part],
-                        bins.start,
-                        strengths[part],
-                        columns,
-                        *sums,
-                    )
+            for part in self._chunks(len(x), derive):
+                sums = Curvature(value[part], gradient[part], fisher[part], totals[part])
+                for segment, bins in zip(self.segments, self.slices, strict=True):
+                    segment.add_statistic(x[part], observations, rows[part], bins.start, sums)
             first = self.bins
             for penalty in self.penalties if len(x) else ():
                 end = first + len(penalty.measured)

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints, spread_points
 from specodds.engine.imperfect_evaluators import WithGain
 from specodds.engine.problem import Fold, Problem
-from specodds.instrument.matrix import DenseMatrix
+from specodds.instrument.matrix import SparseMatrix
 
 _RADIUS = 5.0  # σ around the best fit that the basis covers
 _TOLERANCE = 3e-4  # norm of an energy's residual over all samples, in σ of the data
@@ -71,7 +72,7 @@ def _reduce_fold(fold: Fold, samples: Floats, information: float) -> Fold:
     weights = np.sqrt(
         np.divide(information * efficiency, typical, out=np.zeros(grid), where=typical > 1e-200)
     )
-    worthwhile = min(int(np.clip(fold.matrix.dense_rows // 3, _USUAL_RANK, _MAX_RANK)), grid // 3)
+    worthwhile = min(int(np.clip(2 * fold.matrix.sparse.nnz // bins, _USUAL_RANK, _MAX_RANK)), grid // 3)
     snapshots *= weights
     chosen, triangle = _pivoted_qr(snapshots.reshape(-1, grid), worthwhile + 1)
     if not 0 < len(chosen) <= worthwhile:
@@ -80,7 +81,7 @@ def _reduce_fold(fold: Fold, samples: Floats, information: float) -> Fold:
     interpolation *= weights[chosen, None] * np.divide(1, weights, out=np.zeros(grid), where=weights > 0)
     rising, elements = np.argsort(chosen), np.empty((len(chosen), 1, bins))
     fold.matrix.apply(interpolation[rising, None], None, elements, False)
-    return Fold(fold.evaluator.on(chosen[rising]), DenseMatrix(elements[:, 0]))
+    return Fold(fold.evaluator.on(chosen[rising]), SparseMatrix(csr_array(elements[:, 0])))
 
 
 def _pivoted_qr(matrix: Floats, most: int) -> tuple[Ints, Floats]:
