@@ -208,7 +208,7 @@ def evidence_of(analysis: Analysis, density: Density, method: str, runner: Runne
             if (column := vanishing_parameter(density)) is not None:
                 ratio, vanishing = savage_dickey(integral, column), density.layout.names[column]
         else:
-            chosen = default_evidence(density, runner) if method == "auto" else solve(method, integral)
+            chosen = default_evidence(integral) if method == "auto" else solve(method, integral)
             methods = {chosen.method: chosen}
             if not chosen.applies:
                 raise UntrustworthyError(

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from specodds.bayes.density import Density
-from specodds.bayes.evidence_methods import default_evidence
-from specodds.bayes.importance import Weighted, sample_posterior
+from specodds.bayes.evidence_methods import Integral, default_evidence
+from specodds.bayes.importance import Weighted
 from specodds.bayes.predictive import draw_truths, require_reliable
 from specodds.comparison.failures import failed_fit_doubts
 from specodds.comparison.formulas import FTest, f_test, likelihood_ratio_test
@@ -232,15 +232,16 @@ def compare(
             sample = _simulate(pair, runner, sims) if chosen == "simulation" else None
             result = replace(result, method=chosen, sample=sample)
         notes: list[str] = []
+        null_integral = cache(partial(_integral, pair.null, runner))  # one posterior serves both answers
         if "ppp" in answers:
             with _optional("ppp", notes, required=compute is not None):
-                posterior = sample_posterior(Density.of(pair.null.problem, pair.null.x), runner)
-                result = replace(
-                    result, predictive=_simulate(pair, runner, sims, require_reliable(posterior))
-                )
+                posterior = require_reliable(null_integral().posterior)
+                result = replace(result, predictive=_simulate(pair, runner, sims, posterior))
         if "bayes" in answers:
             with _optional("Bayes factor", notes, required=compute is not None):
-                result = replace(result, odds=_log_bayes_factor(pair.null, fit, runner))
+                # Each model has its own random numbers, so that the two errors are independent.
+                alt_integral = _integral(fit, replace(runner, seed=runner.seed + 1))
+                result = replace(result, odds=_log_bayes_factor(null_integral(), alt_integral))
         p = result.significance or result.predictive_p
         if (p and p.value <= MARGINAL) or result.support == "alternative":
             result = replace(result, other_explanations=pair.other_explanations(runner))
@@ -269,15 +270,14 @@ def _simulate(pair: Pair, runner: Runner, sims: int | None, posterior: Weighted 
     return simulate_ratio(pair.ratio, runner, purpose, sims, delta, truth)
 
 
-def _log_bayes_factor(null: Fit, alt: Fit, runner: Runner) -> Estimate:
-    densities = [Density.of(fit.problem, fit.x) for fit in (alt, null)]
-    for density in densities:
-        density.require_proper()
-    # Each model has its own random numbers, so that the two errors are independent.
-    with_it, without = (
-        default_evidence(density, replace(runner, seed=runner.seed + k))
-        for k, density in enumerate(densities)
-    )
+def _integral(fit: Fit, runner: Runner) -> Integral:
+    return Integral(Density.of(fit.problem, fit.x), runner)
+
+
+def _log_bayes_factor(null: Integral, alt: Integral) -> Estimate:
+    for integral in (alt, null):
+        integral.density.require_proper()
+    with_it, without = default_evidence(alt), default_evidence(null)
     if doubts := (*with_it.doubts, *without.doubts):
         raise UntrustworthyError(f"No evidence could be relied on: {'; '.join(doubts)}. Narrow the priors.")
     return Estimate(with_it.value - without.value, math.hypot(with_it.error, without.error))

@@ -92,7 +92,6 @@ class Power(Result):
         return _thresholds(self.null_sample, self.alpha)[1]
 
     @property
-    @stage("finding the power")
     def power(self) -> float:
         """1 − β."""
         return _power(self.null_sample, self.alt_sample, self.alpha).value
@@ -150,6 +149,7 @@ class Power(Result):
 
 
 @recorded
+@stage("finding the power")
 def power(
     data: Data,
     null: Model | str,

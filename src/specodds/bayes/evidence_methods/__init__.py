@@ -4,13 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from specodds.bayes.density import Density
 from specodds.bayes.evidence_methods.laplace import laplace
 from specodds.bayes.evidence_methods.monte_carlo import bridge, harmonic_mean, importance, prior_monte_carlo
 from specodds.bayes.evidence_methods.nested_sampling import nested
 from specodds.bayes.evidence_methods.outcome import Integral, LogEvidence
 from specodds.bayes.evidence_methods.quadrature import cubature, grid
-from specodds.engine.parallel import Runner
 from specodds.exceptions import UntrustworthyError
 
 __all__ = ["METHODS", "Integral", "LogEvidence", "default_evidence", "nested_sampling", "solve", "trusted"]
@@ -35,9 +33,8 @@ def solve(method: str, integral: Integral) -> LogEvidence:
     return _METHODS[method](integral)
 
 
-def default_evidence(density: Density, runner: Runner) -> LogEvidence:
+def default_evidence(integral: Integral) -> LogEvidence:
     """A reliable ln Z: by importance sampling, or by nested sampling where that has doubts."""
-    integral = Integral(density, runner)
     first = solve("importance", integral)
     return first if first.reliable else trusted(first, solve("nested", integral))
 
