@@ -23,6 +23,8 @@ from specodds.instrument.matrix import SparseMatrix
 from specodds.instrument.resolution import line_sigmas, line_widths
 from specodds.models.grids import Grid
 
+POOLING_MARGIN = 20.0
+"""Of the statistic. Pooling shifts two nearly equal minima against each other by far less."""
 _LARGE = 1_000_000  # matrix elements
 _COARSE_BINS, _LEAST_MERGED = 1000, 4
 _ENERGY_STEP = 0.7  # of an unresolved line's σ

@@ -6,7 +6,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.engine.analysis import Analysis
-from specodds.engine.coarse import StandIns, is_large, stand_ins
+from specodds.engine.coarse import POOLING_MARGIN, StandIns, is_large, stand_ins
 from specodds.engine.emulation import emulated_types, foreign_components, roughly_emulated
 from specodds.engine.emulator import true_type
 from specodds.engine.optimiser import PRECISE, QUICK, minimise
@@ -27,7 +27,6 @@ _LOCATION_TRIALS = 400  # at the most; a finer instrument's sharp features are f
 _SHARP_TRIALS = 6
 _RELOCATIONS = 3  # rounds over all features, at the most
 _SAME_MODE = 3 * QUICK  # of the statistic, between the ends of two descents
-_POOLING_MARGIN = 20.0  # of the statistic; pooling shifts two minima against each other by far less
 _CONTENDING = 5.0  # of the statistic above the lowest, within which even a crawling descent goes on
 _SMOOTH = 0.02  # of the statistic for each bin, by which a stand-in may differ
 _PRIMINI_ROUNDS = 50
@@ -166,7 +165,7 @@ def _descended(quick: StandIns, starts: Floats, observation: Floats) -> Floats:
     if len(x) == 1:
         return x
     full = quick.smoothed.value(x, observation)
-    return x[(value <= value[0] + _POOLING_MARGIN) | (full <= full.min() + _POOLING_MARGIN)]
+    return x[(value <= value[0] + POOLING_MARGIN) | (full <= full.min() + POOLING_MARGIN)]
 
 
 def _starts(problem: Problem, observation: Floats, roaming: list[int]) -> Floats:

@@ -1,11 +1,12 @@
 """Other minima than the best fit: a line, edge or break at another energy, or components in other roles."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from specodds.arrays import Floats, spread_points
+from specodds.engine.coarse import POOLING_MARGIN, stand_ins
 from specodds.engine.optimiser import row_bounds
 from specodds.inference.locations import (
     location_grid,
@@ -15,7 +16,7 @@ from specodds.inference.locations import (
     widths_of,
     without_feature,
 )
-from specodds.inference.modes import HOPELESS, find_modes
+from specodds.inference.modes import HOPELESS, Modes, find_modes
 from specodds.inference.profile import Profile
 from specodds.inference.sharp_features import sharp_starts
 
@@ -115,14 +116,27 @@ def _other_dips(profile: Profile, index: int) -> Floats:
     problem, grid, own = profile.problem, _places(profile, index), profile.x[index]
     sharp = sharp_starts(problem, profile.x, problem.observed, index, grid, _SHARP_PLACES)
     places = np.unique(np.r_[grid, sharp[:, index], own])
-    starts = placed(problem.layout, profile.x, index, places)
-    x, value = find_modes(problem, starts, held=[index], tolerance=_ROUGH, steps=_SCAN_STEPS)
+    x, value = _scanned(profile, index, placed(problem.layout, profile.x, index, places))
     dips, steps = np.unique(lowest_dips(value, len(value))), np.gradient(places)
     dips = dips[(value[dips] < profile.minimum + HOPELESS) & (np.abs(places - own) > 1.5 * steps)[dips]]
     # A dip's bottom lies between its neighbours, and for a narrow feature well below the node.
     bounds = row_bounds(problem.layout, len(dips))
     bounds[:, :, index] = places[np.clip([dips - 1, dips + 1], 0, len(places) - 1)]
     return find_modes(problem, x[dips], bounds=bounds, tolerance=_ROUGH, steps=_REFINING_STEPS).x
+
+
+def _scanned(profile: Profile, index: int, starts: Floats) -> Modes:
+    """Fits with the location held; infinite at places that the pooled problem shows to be hopeless."""
+    problem, value = profile.problem, np.full(len(starts), np.inf)
+    scan = partial(find_modes, held=[index], tolerance=_ROUGH, steps=_SCAN_STEPS)
+    quick = stand_ins(problem, problem.observed)
+    if not quick.resolved:
+        return scan(problem, starts)
+    x, pooled = scan(quick.pooled, starts)
+    rises = np.minimum(pooled - pooled.min(), problem.value(x) - profile.minimum)
+    hopeful = np.flatnonzero(rises < HOPELESS + POOLING_MARGIN)
+    x[hopeful], value[hopeful] = scan(problem, x[hopeful])
+    return Modes(x, value)
 
 
 def _places(profile: Profile, index: int) -> Floats:
