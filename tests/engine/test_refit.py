@@ -3,7 +3,10 @@ import pytest
 from scipy.linalg import qr
 
 import specodds as so
+from specodds.data import ccd_response
+from specodds.engine.analysis import Analysis
 from specodds.engine.reduction import _TOLERANCE, _pivoted_qr
+from specodds.engine.refit import Refitter
 
 
 @pytest.mark.parametrize(
@@ -25,3 +28,22 @@ def test_the_basis_spans_all_columns_with_as_few_as_lapack_takes(size):
     assert np.linalg.norm(matrix - basis @ (basis.T @ matrix), axis=0).max() < 1.1 * _TOLERANCE
     assert len(chosen) == np.sum(np.abs(np.diag(qr(matrix, mode="r", pivoting=True)[0])) > _TOLERANCE)
     assert len(_pivoted_qr(1e30 * matrix, 50)[0]) < 15
+
+
+def test_ten_free_lines_leave_the_continuum_its_small_basis_and_may_go_anywhere():
+    energies = np.linspace(1, 7, 10)
+    lines = " + ".join(f"gaussian(LineE={energy:g}, Sigma=0.02, norm=1e-4)" for energy in energies)
+    model = f"tbabs(nH=0.3)*(powerlaw(PhoIndex=1.8, norm=1e-2) + {lines})"
+    data = so.simulate(so.Spectrum.blank(ccd_response(), exposure=1e5), model, seed=1).select(0.5, 8)
+    problem = Analysis.of(data, model).problem
+    start = problem.layout.start
+    refitter = Refitter.around(problem, start)
+    assert refitter.reduced.segments[0].folds[0].matrix.shape[0] < 25
+    x = np.tile(start, (3, 1))
+    x[1:, problem.layout.columns_with("location")] += [[0.01], [0.3]]
+    whole, apart = problem.curvature(x), refitter.reduced.curvature(x)
+    np.testing.assert_allclose(apart.value[:2], whole.value[:2], atol=0.005)
+    np.testing.assert_allclose(refitter.value(x), whole.value, atol=0.005)
+    sigma = np.diag(whole.fisher[0]) ** -0.5
+    np.testing.assert_allclose(apart.gradient[0] * sigma, whole.gradient[0] * sigma, atol=0.005)
+    np.testing.assert_allclose((apart.fisher[0] - whole.fisher[0]) * np.outer(sigma, sigma), 0, atol=1e-3)

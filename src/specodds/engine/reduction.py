@@ -1,7 +1,8 @@
 """A problem that is far cheaper near a best fit, where a continuum spans few dimensions.
 
 An interpolative decomposition finds the few energies whose photons determine all the others. The model is
-evaluated there alone, and the interpolation is multiplied into the response.
+evaluated there alone, and the interpolation is multiplied into the response. A line of free energy or width
+would take some 25 such energies, each folded over all bins, so it is kept apart.
 """
 
 from dataclasses import replace
@@ -11,7 +12,8 @@ from scipy.linalg import solve_triangular
 from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints, spread_points
-from specodds.engine.imperfect_evaluators import WithGain
+from specodds.engine.imperfect_evaluators import WithGain, unshifted
+from specodds.engine.narrow_lines import lines_apart
 from specodds.engine.problem import Fold, Problem
 from specodds.instrument.matrix import SparseMatrix
 
@@ -19,7 +21,8 @@ _RADIUS = 5.0  # σ around the best fit that the basis covers
 _TOLERANCE = 3e-4  # norm of an energy's residual over all samples, in σ of the data
 _CANCELLATION = 1e-9  # of a squared norm; what subtraction leaves below this is worked out anew
 _ROUNDING = 1e-12  # of the largest norm, below which a residual is rounding error
-_USUAL_RANK, _MAX_RANK = 96, 256  # each free line adds about 25
+_USUAL_RANK, _MAX_RANK = 96, 256
+_NARROW = 64  # energies; a line that reaches no more is folded exactly, as a basis would save little
 
 
 def covariance_of(fisher: Floats) -> Floats:
@@ -53,17 +56,40 @@ def reduce_across(problem: Problem, rows: Floats, box: Floats) -> Problem:
     """The problem for points like `rows`, whose first parameters may be anywhere inside `box`."""
     (low, high), size, samples = box, box.shape[1], rows.copy()
     samples[1:, :size] = low + (high - low) * (1 - np.cos(np.pi * spread_points(len(samples) - 1, size))) / 2
-    segments = [
-        replace(s, folds=tuple(_reduce_fold(fold, samples, s.statistic.information) for fold in s.folds))
-        for s in problem.segments
-    ]
+    segments = []
+    for segment in problem.segments:
+        split = [lines_apart(fold, _moving_lines(fold)) for fold in segment.folds]
+        folds = [smooth for smooth, *_ in split] + [line for _, *lines in split for line in lines]
+        information = segment.statistic.information
+        segments.append(replace(segment, folds=tuple(_reduce_fold(f, samples, information) for f in folds)))
     return replace(problem, segments=tuple(segments))
+
+
+def approximated(problem: Problem, reduced: Problem) -> list[int]:
+    """The parameters on which the reduced folds depend. The others may take any value."""
+    exact = {unshifted(fold).matrix for segment in problem.segments for fold in segment.folds}
+    folds = (unshifted(fold) for segment in reduced.segments for fold in segment.folds)
+    return sorted({column for fold in folds if fold.matrix not in exact for column in fold.evaluator.columns})
+
+
+def _moving_lines(fold: Fold) -> set[str]:
+    """The sources of free energy or width; none where each would repeat a gain, a convolution or a meter."""
+    model, layout = fold.evaluator.model, fold.evaluator.layout
+    if unshifted(fold) is not fold or model.convolved or any(part.scaling for part in model.sources):
+        return set()
+    return {layout.free[index].component for index in layout.columns_with("location", "width", "redshift")}
 
 
 def _reduce_fold(fold: Fold, samples: Floats, information: float) -> Fold:
     if isinstance(shifted := fold.evaluator, WithGain):
         return replace(fold, evaluator=shifted.around(_reduce_fold(shifted.unshifted, samples, information)))
     efficiency, (grid, bins) = np.abs(fold.matrix.efficiency), fold.matrix.shape
+    worthwhile = min(int(np.clip(2 * fold.matrix.sparse.nnz // bins, _USUAL_RANK, _MAX_RANK)), grid // 3)
+    if fold.narrow:
+        first, end = fold.evaluator.support(samples)
+        if (reach := int((end - first).max())) <= _NARROW:
+            return fold
+        worthwhile = min(worthwhile, reach // 2)
     with np.errstate(all="ignore"):
         snapshots = fold.evaluator.expand(samples, fold.evaluator.columns)
         snapshots /= (np.abs(snapshots) @ efficiency)[..., None]
@@ -72,7 +98,6 @@ def _reduce_fold(fold: Fold, samples: Floats, information: float) -> Fold:
     weights = np.sqrt(
         np.divide(information * efficiency, typical, out=np.zeros(grid), where=typical > 1e-200)
     )
-    worthwhile = min(int(np.clip(2 * fold.matrix.sparse.nnz // bins, _USUAL_RANK, _MAX_RANK)), grid // 3)
     snapshots *= weights
     chosen, triangle = _pivoted_qr(snapshots.reshape(-1, grid), worthwhile + 1)
     if not 0 < len(chosen) <= worthwhile:

@@ -8,7 +8,7 @@ import numpy as np
 from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.optimiser import QUICK, Minima, minimise, row_bounds
 from specodds.engine.problem import Problem, default_rows
-from specodds.engine.reduction import neighbourhood, reduce_problem
+from specodds.engine.reduction import approximated, neighbourhood, reduce_problem
 from specodds.engine.settling import settle
 
 _AGREEMENT = 0.005  # between the reduced and the full statistic
@@ -36,7 +36,8 @@ class Refitter:
     def around(cls, problem: Problem, centre: Floats) -> "Refitter":
         box = neighbourhood(problem, centre)
         reduced = reduce_problem(problem, centre, box)
-        box[:, problem.layout.columns_with("norm", "linear")] = [[-np.inf], [np.inf]]
+        limited = set(approximated(problem, reduced)) - set(problem.layout.columns_with("norm", "linear"))
+        box[:, [column not in limited for column in range(box.shape[1])]] = [[-np.inf], [np.inf]]
         return cls(problem, reduced, box)
 
     def value(self, x: Floats, observations: Floats | None = None, rows: Ints | None = None) -> Floats:
