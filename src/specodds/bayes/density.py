@@ -127,8 +127,11 @@ class Density:
         }
         around = Refitter.around(with_narrow_lines(self.problem, moving, keep_lines=False), self.best.copy())
         narrow = with_narrow_lines(self.problem, moving)
-        pairs = zip(around.reduced.segments, narrow.segments, strict=True)
-        reduced = [replace(own, folds=(*small.folds, *own.folds[len(small.folds) :])) for small, own in pairs]
+        parts = zip(around.reduced.segments, around.problem.segments, narrow.segments, strict=True)
+        reduced = [
+            replace(own, folds=(*small.folds, *own.folds[len(smooth.folds) :]))
+            for small, smooth, own in parts
+        ]
         unused = [
             index
             for index in range(self.size)
