@@ -149,7 +149,8 @@ def test_a_polynomial_and_its_slopes_come_back_exactly(dimensions, degree, seed)
     box[1] += 0.1
     points, fresh = sample_points(box, 200), rng.uniform(*box, (5, dimensions))
     expansion = fitted_expansions(box, degree, points, ((points @ direction) ** degree - 1)[:, None])[1]
-    planes, along = expansion.planes(fresh, derive=True)[..., 0], fresh @ direction
+    spectra, along = expansion.spectra(fresh), fresh @ direction
+    planes = np.vstack([spectra[None], expansion.slopes(fresh, slice(None), spectra)])[..., 0]
     assert planes[0] == pytest.approx(along**degree - 1, abs=1e-8)
     assert planes[1:] == pytest.approx(np.outer(direction, degree * along ** (degree - 1)), abs=1e-7)
 

@@ -21,6 +21,7 @@ _SAMPLES_A_TERM, _CHECKS = 2, 12
 _WIDER, _SHELLS = 3.0, 6
 _LOOSER = 10.0  # the χ² that is wanted of a shell, over that of the central box
 _HALVINGS = 3  # of a shell whose expansion fails; each may double the true calls
+_FEW_DIMENSIONS = 5  # in more, so few halvings do not help
 _SHRINKINGS = 5
 _STRAYS = 60  # rows of one call; fewer so far from the fit are cheaper to compute than to chart
 _BUILDING = threading.RLock()
@@ -101,11 +102,14 @@ class Atlas:
         if (at_home := self.is_home(points[rows])).any():
             yield self.central, rows[at_home]
         rows = rows[~at_home]
+        halvings = _HALVINGS if points.shape[1] <= _FEW_DIMENSIONS or any(map(len, self.corners)) else 0
         for shell, box in enumerate(self.boxes):
             if not len(rows):
                 return
             inside = _inside(points[rows], box)
-            yield from self._within(box, points, rows[inside], _HALVINGS, shell)
+            if shell > 1 and not halvings and not self._chart(self.boxes[1], self._looser).expansion:
+                return  # what fails in a box fails in a wider one
+            yield from self._within(box, points, rows[inside], halvings, shell)
             rows = rows[~inside]
 
     def _within(
@@ -113,8 +117,7 @@ class Atlas:
     ) -> Iterator[tuple[Chart, Ints]]:
         if len(rows) < (1 if shell < 2 else _STRAYS):
             return
-        looser = self.accuracy._replace(wanted=_LOOSER * self.accuracy.wanted)
-        chart = self._chart(box, looser if shell else self.accuracy)
+        chart = self._chart(box, self._looser if shell else self.accuracy)
         if chart.expansion:
             yield chart, rows
         elif halvings:
@@ -124,6 +127,10 @@ class Atlas:
                 part = box.copy()
                 part[face, axis] = place
                 yield from self._within(part, points, rows[own], halvings - 1, shell)
+
+    @property
+    def _looser(self) -> Accuracy:
+        return self.accuracy._replace(wanted=_LOOSER * self.accuracy.wanted)
 
     def _corner(self, box: Floats) -> tuple[int, float] | None:
         """The dimension and place of the kink that lies deepest in the box."""
@@ -162,7 +169,7 @@ def _chart(spectra: Callable[[Floats], Floats], judge: Judge, accuracy: Accuracy
             end = _CHECKS + _SAMPLES_A_TERM * math.comb(dimensions + degree, degree)
             known = np.vstack([known, spectra(points[len(known) : end])])
             for expansion in fitted_expansions(box, degree, points[_CHECKS:end], known[_CHECKS:]):
-                misfit = judge.misfit(checks, expansion.planes(points[:_CHECKS])[0])
+                misfit = judge.misfit(checks, expansion.spectra(points[:_CHECKS]))
                 if misfit < lowest:
                     best, lowest = expansion, misfit
             gain = (last[1] / lowest) ** (1 / (degree - last[0])) if 0 < lowest < math.inf else 1.0
@@ -177,5 +184,5 @@ def _chart(spectra: Callable[[Floats], Floats], judge: Judge, accuracy: Accuracy
         return Chart(None, int(np.ptp(box, axis=0).argmax()))
     if lowest > accuracy.needed:
         return Chart(None, best.roughest(judge.shares(checks[0])))
-    errors = np.abs(best.planes(points[:_CHECKS])[0] - checks)
+    errors = np.abs(best.spectra(points[:_CHECKS]) - checks)
     return Chart(best, typical=np.array([np.abs(checks).mean(axis=0), errors.mean(axis=0)]))

@@ -154,7 +154,7 @@ def emulation_error(problem: Problem, x: Floats) -> Floats:
 
 
 def _with(part: Component, emulator: Emulator) -> ComponentType:
-    return replace(part.component_type, formula=emulator, local=True)
+    return replace(part.component_type, formula=emulator, exact_formula=emulator.exact, local=True)
 
 
 def _is_central(emulator: Emulator, box: Floats, at: Floats) -> bool:

@@ -93,28 +93,32 @@ class Emulator:
             if chart.expansion and (cover.aligned or _holds_flux(chart, true.edges, cover.bins))
         ]
 
-        def emulated(derive: bool) -> Floats:
-            if len(parts) == 1 and len(parts[0][1]) == len(points):
-                planes = parts[0][0].planes(points, cover.bins, derive)
-            else:
-                planes = np.zeros((1 + derive * points.shape[1], len(points), len(cover.bins)))
-                for expansion, rows in parts:
-                    planes[:, rows] = expansion.planes(points[rows], cover.bins, derive)
-            return cover.binned(planes, true.component_type.additive)
-
-        value, rest = emulated(False)[0], np.ones(len(values), bool)
+        wanted, additive = cover.selection, true.component_type.additive
+        spectra = [expansion.spectra(points[rows], wanted) for expansion, rows in parts]
+        rest, shape = np.ones(len(values), bool), (len(values), len(cover.bins))
         for _, rows in parts:
             rest[rows] = False
+
+        def gathered(pieces: list[Floats], planes: int) -> Floats:
+            """The parts' (planes, rows, bins) heights, in the wanted bins. Other rows are NaN."""
+            if len(pieces) == 1 and not rest.any():
+                return cover.binned(pieces[0], additive)
+            whole = np.full((planes, *shape), np.nan)
+            for piece, (_, rows) in zip(pieces, parts, strict=True):
+                whole[:, rows] = piece
+            return cover.binned(whole, additive)
+
+        value, places = gathered([piece[None] for piece in spectra], 1)[0], np.flatnonzero(true.varied)
         if rest.any():
             own = tuple(edge if edge.ndim == 1 or len(edge) == 1 else edge[rest] for edge in bins)
-            value[rest] = self._true_rows(own, values[rest])
-            if not true.term:
-                return value, {}
-        places = np.flatnonzero(true.varied)
+            value[rest] = self.exact(own, *values[rest].T[:, :, None])[0]
 
         @cache
         def slopes() -> Floats:
-            planes = emulated(True)[1:] * true.coordinates.slopes(values[:, places]).T[:, :, None]
+            pairs = zip(parts, spectra, strict=True)
+            pieces = [expansion.slopes(points[rows], wanted, piece) for (expansion, rows), piece in pairs]
+            planes = gathered(pieces, len(places))
+            planes *= true.coordinates.slopes(values[:, places]).T[:, :, None]
             if true.term and rest.any():
                 exact = true.term.planes(true.edges, values[rest], true.varied)[1:]
                 planes[:, rest] = [rebin(true.edges, plane, *own) for plane in exact]
@@ -126,12 +130,13 @@ class Emulator:
         specs = true.component_type.arguments
         return value, {specs[place].name: partial(slope, d) for d, place in enumerate(places)}
 
-    def _true_rows(self, bins: Bins, values: Floats) -> Floats:
+    def exact(self, bins: Bins, *columns: Floats) -> Evaluation:
         kind = self.true.component_type
         if kind.local:
-            return kind.formula(bins, *values.T[:, :, None])[0]
-        integrals = rebin(self.true.edges, self.true.at(values), *bins)  # it must see the whole grid
-        return integrals if kind.additive else integrals / (bins[1] - bins[0])
+            return kind.formula(bins, *columns)[0], {}
+        heights = self.true.at(np.hstack(columns))  # it must see the whole grid
+        integrals = rebin(self.true.edges, heights, *bins)
+        return integrals if kind.additive else integrals / (bins[1] - bins[0]), {}
 
 
 def true_type(kind: ComponentType) -> ComponentType:
@@ -139,7 +144,7 @@ def true_type(kind: ComponentType) -> ComponentType:
     if not isinstance(kind.formula, Emulator):
         return kind
     true = kind.formula.true.component_type
-    return replace(kind, formula=true.formula, local=true.local)
+    return replace(kind, formula=true.formula, exact_formula=None, local=true.local)
 
 
 class Cover:
@@ -158,6 +163,12 @@ class Cover:
         opened, closed = (np.bincount(own.ravel(), minlength=len(edges) + 1) for own in (first, end))
         kept = np.flatnonzero(np.cumsum(opened - closed))
         self._edges, self.bins = edges[kept], kept[:-1]
+
+    @property
+    def selection(self) -> Ints | slice:
+        """`bins`; if they are a run, as a slice, which copies nothing."""
+        is_run = (self.bins[1:] == self.bins[:-1] + 1).all()
+        return slice(self.bins[0], self.bins[-1] + 1) if is_run else self.bins
 
     def binned(self, heights: Floats, additive: bool) -> Floats:
         """(planes, rows, wanted bins): integrals of the heights in `bins`, or their means."""

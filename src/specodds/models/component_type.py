@@ -166,6 +166,9 @@ class ComponentType:
     """Puts what follows it in another frame, which is exact and needs no formula."""
     foreign: bool = False
     """Whether the formula is a user's or another library's. It may be slow, so it is emulated near a fit."""
+    exact_formula: Callable[..., Evaluation] | None = None
+    """Where `formula` is an emulator: what it calls for rows that it does not cover. Their derivatives may be
+    NaN, and are then taken numerically from this."""
     precision: float = 1e-15
     """The relative rounding of the formula's values, which sets the steps of numerical derivatives."""
 

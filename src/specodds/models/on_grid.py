@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,12 @@ class _Recent(OrderedDict[tuple[int, bytes], Floats]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Recent, ()
+
+
+@lru_cache(maxsize=32)
+def _extended(bins: bytes) -> Floats:
+    lo, hi = np.frombuffer(bins).reshape(2, -1)
+    return extended_edges(lo, hi)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +58,9 @@ class OnGrid(UsersCode):
 
     def edges_for(self, lo: Floats, hi: Floats) -> Floats:
         if self.edges is None:
-            return extended_edges(lo, hi) if self.extends else np.unique(np.r_[lo, hi])
+            return (
+                _extended(np.array([lo, hi], float).tobytes()) if self.extends else np.unique(np.r_[lo, hi])
+            )
         if lo.min() < self.edges[0] or hi.max() > self.edges[-1]:
             raise InputError(
                 f"{self.name} is needed from {lo.min():g} to {hi.max():g} keV, but its grid runs from "

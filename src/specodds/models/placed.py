@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import partial
 
 import numpy as np
 
-from specodds.arrays import Bools, Floats, Ints
+from specodds.arrays import Floats, Ints
 from specodds.models.component_type import STRETCH, Bins, at_points
 from specodds.models.grids import Grid
 from specodds.models.layout import Layout
@@ -15,6 +16,8 @@ from specodds.models.model import Component
 Slopes = list[tuple[int, Floats]]
 """Derivatives, each with its index in x. An index can repeat, through ties and sums."""
 _SHIFT_STEP = 1e-5
+_FEW_ROWS = 4  # a foreign formula's larger batches are rough fits, for which one-sided differences will do
+_ONE_SIDED_STEP = 1e-6
 
 
 class Linked(ABC):
@@ -26,6 +29,7 @@ class Linked(ABC):
         self.arguments = {
             spec.name: layout.link(component, spec, spectrum) for spec in self.component_type.arguments
         }
+        self._is_emulated = self.component_type.exact_formula is not None
         fitted = range(len(layout.free))
         self._inputs = [(name, link) for name, link in self.arguments.items() if link.index in fitted]
         self._shifting = self.frame.varying & set(fitted)
@@ -37,7 +41,12 @@ class Linked(ABC):
         return [link.at(x)[:, None] for link in self.arguments.values()]
 
     def _slopes(
-        self, x: Floats, window: Ints | None, analytic: Mapping[str, Callable[[], Floats]], others: Slopes
+        self,
+        x: Floats,
+        window: Ints | None,
+        value: Floats,
+        analytic: Mapping[str, Callable[[], Floats]],
+        others: Slopes,
     ) -> Slopes:
         """The formula's derivatives and `others`. Where the formula has none, a difference replaces both."""
         numerical = {link.index for name, link in self._inputs if name not in analytic}
@@ -47,36 +56,55 @@ class Linked(ABC):
             if link.index not in numerical:
                 slope = analytic[name]()
                 slopes.append((link.index, slope if link.factor == 1 else slope * link.factor))
-        return slopes + [(index, self._difference(x, window, index)) for index in sorted(numerical)]
+        if numerical:
+            indices = sorted(numerical)
+            slopes += zip(indices, self._differences(x, window, value, indices), strict=True)
+        return slopes
 
-    def _difference(self, x: Floats, window: Ints | None, index: int) -> Floats:
-        """A central difference. The step follows the value, which may be 1e-20 or 1e9.
+    def _differences(self, x: Floats, window: Ints | None, value: Floats, indices: list[int]) -> Floats:
+        """(indices, rows, bins), from one batch. The step follows the parameter, which may be 1e-20 or 1e9.
 
         Near zero such a step can be lost in rounding; there it follows the parameter's typical range.
         """
-        size, share = np.abs(x[:, index]), self.component_type.precision ** (1 / 3)
-        floor = 1e-3 * np.ptp(self.layout.typical[:, index])
-        slope, resolved = self._secant(x, window, index, share * np.where(size > 0, size, floor))
-        again = ~resolved & (size > 0) & (size < floor)
-        if again.any():
-            own = window if window is None or len(window) == 1 else window[again]
-            slope[again] = self._secant(x[again], own, index, share * floor)[0]
-        return slope
+        kind = self.component_type
+        # In single precision one side is as good as two.
+        single = kind.precision >= 1e-12
+        central = not single and (len(x) <= _FEW_ROWS or not kind.foreign)
+        central |= self._is_emulated  # which rows an emulator serves depends on their batch
+        share = kind.precision ** (1 / 3) if central or single else _ONE_SIDED_STEP
+        rows, columns = np.tile(np.arange(len(x)), len(indices)), np.repeat(indices, len(x))
+        size, floor = np.abs(x[rows, columns]), 1e-3 * np.ptp(self.layout.typical, axis=0)[columns]
+        value = np.broadcast_to(value, (len(x), value.shape[-1]))
 
-    def _secant(
-        self, x: Floats, window: Ints | None, index: int, step: Floats | float
-    ) -> tuple[Floats, Bools]:
-        lower, upper = self.layout.bounds[:, index]
-        below, above = x.copy(), x.copy()
-        above[:, index] = np.minimum(x[:, index] + step, np.maximum(upper, x[:, index]))
-        # In single precision one side is as good as two, and a slow model remembers its value at x.
-        back = step * ((self.component_type.precision < 1e-12) | (x[:, index] + step > upper))
-        below[:, index] = np.maximum(x[:, index] - back, np.minimum(lower, x[:, index]))
-        before, after = self.evaluate(below, window, False)[0], self.evaluate(above, window, False)[0]
-        rise = after - before
-        least = self.component_type.precision**0.6  # a smaller relative change keeps too few digits
-        resolved = np.abs(rise).max(axis=-1, initial=0) > least * np.abs(before).max(axis=-1, initial=0)
-        return rise / (above[:, index] - below[:, index])[:, None], resolved
+        def secants(picked: Ints | slice, step: Floats) -> tuple[Floats, Floats]:
+            own, column = rows[picked], columns[picked]
+            at, (lower, upper) = x[own, column], self.layout.bounds[:, column]
+
+            def moved(to: Floats) -> Floats:
+                trial = x[own]
+                trial[np.arange(len(own)), column] = to
+                return self.evaluate(trial, _of_rows(window, own), False)[0]
+
+            above = np.minimum(at + step, np.maximum(upper, at))
+            below = np.maximum(at - step, np.minimum(lower, at))
+            if central:
+                return moved(above) - moved(below), above - below
+            end = np.where((above == at + step) | (above - at > at - below), above, below)
+            return moved(end) - value[own], end - at
+
+        rise, run = secants(slice(None), share * np.where(size > 0, size, floor))
+        small = np.flatnonzero((size > 0) & (size < floor))
+        least = kind.precision**0.6  # a smaller relative change keeps too few digits
+        heights = np.abs(value[rows[small]]).max(axis=1, initial=0)
+        again = small[~(np.abs(rise[small]).max(axis=1, initial=0) > least * heights)]
+        if len(again):
+            rise[again], run[again] = secants(again, share * floor[again])
+        rise /= run[:, None]
+        return rise.reshape(len(indices), len(x), rise.shape[1])
+
+
+def _of_rows(window: Ints | None, rows: Ints) -> Ints | None:
+    return window if window is None or len(window) == 1 else window[rows]
 
 
 class Placed(Linked):
@@ -139,7 +167,22 @@ class Placed(Linked):
         shifting = (
             self._by_shifts(x, value, slopes[STRETCH]()) if self._shifting and STRETCH in slopes else []
         )
-        return value, self._slopes(x, window, slopes, shifting)
+        found = self._slopes(x, window, value, slopes, shifting)
+        if self._is_emulated and found:
+            self._complete(x, window, value, found)
+        return value, found
+
+    def _complete(self, x: Floats, window: Ints | None, value: Floats, slopes: Slopes) -> None:
+        """Put differences in the rows for which an emulator has no derivatives."""
+        rows = np.flatnonzero(np.isnan([slope[:, :1] for _, slope in slopes]).any(axis=0))
+        if len(rows) and self.component_type.exact_formula:
+            exact = copy(self)
+            exact.formula, exact._is_emulated = self.component_type.exact_formula, False
+            indices = sorted({index for index, _ in slopes})
+            differences = exact._differences(x[rows], _of_rows(window, rows), value[rows], indices)
+            unused = dict(zip(indices, differences, strict=True))
+            for index, slope in slopes:
+                slope[rows] = unused.pop(index, 0.0)
 
     def _by_shifts(self, x: Floats, value: Floats, by_stretch: Floats) -> Slopes:
         """The chain rule through the frame. A shift is a gentle function of one number, so a difference of it

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,10 +16,13 @@ from specodds.models.users_code import UsersCode
 _NODES = 0.5 + 0.5 * np.array([-1 + 1e-10, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1 - 1e-10])
 _LOBATTO = np.array([9, 49, 64, 49, 9]) / 180
 _SIMPSON = np.array([1, 0, 4, 0, 1]) / 6
+_PLACES = np.array([np.ones(5), _NODES])  # from an interval's start and width
+_RULES = np.array([_LOBATTO, _LOBATTO - _SIMPSON])  # the integral and its error
 _PARTS = 4  # into which an unresolved interval is cut
 _LEVELS = 26
 _MOST_INTERVALS = 200_000  # for one row
-_AT_ONCE = 100_000  # bins of a batch, to bound the memory
+_AT_ONCE = 20_000  # bins of a batch; more would not stay in the cache
+_LONG_ROW = 1500  # samples, from which a call for each row is as quick as one for all
 _AUDIT_PARTS = 64
 _AUDIT_PERIOD = 1024  # calls
 
@@ -59,9 +63,9 @@ class Sampled(UsersCode):
         """The function as its author meant it: a flat array of energies, and plain numbers."""
         try:
             result = np.asarray(self.function(energy.flatten(), *values))
-            return np.broadcast_to(result.astype(float, casting="same_kind"), energy.size).reshape(
-                energy.shape
-            )
+            result = result.astype(float, casting="same_kind")
+            whole = result if result.shape == (energy.size,) else np.broadcast_to(result, energy.size)
+            return whole.reshape(energy.shape)
         except ArithmeticError:  # a trial step at which the function has no value
             return np.full(energy.shape, np.nan)
         except Exception as error:
@@ -73,12 +77,12 @@ class Sampled(UsersCode):
 
     def _sample(self, energy: Floats, rows: Ints, values: Floats) -> Floats:
         """The function on each line of `energy`, with the values of the row that owns it. `rows` rises."""
-        present, firsts = np.unique(rows, return_index=True)
-        lines = [slice(*ends) for ends in zip(firsts, [*firsts[1:], len(rows)], strict=True)]
-        used = values[present]
+        firsts = np.r_[0, 1 + np.flatnonzero(rows[1:] != rows[:-1])]
+        lines = [slice(*ends) for ends in pairwise([*firsts.tolist(), len(rows)])]
+        used = values[rows[firsts]]
         # Broadcasting is believed only where it agrees with plain calls at the extremes of every parameter.
         witnesses = {0, len(used) - 1, *used.argmin(axis=0), *used.argmax(axis=0)}
-        if len(used) > 2 * len(witnesses):
+        if len(used) > 2 * len(witnesses) and energy.size < _LONG_ROW * len(used):
             result = self._together(energy, values[rows])
             if result is not None and all(
                 _same(result[lines[row]], self._alone(energy[lines[row]], used[row])) for row in witnesses
@@ -87,41 +91,52 @@ class Sampled(UsersCode):
         return np.concatenate([self._alone(energy[own], row) for own, row in zip(lines, used, strict=True)])
 
     def _together(self, energy: Floats, values: Floats) -> Floats | None:
-        try:
-            result = self.function(energy.copy(), *values.T[:, :, None])
-            return np.broadcast_to(np.asarray(result, dtype=float), energy.shape)
+        try:  # NumPy is quick along the last axis, so that is the long one
+            result = self.function(energy.T.copy(), *values.T.copy()[:, None])
+            return np.broadcast_to(np.asarray(result, dtype=float), energy.T.shape).T
         except Exception:  # any failure only means that the function does not broadcast
             return None
 
-    def _intervals(self, lo: Floats, hi: Floats, values: Floats) -> tuple[Floats, Floats, Ints]:
-        """The bins cut at each possible feature, and the flat index of the bin that owns each piece."""
+    def _intervals(self, lo: Floats, hi: Floats, values: Floats) -> tuple[Floats, Ints]:
+        """(2, pieces): the bins cut at each possible feature; and the flat index of each piece's bin."""
         cuts = values
         if self.features:
             cuts = np.hstack(
                 [values, np.array([np.ravel(self.features(*row)) for row in values], dtype=float)]
             )
-        start, end, owner = lo.flatten(), hi.flatten(), np.arange(lo.size)
-        for column in cuts.T:
-            cut = column[owner // lo.shape[1]]
-            inside = np.flatnonzero((start < cut) & (cut < end))
-            if len(inside):
-                start, end = np.insert(start, inside + 1, cut[inside]), np.insert(end, inside, cut[inside])
-                owner = np.insert(owner, inside, owner[inside])
-        return start, end, owner
+        is_cut = np.zeros(lo.shape, bool)
+        for cut in cuts.T[((cuts > lo.min()) & (cuts < hi.max())).any(axis=0), :, None]:
+            is_cut |= (lo < cut) & (cut < hi)
+        ends, split = np.array([lo, hi]).reshape(2, -1), np.flatnonzero(is_cut)
+        if not len(split):
+            return ends, np.arange(lo.size)
+        low, high = ends[:, split, None]
+        edges = np.sort(np.hstack([low, np.fmin(np.fmax(cuts[split // lo.shape[1]], low), high), high]))
+        real, counts = edges[:, 1:] > edges[:, :-1], np.ones(lo.size, np.int64)
+        counts[split] = real.sum(axis=1)
+        owner = np.repeat(np.arange(lo.size), counts)
+        ends = ends.take(owner, axis=1)
+        ends[:, np.flatnonzero(is_cut.ravel()[owner])] = edges[:, :-1][real], edges[:, 1:][real]
+        return ends, owner
 
     def _integrate(self, lo: Floats, hi: Floats, values: Floats) -> Floats:
-        start, end, owner = self._intervals(lo, hi, values)
+        (start, end), owner = self._intervals(lo, hi, values)
         total = np.zeros(lo.size)
         for _ in range(_LEVELS):
             width, rows = end - start, owner // lo.shape[1]
-            samples = self._sample(start[:, None] + width[:, None] * _NODES, rows, values)
-            integral = width * np.einsum("ij,j->i", samples, _LOBATTO)
-            error = width * np.abs(np.einsum("ij,j->i", samples, _LOBATTO - _SIMPSON))
-            size = np.abs(total) + np.bincount(owner, np.abs(integral), lo.size)
-            negligible = 1e-9 * size[owner] + 1e-30 * size.reshape(lo.shape).max(axis=1)[rows]
-            unsettled = error > 1e-6 * np.abs(integral) + negligible
-            total += np.bincount(owner, np.where(unsettled, 0.0, integral), lo.size)
-            if not unsettled.any():
+            samples = self._sample(np.array([start, width]).T @ _PLACES, rows, values)
+            integral, error = (_RULES @ samples.T) * width
+            size = np.abs(integral)
+            excess = np.abs(error) - 1e-6 * size
+            unsettled = np.flatnonzero(excess > 0)
+            if len(unsettled):
+                size = np.abs(total) + np.bincount(owner, size, lo.size)
+                largest = size.reshape(lo.shape).max(axis=1)
+                negligible = 1e-9 * size[owner[unsettled]] + 1e-30 * largest[rows[unsettled]]
+                unsettled = unsettled[excess[unsettled] > negligible]
+                integral[unsettled] = 0.0
+            total += np.bincount(owner, integral, lo.size)
+            if not len(unsettled):
                 return total.reshape(lo.shape)
             if np.bincount(rows[unsettled]).max() > _MOST_INTERVALS:
                 break
@@ -158,5 +173,7 @@ def _cut(start: Floats, end: Floats, parts: int) -> tuple[Floats, Floats]:
 
 
 def _same(first: Floats, second: Floats) -> bool:
+    if (np.abs(first - second) <= 1e-9 * np.abs(second)).all() and np.isfinite(second).all():
+        return True
     floor = 1e-14 * np.abs(second[np.isfinite(second)]).max(initial=0.0)
     return np.allclose(first, second, rtol=1e-9, atol=floor, equal_nan=True)

@@ -194,7 +194,7 @@ class _Convolved(Linked):
     def photons(self, x: Floats, window: Ints | None, planes: Planes | None, above: Above) -> Floats:
         value, inner, analytic = self._convolved(x, window, planes is not None)
         if planes:
-            planes.add(self._slopes(x, window, analytic, inner), above.product)
+            planes.add(self._slopes(x, window, value, analytic, inner), above.product)
             for index, unit in inner:
                 if index in self._norms:
                     planes.tally(Link(index, 1.0, 0.0), unit, [], above)
@@ -202,7 +202,7 @@ class _Convolved(Linked):
 
     def evaluate(self, x: Floats, window: Ints | None, derive: bool) -> tuple[Floats, Slopes]:
         value, inner, analytic = self._convolved(x, window, derive)
-        return value, self._slopes(x, window, analytic, inner) if derive else []
+        return value, self._slopes(x, window, value, analytic, inner) if derive else []
 
     def _convolved(
         self, x: Floats, window: Ints | None, derive: bool
