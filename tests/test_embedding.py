@@ -140,4 +140,4 @@ def test_kernels_run_where_they_cannot_be_cached():
         code, NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator", NUMBA_CACHE_DIR=f"{os.devnull}/none"
     )
     assert done.stdout == "4.0\n", done.stderr
-    assert done.stderr.count("\n") == 1 and "NUMBA_CACHE_DIR" in done.stderr
+    assert done.stderr.count("\n") == 2 and "NUMBA_CACHE_DIR" in done.stderr and "Compiling" in done.stderr

@@ -3,12 +3,15 @@
 Code at any depth names its `stage` and says how far it has `advanced`. None of this changes a result."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cache
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -27,8 +30,10 @@ class _Count:
     total: int
     at_most: bool
     """Whether the work may end before its total."""
-    marks: list[tuple[float, int]] = field(default_factory=list)
+    marks: list[tuple[float, int]]
     """The time and the count at the first two reports, and at the latest."""
+    limit: int
+    """The total as it was reported, which `expect` may lower."""
 
     def seconds_left(self) -> float | None:
         if self.done <= self.marks[0][1]:
@@ -56,17 +61,19 @@ class Watch:
 
     def __init__(self) -> None:
         self.stages: list[_Stage] = []
-        self.is_compiling = False
         self._start, self._held = time.monotonic(), list[str]()
         self._lock = threading.Lock()
 
-    def __str__(self) -> str:
-        """All that is being counted, and then what is being done."""
+    @property
+    def elapsed(self) -> str:
+        return f"[{timedelta(seconds=int(time.monotonic() - self._start))}]"
+
+    def parts(self) -> list[tuple[str, float | None]]:
+        """All that is being counted, with the share that is done, and then what is being done."""
         stages = self.stages[:]
-        parts = [str(count) for stage in stages if (count := stage.count)]
-        parts += [stage.name for stage in stages[-1:] if not stage.count]
-        parts += ["compiling"] * self.is_compiling
-        return f"[{_duration(time.monotonic() - self._start)}] {'; '.join(parts)}"
+        counts = [(str(count), count.done / count.total) for stage in stages if (count := stage.count)]
+        names = [stage.name for stage in stages[-1:] if not stage.count]
+        return [*counts, *((name, None) for name in names + ["compiling"] * _is_compiling.is_set())]
 
     def hold(self, finding: str) -> None:
         self._held.append(finding)
@@ -84,11 +91,14 @@ class Watch:
         self.release()
         pause = FIRST_LINE - FINDINGS_HELD
         while not ended.wait(pause):
-            LOG.info("%s", str(self), extra={"is_status": True})
+            LOG.info(
+                "%s %s", self.elapsed, "; ".join(text for text, _ in self.parts()), extra={"is_status": True}
+            )
             pause = min(max(_PAUSE_SHARE * (time.monotonic() - self._start), FIRST_LINE), _LONGEST_PAUSE)
 
 
 _watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
+_is_compiling = threading.Event()
 
 
 def current() -> Watch | None:
@@ -143,16 +153,17 @@ def advanced(purpose: str, done: int, total: int, at_most: bool = False) -> None
     old = present.count
     if done >= total:
         present.count = None
-    elif not old or old.purpose != purpose or done < old.done:
-        present.count = _Count(purpose, done, total, at_most, [mark])
+    elif not old or (old.purpose, old.limit) != (purpose, total) or done < old.done:
+        present.count = _Count(purpose, done, total, at_most, [mark], total)
     elif done > old.done:
-        present.count = _Count(purpose, done, total, at_most, [*old.marks[:2], mark])
+        expected = old.total if done < old.total else total
+        present.count = _Count(purpose, done, expected, at_most, [*old.marks[:2], mark], total)
 
 
 def expect(total: float) -> None:
     """For simulation that stops at a precision: how many it now seems to need in all."""
-    if (watch := _watch.get()) and (old := watch.stages[-1].count) and old.done < total < old.total:
-        watch.stages[-1].count = _Count(old.purpose, old.done, int(total) + 1, False, old.marks)
+    if (watch := _watch.get()) and (old := watch.stages[-1].count) and total > old.done:
+        watch.stages[-1].count = replace(old, total=math.ceil(min(total, old.limit)))
 
 
 def counted(purpose: str, items: Sequence[_Item]) -> Iterator[_Item]:
@@ -167,6 +178,22 @@ def announce(text: str) -> None:
     """Give a result before the run ends, in case it never does."""
     if (watch := _watch.get()) and not any(stage.is_aside for stage in watch.stages):
         watch.hold(text)
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Only one thread compiles at a time, and the others wait for it."""
+    _say_compiling()
+    _is_compiling.set()
+    try:
+        yield
+    finally:
+        _is_compiling.clear()
+
+
+@cache
+def _say_compiling() -> None:
+    LOG.warning("specodds: Compiling, which adds some seconds to a first run.")
 
 
 def _duration(seconds: float) -> str:
