@@ -41,7 +41,7 @@ class _OfSource:
 
     def __call__(self, data: Any, seed: int, workers: int, **options: Any) -> Outcome:
         likelihood = {"stat": options.pop("stat", None), "background_model": options.pop("bkg_model", None)}
-        running = {"seed": seed, "workers": workers, "progress": None}
+        running = {"seed": seed, "workers": workers}
         spectra = data if isinstance(data, list) else [data]
         chosen = self._command(**{self._command.model_option: None} | options)
         if sessions := spectra[0].sessions:
@@ -95,7 +95,7 @@ def _over_catalogue(declared: type[Command]) -> Callable[..., None]:
             specodds.batch, _OfSource(declared), sources, overwrite=output.overwrite, **keywords
         )
         try:
-            output.deliver(lambda progress: analyse(progress=progress), "batch")
+            output.deliver(analyse, "batch")
         except KeyboardInterrupt:
             print("specodds: The same command resumes the run.", file=sys.stderr)
             raise

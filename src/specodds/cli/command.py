@@ -54,7 +54,7 @@ class Command(ABC):
 
     @abstractmethod
     def analyse(self, data: Data, likelihood: Keywords, running: Keywords) -> Outcome:
-        """`likelihood` has `stat` and `background_model`; `running` has `seed`, `workers` and `progress`."""
+        """`likelihood` has `stat` and `background_model`; `running` has `seed` and `workers`."""
 
 
 def default_of(command: type[Command]) -> Any:
@@ -88,13 +88,13 @@ def on_spectra(declared: type[Command]) -> Callable[..., None]:
         running: Running = Running(),
         output: command.output_options = command.output_options(),  # type: ignore[name-defined]
     ) -> None:
-        def analyse(progress: Any) -> Outcome:
+        def analyse() -> Outcome:
             session = session_among(spectra)
             chosen: Command = with_models(options, session, start) if session or start else options
             chosen.require_model(session.path if session else None)
             data = spectra_of(session, inputs) if session else inputs.spectra(spectra)
             output.check_spectra(data)
-            return chosen.analyse(data, inputs.likelihood, vars(running) | {"progress": progress})
+            return chosen.analyse(data, inputs.likelihood, vars(running))
 
         output.deliver(analyse, declared.name)
 

@@ -1,9 +1,9 @@
-"""Run an analysis with a progress bar, and print or save its result."""
+"""Run an analysis, and print or save its result."""
 
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Group, Parameter
 
 from specodds.cli.options import Flag
+from specodds.cli.waiting import Quiet, shown
 from specodds.exceptions import InputError
 from specodds.files import one_run, reserve
+from specodds.progress import stage
 from specodds.report.blocks import MAIN
 from specodds.report.destinations import check_plot, check_report
 from specodds.report.figure_choices import check_figures, check_saved, possible_figures
@@ -21,7 +23,6 @@ from specodds.report.summary import printable
 
 if TYPE_CHECKING:
     from specodds.data import Spectrum
-    from specodds.engine.parallel import Progress
     from specodds.inference.result import Result
 
 command_line: ContextVar[Sequence[str]] = ContextVar("command_line", default=())
@@ -48,17 +49,18 @@ class Output:
     """Keep the whole result in this file, for `specodds show`."""
     overwrite: Flag = False
     """Replace output files that exist."""
+    quiet: Quiet = False
+    """Show no progress and no provisional lines."""
 
-    def deliver(self, analyse: Callable[["Progress | None"], "Result"], command: str) -> None:
-        with one_run(), progress_bar() as progress:
+    def deliver(self, analyse: Callable[[], "Result"], command: str) -> None:
+        with one_run(), shown("preparing", self.quiet):
             check_figures(self._figures, possible_figures(command), command)
             if self.axis and command == "batch":
                 raise InputError("A batch's figures show no spectrum. Leave out --axis.")
             self.check()
-            result = analyse(progress)
-            if progress:
-                progress("finishing", 0, 0)  # intervals and the goodness of fit are worked out when shown
-            text = self.text_of(result)
+            result = analyse()
+            with stage("checking the result"):  # some checks are made only when it is shown
+                text = self.text_of(result)
         self.present(result, text)
 
     def check(self) -> None:
@@ -101,7 +103,7 @@ class Output:
     def _keep(self, result: "Result", path: Path) -> None:
         from specodds.report.views import save
 
-        with progress_bar("saving"):
+        with shown("saving", self.quiet):
             try:
                 save(result, path, self.overwrite, command_line.get(), self._held(result), self.axis)
             except InputError:  # the disk has filled, or the name was taken during the work
@@ -138,14 +140,14 @@ class Output:
 
     def _save(self, result: "Result") -> None:
         if self.report:
-            with progress_bar("writing the report"):
+            with shown("writing the report", self.quiet):
                 from specodds.report.views import page
 
                 page(result, self.report, self.overwrite, command_line.get(), self._held(result), self.axis)
             announce(self.report)
         for name in self._held(result) if self.figure else [MAIN]:
             if path := self._plots.get(name):
-                with progress_bar(f"drawing {name}"):
+                with shown(f"drawing {name}", self.quiet):
                     result.plot(path, figure=name, axis=self.axis, overwrite=self.overwrite)
                 announce(path)
         if self.figure:  # last, since one that the result lacks must not cost the others
@@ -159,37 +161,3 @@ class Output:
 
 def announce(path: Path) -> None:
     print(f"Wrote {printable(str(path))}", file=sys.stderr)
-
-
-@contextmanager
-def progress_bar(first: str = "working (the first run also compiles)") -> Iterator["Progress | None"]:
-    """A bar with the time left on standard error, if that is a terminal. A total of 0 is an unknown one."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (
-        progress.SpinnerColumn(finished_text=" "),
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(bar_width=24),
-        progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(compact=True),
-        progress.TextColumn("{task.fields[left]}"),
-    )
-    console = Console(stderr=True)
-    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task, stage = bar.add_task(first, total=None, left=""), (first, 0)
-
-        def update(purpose: str, done: int, total: int) -> None:
-            nonlocal task, stage
-            if 0 < total <= done:  # a full bar would look stuck while the next stage prepares
-                purpose, done, total = "working", 0, 0
-            if done == 0 or stage != (purpose, total):  # each stage has its own speed
-                bar.remove_task(task)
-                task = bar.add_task(printable(purpose), total=total or None, left="left" if total else "")
-                stage = purpose, total
-            bar.update(task, completed=done)
-
-        yield update

@@ -56,7 +56,6 @@ class Region(Command):
             log=self.log,
             hold=self.hold,
             workers=running["workers"],
-            progress=running["progress"],
         )
 
 

@@ -11,10 +11,11 @@ import specodds
 from specodds.cli.files import Files
 from specodds.cli.inputs import Instrument
 from specodds.cli.options import Count, Flag, ModelText
-from specodds.cli.output import progress_bar
 from specodds.cli.sessions import Start, model_text, saved_model, session_among
+from specodds.cli.waiting import Quiet, shown
 from specodds.exceptions import InputError
 from specodds.files import check_writable, one_run
+from specodds.progress import counted
 from specodds.report.summary import printable
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def simulate(
     seed: Count | None = None,
     json: Flag = False,
     overwrite: Flag = False,
+    quiet: Quiet = False,
 ) -> None:
     """Write fake spectra, with backgrounds, as OGIP files or tables.
 
@@ -73,6 +75,8 @@ def simulate(
         Print one JSON object instead of text.
     overwrite
         Replace output files that exist.
+    quiet
+        Show no progress.
     """
     from specodds.data.writing import TABLE_SUFFIXES, background_path
     from specodds.engine.parallel import Runner, whole_number
@@ -83,7 +87,7 @@ def simulate(
     number, first_seed = whole_number("--number", number, 1, _MAX_FILES), Runner.of(seed, 1).seed
     numbered = (output.parent / f"{output.stem}_{n + 1}{output.suffix}" for n in range(number))
     targets = [output] if number == 1 else list(numbered)
-    with one_run():
+    with one_run(), shown("preparing", quiet):
         session = session_among([template or ""])
         if (model := model_text(model, session, saved_model(start))) is None:
             raise InputError("Give --model. See specodds simulate --help.")
@@ -99,10 +103,8 @@ def simulate(
         for target in [*map(background_path, targets), *targets] if has_background_file else targets:
             check_writable(target, overwrite=overwrite)
     written = []
-    with progress_bar() as progress:
-        for n, target in enumerate(targets):
-            if progress:
-                progress("simulating spectra", n, number)
+    with shown("simulating", quiet):
+        for n, target in enumerate(counted("simulating spectra", targets)):
             written += draw(first_seed + n).write(target, overwrite)
     provenance = {
         "version": specodds.__version__,
@@ -115,9 +117,9 @@ def simulate(
         print(dumps({"files": names, "provenance": provenance}, indent=2))
     else:
         many = f"{len(names):,} files, {names[0]} to {names[-1]}"
-        shown = ", ".join(names) if len(names) <= _NAMES_SHOWN else many
+        listed = ", ".join(names) if len(names) <= _NAMES_SHOWN else many
         seeds = f"seed {first_seed}" if number == 1 else f"seeds {first_seed} to {first_seed + number - 1}"
-        print(printable(f"Wrote {shown} ({seeds})"))
+        print(printable(f"Wrote {listed} ({seeds})"))
 
 
 def _of_session(session: "Session", options: dict[str, Any]) -> "specodds.Spectrum":

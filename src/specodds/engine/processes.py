@@ -1,6 +1,7 @@
 """Local processes, for work that holds the GIL. Unlike those of `multiprocessing`, loky's do not run the
 user's script again."""
 
+import logging
 import os
 import pickle
 import signal
@@ -17,6 +18,7 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.backend.resource_tracker import ensure_running
 
 from specodds.engine.remote import WorkerLost, perform, pickled
+from specodds.progress import LOG
 
 _ATTEMPTS = 3
 _FILES_PER_WORKER = 10
@@ -66,7 +68,8 @@ class Processes:
         raise WorkerLost
 
     def _new_executor(self) -> ProcessPoolExecutor:
-        arguments = self._task, os.getpid()
+        # One worker is enough to say that they are compiling.
+        arguments = self._task, os.getpid(), logging.ERROR if self._executors else LOG.getEffectiveLevel()
         executor = ProcessPoolExecutor(1, initializer=_start, initargs=arguments, env=_ENVIRONMENT)
         _block_ctrl_c()
         return executor
@@ -98,9 +101,10 @@ def _block_ctrl_c() -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
-def _start(task: bytes, parent: int) -> None:
+def _start(task: bytes, parent: int, log_level: int) -> None:
     global _workers_task
     _workers_task = task
+    LOG.setLevel(max(log_level, logging.WARNING))
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 
