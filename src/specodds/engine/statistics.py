@@ -14,11 +14,10 @@ from specodds.engine.accumulate import fit_levels
 from specodds.engine.levels import NO_LEVELS, Levels, make_levels
 from specodds.engine.partition import partition
 from specodds.engine.per_bin import GAUSSIAN, NEGATIVE_BINOMIAL, POISSON
+from specodds.engine.poisson import poisson
 from specodds.engine.statistic_kinds import StatisticKind, kind_of
 from specodds.engine.systematics import gamma_factors, lognormal_factors, smoothing
-from specodds.exceptions import InputError, UntrustworthyError
-
-_MAX_MEAN = 1e15
+from specodds.exceptions import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,13 +211,13 @@ class Statistic:
         """New counts in both regions for each row of `source`, on the background `bkg`."""
         background, mean = self.binned.background, source + bkg
         counts = (
-            self._draw_normal(rng, mean) if self.is_gaussian else _poisson(rng, self._scattered(rng, mean))
+            self._draw_normal(rng, mean) if self.is_gaussian else poisson(rng, self._scattered(rng, mean))
         )
         if background is None:
             return counts, None
         off = np.broadcast_to(bkg / background.scale, source.shape)
         if background.errors is None and not self.is_gaussian:
-            return counts, _poisson(rng, off)
+            return counts, poisson(rng, off)
         return counts, rng.normal(off, self._background_errors)
 
     def draw(self, rng: np.random.Generator, source: Floats, bkg: Floats) -> Floats:
@@ -319,11 +318,3 @@ class Statistic:
 
     def _count_variance(self, counts: Floats) -> Floats:
         return self.kind.variance(counts, self.binned.channels.astype(float))
-
-
-def _poisson(rng: np.random.Generator, mean: Floats) -> Floats:
-    if not (mean < _MAX_MEAN).all():
-        raise UntrustworthyError(
-            "The model expects too many counts to simulate. Check its norm and the exposure."
-        )
-    return rng.poisson(np.maximum(mean, 0.0)).astype(float)
