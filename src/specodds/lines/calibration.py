@@ -1,6 +1,8 @@
 """Choose how to simulate a search's null distribution: plainly, or by importance sampling for a far tail."""
 
 import math
+from bisect import bisect
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -14,15 +16,19 @@ from specodds.exceptions import InputError, suggestion
 from specodds.inference.null_sample import NullSample, simulate_ratio
 from specodds.inference.p_values import SIGMA_LEVELS
 from specodds.lines.bank import SPACING
-from specodds.lines.search import Search
+from specodds.lines.search import EVERYWHERE, Levels, Search
 from specodds.lines.tilting import Tilts, can_tilt
 
+SHOWN_SIGMAS = 2, 3, 5
+"""The first search's thresholds that figures show."""
 SAMPLINGS = ("auto", "plain", "importance")
 REACH = 64.0
 """The ΔC, 8 σ locally, beyond which the lattice is too coarse to sample and the tail is extrapolated."""
 
 _PLAIN_P, _PLAIN_EXCEEDANCES = 0.03, 100
 _THRESHOLD_SPECTRA = 1000
+_CLEAR = 1e-3  # of alpha; a rough p-value below this leaves no doubt that the search goes on
+_BELOW, _ABOVE = 1.5, 0.5  # of ΔC: where a threshold is expected, about its rough value
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,10 @@ class Calibration:
     sampling: Sampling = field(default_factory=Sampling)
     number: int = 1
     """Of the line that is searched for. Each search has its own random numbers."""
+    others: tuple[float, ...] = ()
+    """The ΔC of weaker peaks, which get p-values too if this search is the last."""
+    may_go_on: bool = False
+    """Whether a significant line is followed by a further search."""
 
     @property
     def alpha(self) -> float:
@@ -53,24 +63,28 @@ class Calibration:
 
     @cached_property
     def null(self) -> NullSample:
-        """Spectra from the null's best fit."""
-        return self._simulate("simulating null spectra", self.sampling.sims, None, self._is_far)
+        """Spectra from the null's best fit. Those of the first search are all exact, as results keep them."""
+        levels = self._levels(*() if self._is_interim else self.others) if self.number > 1 else EVERYWHERE
+        if self.number > 1 and self._serves_as_tail:
+            levels += self._windows
+        return self._simulate("simulating null spectra", self.sampling.sims, levels, self._is_far)
 
     def predictive(self, posterior: Weighted) -> NullSample:
         """Spectra from the null's posterior."""
-        return self._simulate("simulating from the posterior", self.sampling.sims, posterior, self._is_far)
+        purpose = "simulating from the posterior"
+        return self._simulate(purpose, self.sampling.sims, self._levels(), self._is_far, posterior)
 
     @cached_property
     def tail(self) -> NullSample:
-        """A sample that reaches the threshold for `alpha`."""
-        if self.null.weights is not None and self.null.threshold(self.alpha):
+        """A sample that reaches the threshold for `alpha`, and is exact around each that is read."""
+        reaches = self._serves_as_tail and self.null.weights is not None and self.null.threshold(self.alpha)
+        if reaches and (self.number == 1 or self._covers(self._windows, self.null)):
             return self.null
-        if self._tilts is None:
-            return self._simulate(
-                "finding the threshold", min(math.ceil(20 / self.alpha), 30_000), None, False
-            )
-        for total in (_THRESHOLD_SPECTRA, 10 * _THRESHOLD_SPECTRA):
-            sample = self._simulate("finding the threshold", total, None, True)
+        totals = [_THRESHOLD_SPECTRA, 10 * _THRESHOLD_SPECTRA]
+        for total in [min(math.ceil(20 / self.alpha), 30_000)] if self._tilts is None else totals:
+            simulate, windows = partial(self._simulate, "finding the threshold", total), self._windows
+            while not self._covers(windows, sample := simulate(windows, True)):  # the same spectra again
+                windows += _around(self._thresholds(sample))
             if sample.threshold(self.alpha):
                 break
         return sample
@@ -88,8 +102,38 @@ class Calibration:
         plain_will_do = p > _PLAIN_P or p * (sampling.sims or 0) >= _PLAIN_EXCEEDANCES
         return sampling.method == "importance" or (sampling.method == "auto" and not plain_will_do)
 
+    @property
+    def _is_interim(self) -> bool:
+        """Whether nothing but the observed p-value will be asked of a later search."""
+        return self.number > 1 and self.may_go_on and self.rough_p(self.observed) < _CLEAR * self.alpha
+
+    @property
+    def _serves_as_tail(self) -> bool:
+        return self._is_far and (self.number == 1 or self.rough_p(self.observed) >= _CLEAR * self.alpha)
+
     def _rough_threshold(self, p: float) -> float:
-        return float(min(range(1, int(REACH)), key=lambda delta: abs(math.log(self.rough_p(delta) / p))))
+        deltas = np.arange(1, REACH, 0.25).tolist()
+        return deltas[min(bisect(deltas, -p, key=lambda delta: -self.rough_p(delta)), len(deltas) - 1)]
+
+    def _levels(self, *others: float) -> Levels:
+        """Where a simulated ΔC must be exact, for the p-values of the observed one and of `others`."""
+        deltas = [self.observed, *others] + [self._reach] * (self.observed > REACH)
+        return tuple((delta, delta) for delta in deltas)
+
+    @property
+    def _tail_p_values(self) -> list[float]:
+        return [self.alpha, *(SIGMA_LEVELS[n] for n in SHOWN_SIGMAS if self.number == 1)]
+
+    @cached_property
+    def _windows(self) -> Levels:
+        """Where the thresholds are expected."""
+        return _around(map(self._rough_threshold, self._tail_p_values))
+
+    def _thresholds(self, sample: NullSample) -> list[float]:
+        return list(filter(None, map(sample.threshold, self._tail_p_values)))
+
+    def _covers(self, windows: Levels, sample: NullSample) -> bool:
+        return all(any(low <= level <= high for low, high in windows) for level in self._thresholds(sample))
 
     @cached_property
     def _reach(self) -> float:
@@ -100,22 +144,27 @@ class Calibration:
     def _tilts(self) -> Tilts | None:
         if not can_tilt(self.search.null):
             return None
-        strengths = [(self._rough_threshold(self.alpha), 2.0)]
+        strengths = [] if self._is_interim else [(self._rough_threshold(self.alpha), 2.0)]
         if self.number == 1:  # its thresholds are shown up to 5 σ
             strengths.append((self._rough_threshold(SIGMA_LEVELS[5]), 1.0))
-        if self._is_far:
+        if self._is_far or self._is_interim:
             strengths.append((max(min(self.observed, self._reach), 1.0), 5.0))
         return Tilts.build(self.search, strengths)
 
     def _simulate(
-        self, purpose: str, total: int | None, posterior: Weighted | None, tilted: bool
+        self, purpose: str, total: int | None, levels: Levels, tilted: bool, posterior: Weighted | None = None
     ) -> NullSample:
         tilts, hypothesis = self._tilts if tilted else None, self.search.hypothesis
         total = _THRESHOLD_SPECTRA if total is None and self.observed > REACH else total
         truth = partial(draw_truths, posterior) if posterior else None
         purpose += f" for line {self.number}" if self.number > 1 else ""
-        sample = simulate_ratio(self.search, self.runner, purpose, total, self.observed, truth, tilts)
+        search = replace(self.search, levels=levels)
+        sample = simulate_ratio(search, self.runner, purpose, total, self.observed, truth, tilts)
         if tilts is None:
             return sample
         free_width = hypothesis.width is not None and not hypothesis.widths
         return replace(sample, reach=self._reach, dimensions=(hypothesis.position is not None) + free_width)
+
+
+def _around(thresholds: Iterable[float]) -> Levels:
+    return tuple((level - _BELOW, level + _ABOVE) for level in thresholds)

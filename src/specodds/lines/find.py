@@ -84,9 +84,11 @@ class _Plan:
     def step(self, fit: Fit, number: int) -> _Step:
         search = Search.of(self.hypothesis(fit.analysis), fit.problem, fit.x)
         scan, peaks = scan_data(search)
-        return _Step(
-            fit, scan, peaks, Calibration(search, self.runner, peaks[0].delta, self.sampling, number)
+        best, *others = (peak.delta for peak in peaks)
+        calibration = Calibration(
+            search, self.runner, best, self.sampling, number, tuple(others), number < self.max_lines
         )
+        return _Step(fit, scan, peaks, calibration)
 
     @contextmanager
     def attempting(self, answer: str, optional: bool) -> Iterator[None]:
@@ -203,6 +205,8 @@ def _find(plan: _Plan, first: _Step, chosen: Chosen, on_smooth: Callable[[], Lin
                 last = plan.step(final, plan.max_lines + 1)
                 if plan.by_default:
                     _refuse_unfinished(last)
+                # Its peak gets no p-value, so no spectra need be simulated for one.
+                last = last._replace(calibration=replace(last.calibration, observed=0.0))
             limits = find_limits(last.calibration, plan.power)
     null = first.calibration.null if "p-value" in plan.answers else None
     with stage("trying other explanations"):

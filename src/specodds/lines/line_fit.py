@@ -11,6 +11,7 @@ from specodds.engine.optimiser import row_bounds
 from specodds.engine.problem import Problem
 from specodds.engine.refit import Refits, Refitter
 from specodds.lines.chunks import in_chunks
+from specodds.lines.first_order import FirstOrder
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.screen import MAX_DEPTH
 
@@ -51,8 +52,10 @@ class LineFitter:
     null: Problem
     guarded: Bools
     """By node: whether the background may hold the line too."""
-    continuum: Floats
-    """The null's best fit, at whose gain the trials' coordinates are given."""
+    couplings: Floats
+    """As `Sensitivity` has them."""
+    first_order: FirstOrder
+    """About the null's best fit, at whose gain the trials' coordinates are given."""
 
     def __call__(
         self, trials: Trials, observations: Floats, nulls: Refits, tolerance: float = TOLERANCE
@@ -98,7 +101,7 @@ class LineFitter:
         continuum, amplitude, dips = nulls.x[rows], hypothesis.amplitude, trials.counts < 0
         features = hypothesis.features
         trials = trials._replace(
-            coordinates=hypothesis.regained(trials.coordinates, self.continuum, continuum)
+            coordinates=hypothesis.regained(trials.coordinates, self.first_order.centre, continuum)
         )
         profiles = hypothesis.profiles(continuum, trials.coordinates)
         total = profiles.sum(axis=1)
@@ -121,10 +124,20 @@ class LineFitter:
         seen, places = observations, rows
         if hypothesis.featured:
             seen, places = self.with_features(observations[rows], profiles, guarded), owners
-        limits = np.concatenate([bounds, without], axis=1)
+        limits, start = np.concatenate([bounds, without], axis=1), np.vstack([start, shifted])
+        start = self._given_way(start, limits, trials.nodes[owners], total[owners])
         walled = dips[owners] & (not hypothesis.is_factor)
-        fits = self.refit(np.vstack([start, shifted]), seen, places, limits, tolerance, bare[owners], walled)
+        fits = self.refit(start, seen, places, limits, tolerance, bare[owners], walled)
         null_value = nulls.value[rows]
         null_value[guarded] = fits.value[count:]
         retried, failed = (np.bincount(owners, flags, count) > 0 for flags in (fits.retried, fits.failed))
         return Fitted(np.maximum(null_value - fits.value[:count], 0.0), fits.x[:count], retried, failed)
+
+    def _given_way(self, start: Floats, bounds: Floats, nodes: Ints, yields: Floats) -> Floats:
+        """The starts, after the continuum's linear response to their lines."""
+        hypothesis, amplitude = self.hypothesis, self.hypothesis.amplitude
+        lines = np.clip(start[:, amplitude : bounds.shape[2]], *bounds[:, :, amplitude:])
+        counts = hypothesis.polarity * lines[:, 0] * yields, lines[:, 1:2].sum(axis=1)
+        gradient = np.vecmat(np.column_stack(counts), self.couplings[nodes])
+        start[:, :amplitude] = self.first_order.step(start[:, :amplitude], gradient)
+        return start

@@ -279,10 +279,10 @@ def newton_step(
 
 
 @inner_kernel
-def _move_levels(setup: SearchSetup, node: int, scratch: Scratch) -> float:
-    """Let the levels follow the step, or the part of it that keeps them positive, which is returned."""
+def take_step(setup: SearchSetup, node: int, scratch: Scratch) -> float:
+    """Move the amplitudes and levels by the step, or the part that keeps levels positive. Returns that."""
     levels, step, fraction = scratch.levels, scratch.step, 1.0
-    for moving in range(2):
+    for moving in range(2 if levels.shape[1] else 0):
         previous = -1
         for entry in range(setup.starts[node], setup.starts[node + 1]):
             block, f = setup.block[setup.bins[entry]], setup.feature[setup.bins[entry]]
@@ -298,6 +298,8 @@ def _move_levels(setup: SearchSetup, node: int, scratch: Scratch) -> float:
                 elif move < -room and room > 0.05:  # a level that is all but gone is no brake
                     fraction = min(fraction, -room / move)
             previous = block
+    for u in range(1 + setup.features):
+        scratch.amplitude[u] += fraction * step[u]
     return fraction
 
 
@@ -315,15 +317,12 @@ def background_change(setup: SearchSetup, entry: int, scratch: Scratch) -> float
 @inner_kernel
 def fit_locally(setup: SearchSetup, nulls: Nulls, row: int, node: int, scratch: Scratch) -> float:
     """Fit the amplitudes within `scratch.limits`, and the levels. Returns the fall of C."""
-    null, levels, amplitude, step = scratch.null, scratch.levels, scratch.amplitude, scratch.step
+    null, amplitude = scratch.null, scratch.amplitude
     start_afresh(setup, node, scratch)
     for attempt in range(30):
         # The expected curvature leaps to a strong line; the actual one then converges faster.
         predicted_decrease = newton_step(setup, nulls, row, node, 0, 0.8 if attempt else 0.0, scratch)
-        fraction = _move_levels(setup, node, scratch) if levels.shape[1] else 1.0
-        for u in range(1 + setup.features):
-            amplitude[u] += fraction * step[u]
-        if predicted_decrease * fraction < _SETTLED:
+        if predicted_decrease * take_step(setup, node, scratch) < _SETTLED:
             break
     y, second, fall = nulls.observations[row, COUNTS], nulls.observations[row, SECOND], 0.0
     for entry in range(setup.starts[node], setup.starts[node + 1]):

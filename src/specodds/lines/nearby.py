@@ -26,6 +26,7 @@ from specodds.lines.local_fit import (
     load_row,
     make_scratch,
     newton_step,
+    take_step,
 )
 from specodds.lines.refitted import Noiseless
 from specodds.lines.screen import MAX_DEPTH
@@ -33,6 +34,7 @@ from specodds.lines.search import Search
 from specodds.lines.sensitivity import linearised
 
 _SLOPE_ROWS = 256
+_LEAST_SINE = 0.5
 
 
 class LocalFits(NamedTuple):
@@ -44,6 +46,8 @@ class LocalFits(NamedTuple):
     """The part of the fall that the continuum's step gives."""
     background: Floats
     """(nodes, width): how the background under each of the line's bins has changed."""
+    steps: Floats
+    """(nodes, free): the continuum's."""
 
 
 class Nearby:
@@ -61,7 +65,9 @@ class Nearby:
         parts = np.array_split(search.bank.coordinates[nodes], math.ceil(len(nodes) / _SLOPE_ROWS))
         self._yield_slopes = np.vstack([search.hypothesis.yield_slopes(search.continuum, p) for p in parts])
         self._best_fall, self._background = np.zeros(len(nodes)), np.zeros(self._bins.shape)
-        self.linear = np.zeros(len(nodes))
+        self._steps = np.zeros((len(nodes), len(search.continuum)))
+        self._guarded = search.sensitivity.guarded[nodes] & (sign > 0)
+        self._fall, self.linear = np.zeros((2, len(nodes)))
         """What the continuum's step took off the statistic in each node's last fit."""
 
     @cached_property
@@ -90,11 +96,22 @@ class Nearby:
         return Heights(np.sqrt(np.maximum(-fits.fall, 0.0)))
 
     def noiseless(self, sizes: Floats) -> Noiseless:
+        """At the sizes of each node's last `misfit`."""
+        background, steps, sines = self._background.copy(), self._steps.copy(), np.ones(len(sizes))
+        if len(rows := np.flatnonzero(self._guarded & (sizes > 0))):
+            # The background's line cannot be negative. So at an angle θ between the two lines, the likeliest
+            # false one keeps a part of it, and costs ΔC / sin θ.
+            injected, misfit = sizes[rows] * self._counts[rows], self._fall[rows]
+            bare = self._fit(self._expected, rows, np.zeros((2, len(rows))), injected, featured=False)
+            sines[rows] = np.sqrt(np.clip(misfit / np.minimum(bare.fall, -1e-300), _LEAST_SINE**2, 1.0))
+            kept = (sines / (1 + sines))[rows, None]
+            background[rows] += kept * (bare.background - background[rows])
+            steps[rows] += kept * (bare.steps - steps[rows])
         observations = self._expected.observations[0][:, self._bins].transpose(1, 0, 2)
-        off = self._background / self._search.setup.scale[self._bins]
-        fitted = observations + np.stack([self._background, off], axis=1)
+        off = background / self._search.setup.scale[self._bins]
+        fitted = observations + np.stack([background, off], axis=1)
         observations[:, 0] += sizes[:, None] * self._profiles
-        return Noiseless(self._bins, observations, fitted)
+        return Noiseless(self._bins, observations, fitted, steps, 1 / sines)
 
     @cached_property
     def _data(self) -> Nulls:
@@ -110,14 +127,16 @@ class Nearby:
     def _linearised(self, observation: Floats) -> Nulls:
         return linearised(self._search.refit_null.reduced, observation, self._search.continuum[None])
 
-    def _fit(self, nulls: Nulls, rows: Ints | slice, limits: Floats, injected: Floats) -> LocalFits:
+    def _fit(
+        self, nulls: Nulls, rows: Ints | slice, limits: Floats, injected: Floats, featured: bool = True
+    ) -> LocalFits:
         """Fit lines whose counts keep within `limits`, after `injected` counts have joined the data."""
         nodes, search = self.nodes[rows], self._search
         counts, fall, linear = np.zeros((3, len(nodes)))
-        fits = LocalFits(counts, fall, linear, np.zeros((len(nodes), self._bins.shape[1])))
-        guarded = search.sensitivity.guarded[nodes] & (self._sign > 0)
+        fits = LocalFits(counts, fall, linear, self._background[rows], self._steps[rows])
+        guarded = self._guarded[rows] & featured
         _fit_nodes(search.setup, nulls, nodes, guarded, limits, injected, self._yield_slopes[rows], fits)
-        self.linear[rows], self._background[rows] = fits.linear, fits.background
+        self._fall[rows], self.linear[rows], self._background[rows], self._steps[rows] = fits[1:]
         return fits
 
 
@@ -161,6 +180,9 @@ def _fit_nodes(
         drift[0, len(drift) - free :] = -yield_slopes[k]
         out.linear[k] = _step_at_one_norm(setup, nulls, node, drift, scratch)
         out.counts[k], out.fall[k] = scratch.amplitude[0] + scratch.step[0], fall + out.linear[k] - truth
+        for p in range(free):
+            out.steps[k, p] = scratch.step[len(drift) - free + p]
+        take_step(setup, node, scratch)
         for entry in range(first, end):
             y[setup.bins[entry]] = original[setup.bins[entry]]
             out.background[k, entry - first] = background_change(setup, entry, scratch)

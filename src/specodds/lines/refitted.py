@@ -22,6 +22,10 @@ class Noiseless(NamedTuple):
     observations: Floats
     fitted: Floats
     """The null's best fit to each, as an observation."""
+    steps: Floats
+    """(nodes, free): a linear step of the continuum, in all bins, that belongs to that fit too."""
+    costs: Floats
+    """By how much the likeliest false line there raises C over the null's, in units of its ΔC."""
 
 
 class Refitted:
@@ -109,7 +113,8 @@ class Refitted:
                 levels = fit_levels(segment.statistic.levels, source[:, bins] + line * scale, rest)[0]
                 bkg = line * scale + levels
                 fitted[:, 0, bins], fitted[:, 1, bins] = source[:, bins] + bkg, bkg / scale
-        return Noiseless(np.broadcast_to(np.arange(null.bins), source.shape), seen[:, :FEATURE], fitted)
+        every, steps = np.broadcast_to(np.arange(null.bins), source.shape), np.zeros(self.continua.shape)
+        return Noiseless(every, seen[:, :FEATURE], fitted, steps, np.ones(len(steps)))
 
     @cached_property
     def _data(self) -> Floats:

@@ -58,6 +58,7 @@ def _estimate(
     node: int,
     emission: bool,
     guarded: bool,
+    remainder: float,
     scratch: Scratch,
     out: Floats,
 ) -> None:
@@ -72,25 +73,27 @@ def _estimate(
         limits[0, 0] = -MAX_DEPTH * max(depth, 0.0)
     fall = fit_locally(setup, nulls, row, node, scratch)
     gain = newton_step(setup, nulls, row, node, free, 0.0, scratch)
-    out[LINE_COUNTS] = amplitude[0] + scratch.step[0] / 2 or (1e-9 if emission else -1e-9)
+    out[LINE_COUNTS] = amplitude[0] + scratch.step[0] or (1e-9 if emission else -1e-9)
     estimate, error = (
         fall + gain,
         gain * (_LINEAR_ERROR + _BENT_ERROR * _continuum_shift(setup, nulls, row, node, scratch)),
     )
-    if emission and guarded:  # the null may hold the line in its background
-        out[FEATURE_COUNTS] = amplitude[1] if setup.features == 1 else 0.0
+    if not (emission and guarded):
+        estimate -= remainder
+    else:  # the null may hold the line in its background
+        out[FEATURE_COUNTS] = amplitude[1] + scratch.step[1] if setup.features == 1 else 0.0
         limits[1, 0] = 0.0
         fall = fit_locally(setup, nulls, row, node, scratch)
         gain = newton_step(setup, nulls, row, node, free, 0.0, scratch)
-        out[NULL_FEATURE_COUNTS] = amplitude[1] if setup.features == 1 else 0.0
+        out[NULL_FEATURE_COUNTS] = amplitude[1] + scratch.step[1] if setup.features == 1 else 0.0
         estimate, error = estimate - fall - gain, max(error, gain / 2)
     out[ESTIMATE], out[ERROR] = estimate if estimate > 0 else 0.0, error if error < math.inf else 0.0
 
 
 @kernel
-def amplitude_variances(setup: SearchSetup, nulls: Nulls) -> Floats:
+def amplitude_variances(setup: SearchSetup, nulls: Nulls, couplings: Floats) -> Floats:
     """(3, nodes): the variance of a faint line's counts for the first row, with all else held; refitted; and
-    with a line in the background too."""
+    with a line in the background too. Fills in `couplings`, as `Sensitivity` has them."""
     scratch, first = make_scratch(setup, nulls), 1 + setup.features
     size, variances = len(scratch.step), np.empty((3, len(setup.starts) - 1))
     load_row(setup, nulls, 0, scratch)
@@ -98,6 +101,9 @@ def amplitude_variances(setup: SearchSetup, nulls: Nulls) -> Floats:
         variances[0, node] = 1 / max(_score(setup, node, scratch)[1], 1e-100)
         start_afresh(setup, node, scratch)
         expand(setup, nulls, 0, node, size - first, 0.0, scratch)
+        for u in range(first):
+            for p in range(size - first):
+                couplings[node, min(u, 1), p] += scratch.hessian[first + p, u]
         for case in (1, 2):
             for u in range(size):
                 scratch.gradient[u] = u == 0
@@ -157,6 +163,7 @@ def _kept_by_source(setup: SearchSetup, node: int, scratch: Scratch, excess: flo
 def screen(
     setup: SearchSetup,
     nulls: Nulls,
+    remainders: Floats,
     inflation: Floats,
     guarded: Bools,
     emission: bool,
@@ -165,8 +172,9 @@ def screen(
 ) -> Floats:
     """(rows, nodes, 5): ΔC, its error, and the amplitudes.
 
-    Unless `everywhere`, a node is left at 0 if its score statistic, raised by what a refit can add
-    (`inflation`) and by a margin, is below the best estimate.
+    A null's fit may be short of its minimum by its entry in `remainders`. Unless `everywhere`, a node
+    is left at 0 if its score statistic, raised by what a refit can add (`inflation`) and by a margin, is
+    below the best estimate.
     """
     nodes = len(setup.starts) - 1
     out, scratch, scores = (
@@ -188,26 +196,28 @@ def screen(
             if scores[node] > 1 and guarded[node] and alone:
                 scores[node] *= _kept_by_source(setup, node, scratch, excess, weight)
             top = node if abs(scores[node]) > abs(scores[top]) else top
-        floor = 0.0
-        for turn in range(nodes + 1):
-            node = top if turn == 0 else turn - 1
-            # Few counts make a deficit more significant than its score says, by a factor of up to 2.
-            ceiling = 1.25 * scores[node] + 0.5 if scores[node] > 0 else 0.5 - 2.5 * scores[node]
-            if scores[node] != 0 and (turn == 0 or node != top) and (everywhere or ceiling >= floor):
-                _estimate(setup, nulls, row, node, scores[node] > 0, guarded[node], scratch, out[row, node])
-                floor = max(floor, out[row, node, ESTIMATE] - out[row, node, ERROR])
-        for node in range(nodes):  # a peak that could win needs its neighbours, for its parabola
-            if out[row, node, ESTIMATE] > 0.8 * floor and scores[node] != 0:
-                for beside in range(max(node - 1, 0), min(node + 2, nodes)):
-                    if out[row, beside, LINE_COUNTS] == 0 and scores[beside] != 0:
-                        _estimate(
-                            setup,
-                            nulls,
-                            row,
-                            beside,
-                            scores[beside] > 0,
-                            guarded[beside],
-                            scratch,
-                            out[row, beside],
-                        )
+        floor, remainder = 0.0, remainders[row]
+        for turn in range(2 * nodes + 1):
+            node = top if turn == 0 else turn - 1 if turn <= nodes else turn - 1 - nodes
+            score = scores[node]
+            if turn <= nodes:
+                # Few counts make a deficit more significant than its score says, by a factor of up to 2.
+                ceiling = (1.25 if score > 0 else 2.5) * abs(score) + 0.5
+                slack = remainder * max(inflation[node] - 1, 0.0)
+                is_due = (
+                    everywhere
+                    or ceiling + slack >= floor
+                    or 4 * ceiling * slack > (floor - ceiling - slack) ** 2
+                )
+            else:  # a peak that could win needs its neighbours, for its parabola
+                beside = max(
+                    out[row, max(node - 1, 0), ESTIMATE], out[row, min(node + 1, nodes - 1), ESTIMATE]
+                )
+                is_due = beside > 0.8 * floor
+            if is_due and score != 0 and out[row, node, LINE_COUNTS] == 0:
+                _estimate(
+                    setup, nulls, row, node, score > 0, guarded[node], remainder, scratch, out[row, node]
+                )
+                if turn <= nodes:
+                    floor = max(floor, out[row, node, ESTIMATE] - out[row, node, ERROR])
     return out

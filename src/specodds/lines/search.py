@@ -8,25 +8,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from specodds.arrays import Floats, Ints
+from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.optimiser import PRECISE
 from specodds.engine.per_bin import GAUSSIAN
 from specodds.engine.problem import Problem
 from specodds.engine.reduction import neighbourhood, reduce_across
-from specodds.engine.refit import Refits, Refitter
+from specodds.engine.refit import Refitter
 from specodds.inference.null_sample import Outcomes
 from specodds.lines.bank import Bank, build_bank
 from specodds.lines.chunks import in_chunks
+from specodds.lines.first_order import FirstOrder
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.line_fit import Fitted, LineFitter, Trials
-from specodds.lines.local_fit import SearchSetup, search_setup
+from specodds.lines.local_fit import Nulls, SearchSetup, search_setup
 from specodds.lines.peaks import climb, vertices
 from specodds.lines.screen import ERROR, ESTIMATE, LINE_COUNTS, screen
 from specodds.lines.sensitivity import Sensitivity, linearised
 from specodds.lines.steady_gain import require_steady_gain
 
+Levels = tuple[tuple[float, float], ...]
+"""Ranges of ΔC."""
+EVERYWHERE: Levels = ((0.0, math.inf),)
+
 _TRUSTED = 0.08  # a refit this near to its estimate shows that the estimated peak is the true one
 _SATURATION_ERROR = 0.6  # of a factor's estimated ΔC, for each unit of its optical depth
+_DIP_ERROR = 0.1  # the same for an absorption line, whose peak is the sharper the nearer it is to empty bins
+_NEAR, _CLOSE = 1.0, 0.1  # of C above the null's minimum: where the screen holds, and where a step is safe
+_LEEWAY = 0.2  # of ΔC, beyond its margin, for an estimate that no refit follows
+_SPOT_CHECK = 32  # one row in this many is refitted wherever its ΔC lies
+_ASTRAY, _WIDENING = 0.02, 3.0  # if this part of the refits is outside the margins, they grow by this factor
 _RIVAL = 0.7  # of ΔC; a factor's peak that is this near to the best is climbed
 _BASIS_NODES = 150  # trial factors from which their reduced basis is made
 _CURVE_REFITS = 20_000_000  # nodes × bins of the data's scan that are refitted rather than estimated
@@ -48,8 +58,8 @@ class Search:
     sensitivity: Sensitivity
     refit_null: Refitter
     fit_lines: LineFitter
-    enough: float = math.inf
-    """A ΔC that is surely above this is left as the screen estimates it."""
+    levels: Levels = EVERYWHERE
+    """The ranges of ΔC in which `run` is exact. One that is surely outside is left as the screen has it."""
 
     @classmethod
     def of(cls, hypothesis: Hypothesis, null: Problem, continuum: Floats) -> "Search":
@@ -67,7 +77,11 @@ class Search:
         else:
             quick = hypothesis.added_to(reduced)
         refit = Refitter(full, quick, refit_null.box)
-        fit_lines = LineFitter(hypothesis, refit, reduced, sensitivity.guarded, continuum)
+        expected = linearised(reduced, null.noiseless(source[None], background, continuum), continuum[None])
+        first_order = FirstOrder.of(reduced, continuum, setup, expected)
+        fit_lines = LineFitter(
+            hypothesis, refit, reduced, sensitivity.guarded, sensitivity.couplings, first_order
+        )
         return cls(
             hypothesis, null, continuum, source, background, bank, setup, sensitivity, refit_null, fit_lines
         )
@@ -77,13 +91,46 @@ class Search:
         return self.sensitivity.norm_errors
 
     def run(self, observations: Floats, starts: Floats | None = None) -> Outcomes:
-        """The largest ΔC in each observation. Null fits begin at `starts`, by default the data's fit."""
-        nulls = self.refit_null(
-            np.tile(self.continuum, (len(observations), 1)) if starts is None else starts, observations
-        )
-        contenders = partial(self._contenders, observations, nulls)
-        estimate, ceiling, *columns = in_chunks(contenders, len(observations), len(self.bank.track))
-        trials = Trials(*columns)
+        """The largest ΔC in each observation. A null fit that needs more than a linear step begins at
+        `starts`, by default the data's fit."""
+        count = len(observations)
+        starts = np.tile(self.continuum, (count, 1)) if starts is None else starts
+        contenders = partial(self._contenders, observations, starts)
+        x, retried, failed, heights, margins, *columns = in_chunks(contenders, count, len(self.bank.track))
+        trials, estimate = Trials(*columns), np.zeros(count)
+        np.maximum.at(estimate, trials.rows, heights)
+        outcomes = Outcomes(estimate.copy(), retried, failed)
+        # The screen's margins are put to the test by a sample of the rows, and by all that are refitted.
+        refitted, due, scale = np.zeros(count, bool), failed | (np.arange(count) % _SPOT_CHECK == 0), 1.0
+        while True:
+            low, high = np.zeros((2, count))
+            np.fmax.at(low, trials.rows, heights - scale * (2 * margins + _LEEWAY))
+            np.fmax.at(high, trials.rows, heights + scale * (margins + _LEEWAY))
+            if not (due := (due | self._matters(low, high)) & ~refitted).any():
+                return outcomes
+            own = np.flatnonzero(due[trials.rows])
+            peaks = trials.take(own)._replace(rows=np.cumsum(due)[trials.rows[own]] - 1)
+            exact = self._refit(observations[due], x[due], peaks, heights[own], margins[own])
+            outcomes.delta[due], retried[due], failed[due] = (
+                exact.delta,
+                retried[due] | exact.retried,
+                exact.failed,
+            )
+            refitted |= due
+            astray = refitted & ((outcomes.delta < low) | (outcomes.delta > high))
+            if np.count_nonzero(astray) > _ASTRAY * np.count_nonzero(refitted):
+                scale *= _WIDENING
+
+    def _matters(self, low: Floats, high: Floats) -> Bools:
+        """Whether a ΔC between these could lie within the `levels`."""
+        first, last = np.array(self.levels).T[:, :, None]
+        return ((low <= last) & (high >= first)).any(axis=0)
+
+    def _refit(
+        self, observations: Floats, starts: Floats, trials: Trials, heights: Floats, margins: Floats
+    ) -> Outcomes:
+        """Fit the nulls from `starts`, and those of the screen's peaks that could be the highest."""
+        nulls = self.refit_null(starts, observations, fallback=np.tile(self.continuum, (len(starts), 1)))
         outcomes = Outcomes(np.zeros(len(observations)), nulls.retried, nulls.failed)
 
         def fit(trials: Trials) -> Fitted:
@@ -92,24 +139,22 @@ class Search:
             outcomes.retried[trials.rows[fitted.retried]] = outcomes.failed[trials.rows[fitted.failed]] = True
             return fitted
 
-        # Where the background may hold the line, the screen can fall short of the null's minimum.
-        with np.errstate(invalid="ignore"):  # an infinite estimate is never sure
-            guarded, least = self.sensitivity.guarded[trials.nodes], estimate - 2 * (ceiling - estimate) - 1
-        sure = (least > self.enough) & ~guarded
-        np.maximum.at(outcomes.delta, trials.rows[sure], estimate[sure])
-        exact, waiting = np.full(len(estimate), np.nan), ~np.isin(trials.rows, trials.rows[sure])
+        exact, ceiling = np.full(len(heights), np.nan), heights + margins
         # First each observation's most hopeful peak, then all that could still beat it.
         order = np.lexsort((-ceiling, trials.rows))
         chosen = order[np.unique(trials.rows[order], return_index=True)[1]]
-        while len(chosen := chosen[waiting[chosen]]):
-            exact[chosen], waiting[chosen] = fit(trials.take(chosen)).delta, False
-            chosen = np.flatnonzero(ceiling > outcomes.delta[trials.rows])
-        missed, best = np.abs(exact - estimate), outcomes.delta[trials.rows]
-        doubtful = (
-            (missed > _TRUSTED + 0.04 * exact) & (exact + missed + 0.1 > best) & (best < self.enough + 1)
-        )
+        while len(chosen):
+            exact[chosen] = fit(trials.take(chosen)).delta
+            best = outcomes.delta[trials.rows]
+            chosen = np.flatnonzero(
+                (ceiling > best) & np.isnan(exact) & self._matters(best, ceiling + _LEEWAY)
+            )
+        np.fmax.at(outcomes.delta, trials.rows, np.where(np.isnan(exact), heights, 0.0))
+        missed, best = np.abs(exact - heights), outcomes.delta[trials.rows]
+        doubtful = (missed > _TRUSTED + 0.04 * exact) & (exact + missed + 0.1 > best)
         if self.hypothesis.is_factor:  # its peaks are not quite where the first order puts them
-            doubtful |= (exact + _RIVAL > best) & (best < self.enough + 1)
+            doubtful |= exact + _RIVAL > best
+        doubtful &= self._matters(best, np.maximum(exact + missed, ceiling) + _LEEWAY + _RIVAL)
         if self.hypothesis.position:
             climb(fit, self.bank, trials.take(np.flatnonzero(doubtful)), exact[doubtful])
         return outcomes
@@ -118,7 +163,8 @@ class Search:
         """The signed ΔC at every node, and the strongest `peaks`, of one observation or the data."""
         observed, bank = self.null.observed if observed is None else observed, self.bank
         nulls = self.refit_null(self.continuum[None], observed, tolerance=PRECISE)
-        screened = self._screen(observed, nulls.x, everywhere=True)
+        linear = linearised(self.refit_null.reduced, observed, nulls.x)
+        screened = self._screen(linear, np.zeros(1), everywhere=True)
         curve, sign = screened[0, :, ESTIMATE].copy(), np.sign(screened[0, :, LINE_COUNTS])
         affordable = min(_CURVE_REFITS // self.null.bins, np.count_nonzero(sign))
         nodes = np.argsort(-curve - screened[0, :, ERROR])[:affordable]
@@ -134,17 +180,39 @@ class Search:
             trials = climb(fit, bank, trials, fit(trials).delta)
         return sign * curve, trials, self.fit_lines(trials, observed, nulls, 100 * PRECISE)
 
-    def _contenders(self, observations: Floats, nulls: Refits, part: slice) -> tuple[NDArray[Any], ...]:
-        """For the screen's peaks: the estimated ΔC, the most that it could be, and their `Trials`."""
-        screened = self._screen(observations[part], nulls.x[part], everywhere=False)
-        estimate = screened[..., ESTIMATE]
-        margin = screened[..., ERROR] + 0.02 * estimate
-        if self.hypothesis.is_factor:  # the deeper it is, the less its shape is that of the first order
-            depth = np.abs(screened[..., LINE_COUNTS]) * self._depths
-            margin += _SATURATION_ERROR * np.minimum(depth, 1.0) * (estimate + 1) + _RIVAL / 2
+    def _contenders(self, observations: Floats, starts: Floats, part: slice) -> tuple[NDArray[Any], ...]:
+        """For each row: where its null's fit should go on, and whether that was retried and failed. For each
+        of the screen's peaks: the estimated ΔC, by how much it could be more, and its `Trials`."""
+        seen, first_order, null = observations[part], self.fit_lines.first_order, self.refit_null.reduced
+        x, (retried, failed) = first_order.starts(seen), np.zeros((2, len(seen)), bool)
+        nulls = linearised(null, seen, x)
+        remainders = first_order.remainders(x, nulls.gradient, nulls.fisher)
+        if (far := ~(remainders < _NEAR)).any():
+            x[far], _, retried[far], failed[far] = self.refit_null(
+                starts[part][far], seen[far], tolerance=_CLOSE
+            )
+            for whole, own in zip(nulls[1:], linearised(null, seen[far], x[far])[1:], strict=True):
+                whole[far] = own
+            remainders = np.fmin(first_order.remainders(x, nulls.gradient, nulls.fisher), _NEAR)
+        close = remainders < _CLOSE  # from further off, a step must be seen to go down
+        x[close] = first_order.step(x[close], nulls.gradient[close], nulls.fisher[close])
+
+        screened = self._screen(nulls, remainders, everywhere=False)
+        estimate = screened[..., ESTIMATE].copy()
+        margin, found = np.zeros(estimate.shape), np.nonzero(estimate)
+        margin[found] = self._margins(screened[found], found[1])
         rows, nodes, coordinates, heights = vertices(self.bank, estimate, estimate + margin)
         trials = self._trials(screened, rows, nodes, coordinates)
-        return heights, heights + margin[rows, nodes] + 0.05, *trials._replace(rows=rows + part.start)
+        return x, retried, failed, heights, margin[rows, nodes], *trials._replace(rows=rows + part.start)
+
+    def _margins(self, screened: Floats, nodes: Ints) -> Floats:
+        """How far a refit near each of these nodes may exceed the screen's estimate."""
+        estimate, counts = screened[:, ESTIMATE], screened[:, LINE_COUNTS]
+        margin = screened[:, ERROR] + 0.02 * estimate + 0.05
+        depth = np.minimum(np.abs(counts) * self._depths[nodes], 1.0)
+        if self.hypothesis.is_factor:  # the deeper it is, the less its shape is that of the first order
+            return margin + _SATURATION_ERROR * depth * (estimate + 1) + _RIVAL / 2
+        return margin + _DIP_ERROR * depth * estimate * (counts < 0)
 
     @cached_property
     def _depths(self) -> Floats:
@@ -154,11 +222,12 @@ class Search:
     def _trials(screened: Floats, rows: Ints, nodes: Ints, coordinates: Floats) -> Trials:
         return Trials(rows, nodes, coordinates, *screened[rows, nodes, LINE_COUNTS:].T)
 
-    def _screen(self, observations: Floats, x: Floats, everywhere: bool) -> Floats:
+    def _screen(self, nulls: Nulls, remainders: Floats, everywhere: bool) -> Floats:
         signs, sensitivity = self.hypothesis.signs, self.sensitivity
-        nulls = linearised(self.refit_null.reduced, observations, x)
         inflation = sensitivity.inflation * sensitivity.distinct
-        return screen(self.setup, nulls, inflation, sensitivity.guarded, 1 in signs, -1 in signs, everywhere)
+        return screen(
+            self.setup, nulls, remainders, inflation, sensitivity.guarded, 1 in signs, -1 in signs, everywhere
+        )
 
 
 def _reduced_with_factor(

@@ -34,10 +34,13 @@ class Sensitivity:
     alternative are both allowed one."""
     distinct: Bools
     """The nodes that are searched: all, but where a line would only restate one that the null has."""
+    couplings: Floats
+    """(nodes, 2, free): what a count of the line, and one in each background, add to the null's gradient."""
 
     @classmethod
     def of(cls, hypothesis: Hypothesis, bank: Bank, setup: SearchSetup, data: Nulls) -> "Sensitivity":
-        held, refitted, with_background_line = amplitude_variances(setup, data)
+        couplings = np.zeros((len(bank.track), 2, data.gradient.shape[1]))
+        held, refitted, with_background_line = amplitude_variances(setup, data, couplings)
         excess = np.nan_to_num(np.minimum(with_background_line / refitted - 1, 4 * _GUARD))
         # A running mean, because ΔC takes a small step wherever the guard switches.
         coarse = uniform_filter1d(excess, _GUARD_NODES, mode="nearest") > _GUARD
@@ -51,6 +54,7 @@ class Sensitivity:
             inflation=np.maximum(refitted / held, 1.0),
             guarded=guarded,
             distinct=distinct if has_line and distinct.any() else np.ones(len(distinct), bool),
+            couplings=np.nan_to_num(couplings, posinf=0, neginf=0),
         )
 
 
@@ -63,7 +67,10 @@ def linearised(null: Problem, observations: Floats, x: Floats) -> Nulls:
             source, seen = predicted[:, 0, bins].copy(), observations[:, :, bins].copy()
             bkg[:, bins], variance = fit_levels(segment.statistic.levels, source, seen)
             variances.append(variance)
-    room = null.layout.bounds[:, None] - x
+    # A parameter that the data hardly feel, such as a far cut-off, is not linear over the step it would need.
+    far = np.maximum(2 * np.ptp(null.layout.typical, axis=0), 3 * np.abs(x))
+    far[:, null.layout.columns_with("norm", "linear")] = np.inf
+    room = np.clip(null.layout.bounds[:, None] - x, -far, far)
     return Nulls(
         observations, predicted, bkg, np.hstack(variances), curvature.gradient, curvature.fisher, *room
     )

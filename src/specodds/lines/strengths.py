@@ -20,6 +20,7 @@ from specodds.lines.search import Search
 _AFFORDABLE = 5_000_000  # nodes × bins, up to which every node is refitted
 _LINEAR_SHARE = 0.1  # of a ΔC: the most that the continuum's linear step may supply to a local fit
 _FARTHEST = 8.0  # times the size that Gaussian noise would need, with a count more for each unit of ΔC
+_FAINT = 0.1  # of a line's standard error
 _BOUND_ACCURACY, _ACCURACY = 0.003, 0.01  # of the root of ΔC
 
 
@@ -57,16 +58,33 @@ def upper_bounds(search: Search, nodes: Ints, sign: int, rise: float) -> tuple[F
         is_unbounded = (steps.status == Status.LIMIT) & search.hypothesis.is_factor
         return np.where(is_unbounded, np.nan, best + steps.distance), steps.known
 
-    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve, exact=True)), continua[
-        nodes
-    ]
+    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve)), continua[nodes]
 
 
-def inject(search: Search, nodes: Ints, sign: int, delta: float, exact: bool = False) -> Iterator[Solved]:
-    """The lines that give `delta` in spectra without noise, whose ΔC is the median; a few nodes at a time.
+def injected_norms(search: Search, nodes: Ints, sign: int, delta: float) -> Floats:
+    """Of the lines that give `delta` in spectra without noise, whose ΔC is the median. No dip may be deep
+    enough."""
+    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, delta, _solver(search, sign, delta)))
 
-    No dip may be deep enough. Unless `exact`, a factor may be taken to first order.
+
+def false_lines(search: Search, nodes: Ints, sign: int, delta: float) -> Iterator[Noiseless]:
+    """Spectra with those lines, roughly, and the null's fits to them; a few nodes at a time.
+
+    Where the null takes up most of a line, a faint one shows what is left of it.
     """
+    solve = _solver(search, sign, delta)
+    if search.hypothesis.is_factor:
+        yield from (lines.noiseless() for lines in _in_parts(search, nodes, sign, delta, solve, exact=False))
+        return
+    for part in _of_like_reach(search, nodes):
+        sizes, known = solve(nearby := Nearby(search, part, sign))
+        if len(rest := np.flatnonzero(~(known & (nearby.linear < delta)))):
+            sizes[rest] = np.fmin(_FAINT * search.norm_errors[part[rest]], _FAINT * nearby.most[rest])
+            nearby.misfit(rest, sizes[rest])
+        yield Solved(nearby, sizes).noiseless()
+
+
+def _solver(search: Search, sign: int, delta: float) -> Callable[[Nearby | Refitted], tuple[Floats, Bools]]:
     poisson = all(segment.statistic.kind.is_poisson for segment in search.null.segments)
 
     def solve(lines: Nearby | Refitted) -> tuple[Floats, Bools]:
@@ -83,11 +101,7 @@ def inject(search: Search, nodes: Ints, sign: int, delta: float, exact: bool = F
         # Where a fit's own noise leaps over the goal, the size is known too.
         return np.where(found.status <= Status.JUMP, found.distance, np.nan), found.known
 
-    return _in_parts(search, nodes, sign, delta, solve, exact)
-
-
-def injected_norms(search: Search, nodes: Ints, sign: int, delta: float) -> Floats:
-    return _norms(search, nodes, sign, inject(search, nodes, sign, delta, exact=True))
+    return solve
 
 
 def _norms(search: Search, nodes: Ints, sign: int, parts: Iterator[Solved]) -> Floats:
@@ -103,9 +117,10 @@ def _in_parts(
     sign: int,
     delta: float,
     solve: Callable[[Nearby | Refitted], tuple[Floats, Bools]],
-    exact: bool,
+    exact: bool = True,
 ) -> Iterator[Solved]:
-    """`solve` gives the sizes at which some lines change the statistic by `delta`, and which are known."""
+    """`solve` gives the sizes at which some lines change the statistic by `delta`, and which are known.
+    Unless `exact`, a factor may be taken to first order."""
     if len(nodes) * search.null.bins > _AFFORDABLE and not (exact and search.hypothesis.is_factor):
         for part in _of_like_reach(search, nodes):
             sizes, known = solve(nearby := Nearby(search, part, sign))

@@ -2,7 +2,8 @@
 
 The likeliest way for noise to fake a line is the line less what the null's fit takes up of it. Each such
 pattern tilts the null exponentially. Spectra come from a mixture of the tilts over all nodes and a few
-strengths; a share of plain null spectra bounds the weights.
+strengths; a share of plain null spectra bounds the weights. A tilt is kept as a part in the line's own
+bins and a step of the continuum, which reaches them all.
 
 With systematic errors, a tilt moves both the factor on each bin and the counts, given that factor. At the
 null's best fit the factors cancel from the weights, which are then those of the negative binomial.
@@ -10,23 +11,31 @@ null's best fit the factors cancel from the weights, which are then those of the
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from specodds.arrays import Bools, Floats
+from specodds.arrays import Floats, Ints
 from specodds.bayes.weights import log_sum_exp
 from specodds.engine.problem import Problem
 from specodds.engine.systematics import gamma_factors
 from specodds.inference.simulation import Truths
 from specodds.instrument.matrix import SparseMatrix
+from specodds.lines.chunks import chunks
+from specodds.lines.first_order import FirstOrder
 from specodds.lines.refitted import Noiseless
+from specodds.lines.screen import MAX_DEPTH
 from specodds.lines.search import Search
-from specodds.lines.strengths import inject
+from specodds.lines.strengths import false_lines
 
 PLAIN_SHARE = 0.25
 _NEGLIGIBLE = 1e-5  # of a pattern's largest bin, in information
-_MAX_LOG_TILT, _MAX_SHRINKS = 30.0, 40
+_MAX_LOG_TILT, _MAX_RESCALES, _MAX_GROWTHS = 30.0, 40, 4
+_LEAST_CHANCE = 0.2  # with few counts, a line's cost tells its chance only roughly
+_FELT = 0.4, 1.5  # fall of C from which a tilt holds the continuum's step: in a small search, and a large one
+_LARGE = 5_000_000  # nodes × bins
 
 
 def can_tilt(problem: Problem) -> bool:
@@ -34,153 +43,271 @@ def can_tilt(problem: Problem) -> bool:
     return all(s.statistic.kind.is_poisson or s.statistic.is_gaussian for s in problem.segments)
 
 
-@dataclass(frozen=True, eq=False)
-class Tilts:
-    """Arrays run over the source region's bins, then the background region's."""
+class _Noise(NamedTuple):
+    """Arrays run over the source region's bins, then the background region's if any of those is drawn."""
 
-    problem: Problem
-    """It draws counts without systematic errors, as those are tilted here."""
-    dispersion: Floats
-    """Of counts; see `per_bin`."""
-    null_mean: Floats
-    """At the null's best fit, where there is dispersion; else 0."""
+    mean: Floats
+    """At the null's best fit; 0 where nothing is drawn."""
     variance: Floats
     """Of normal data; 0 for Poisson counts."""
-    scale: Floats
-    """By bin: the source region's background for each count of the other region; 0 if that is not drawn."""
-    patterns: csr_array
-    """(tilts, 2 bins): the change of each natural parameter."""
-    by_data: SparseMatrix
-    by_mean: SparseMatrix
-    """These two have rows only for the bins that are drawn."""
-    log_heights: Floats
-    shares: Floats
+    dispersion: Floats
+    """Of counts; see `per_bin`."""
 
-    @classmethod
-    def build(cls, search: Search, strengths: Sequence[tuple[float, float]]) -> "Tilts | None":
-        """Tilts at every node for each (ΔC, relative share) of `strengths`. None if no line can reach
-        them."""
-        problem = search.null
-        planes, scale = np.zeros((2, problem.bins)), np.zeros(problem.bins)
-        dispersion = np.r_[search.setup.dispersion, np.zeros(problem.bins)]
-        for segment, bins in zip(problem.segments, problem.slices, strict=True):
-            statistic, background = segment.statistic, segment.statistic.binned.background
-            if statistic.is_gaussian:
-                planes[0, bins] = np.minimum(statistic.observed[1], 1e200)
-            elif background:
-                scale[bins] = background.scale
-                planes[1, bins] = 0 if background.errors is None else background.errors**2 + 1e-10
-        drawn, variance = np.r_[np.ones(problem.bins, bool), scale > 0], planes.ravel()
-        dispersion[variance > 0] = 0.0
-        expected = problem.noiseless(search.source[None], search.background, search.continuum)
-        mean, parts, portions = expected[:, :, : problem.bins].ravel(), [], []
-        nodes = np.flatnonzero(search.sensitivity.distinct)
-        if search.bank.relative_widths is not None:  # each costs several refits, and the widths overlap well
-            nodes = nodes[::2]
-        for delta, share in strengths:
-            found = [
-                _patterns(lines.noiseless(), drawn, mean, variance, dispersion, delta)
-                for sign in search.hypothesis.signs
-                for lines in inject(search, nodes, sign, delta)
-            ]
-            parts += found
-            count = sum(part.shape[0] for part in found)
-            portions.append(np.full(count, share / max(count, 1)))
-        weights = np.concatenate(portions)
-        if not len(weights):
-            return None
-        patterns = vstack(parts, format="csr")
-        del parts, found
-        weights, by_bin = weights / weights.sum() * (1 - PLAIN_SHARE), patterns.T.tocsr()[drawn]
-        normal = np.repeat(variance[drawn] > 0, np.diff(by_bin.indptr))
-        growth = np.where(normal, by_bin.data, np.expm1(np.minimum(by_bin.data, _MAX_LOG_TILT)))
-        by_data = SparseMatrix(by_bin)
-        by_mean = SparseMatrix(csr_array((growth, by_bin.indices, by_bin.indptr), by_bin.shape))
-        log_heights = np.log(weights) - 0.5 * (patterns * patterns) @ variance
-        null_mean = np.where(dispersion > 0, np.maximum(mean, 0.0), 0.0)
-        if dispersion.any():
-            own = dispersion[patterns.indices]
-            log_factors = np.log(_factor(patterns.data, own * null_mean[patterns.indices]))
-            costs = np.divide(log_factors, own, out=np.zeros(len(own)), where=own > 0)
-            log_heights -= csr_array((costs, patterns.indices, patterns.indptr), patterns.shape).sum(axis=1)
-            problem = problem.with_statistics(
-                [replace(s.statistic, drawn_errors="none") for s in problem.segments]
-            )
-        shares = np.r_[weights, PLAIN_SHARE]
-        return cls(
-            problem, dispersion, null_mean, variance, scale, patterns, by_data, by_mean, log_heights, shares
-        )
+    def at(self, places: Ints) -> "_Noise":
+        return _Noise(*(own[places] for own in self))
 
-    def draw(self, rng: np.random.Generator, truths: Truths, count: int) -> tuple[Floats, Floats]:
-        """Observations, and the logarithms of their weights. `truths` has one row, or one for each."""
-        size, counted = self.problem.bins, self.variance[: self.problem.bins] == 0
-        off = np.divide(
-            truths.background, self.scale, out=np.zeros_like(truths.background), where=self.scale > 0
-        )
-        mean = np.hstack([truths.source + truths.background * counted, off])
-        chosen = rng.choice(len(self.shares), count, p=self.shares)
-        tilted = np.flatnonzero(chosen < len(self.log_heights))
-        tilt = self.patterns[chosen[tilted]].tocoo()
-        moved = np.array(np.broadcast_to(mean, (count, 2 * size)))
-        at, variance = (tilted[tilt.row], tilt.col), self.variance[tilt.col]
-        moved[at] = np.where(
-            variance > 0,
-            moved[at] + variance * tilt.data,
-            moved[at] * np.exp(np.minimum(tilt.data, _MAX_LOG_TILT)),
-        )
-        if self.dispersion.any():
-            factors = gamma_factors(rng, self.dispersion, count)
-            factors[at] *= _factor(tilt.data, (self.dispersion * self.null_mean)[tilt.col])
-            moved, mean = moved * factors, (mean - self.null_mean) * factors
-        bkg = np.where(self.scale > 0, moved[:, size:] * self.scale, truths.background)
-        observations = self.problem.draw(rng, moved[:, :size] - bkg * counted, bkg, truths.x)
-
-        drawn = np.r_[np.ones(size, bool), self.scale > 0]
-        data, mean = observations[:, :2, :size].reshape(count, -1).compress(drawn, 1), mean.compress(drawn, 1)
-        gains, costs = (np.empty((len(rows), 1, len(self.log_heights))) for rows in (data, mean))
-        self.by_data.apply(np.nan_to_num(data)[:, None], None, gains, False)
-        self.by_mean.apply(mean[:, None], None, costs, False)
-        gains -= costs - self.log_heights
-        return observations, -np.logaddexp(np.log(PLAIN_SHARE), log_sum_exp(gains[:, 0], 1))
-
-
-def _factor(tilt: Floats, excess: Floats) -> Floats:
-    """By how much a tilt raises a bin's factor. `excess` is its systematic variance over its Poisson one."""
-    return 1 / (1 - excess * np.expm1(np.minimum(tilt, _MAX_LOG_TILT)))
-
-
-def _patterns(
-    spectra: Noiseless, drawn: Bools, mean: Floats, variance: Floats, dispersion: Floats, delta: float
-) -> csr_array:
-    columns = np.hstack([spectra.bins, spectra.bins + len(mean) // 2])
-    seen, fitted = (np.where(drawn[columns], array.reshape(columns.shape), 0.0) for array in spectra[1:])
-    tilt = _pattern(
-        seen, fitted, np.where(drawn, mean, 0.0)[columns], variance[columns], dispersion[columns], delta
-    )
-    rows, places = np.nonzero(tilt)
-    indices = rows.astype(np.int32), columns[rows, places].astype(np.int32)
-    return csr_array((tilt[rows, places], indices), shape=(len(tilt), len(mean)))
-
-
-def _pattern(
-    seen: Floats, fitted: Floats, mean: Floats, variance: Floats, dispersion: Floats, delta: float
-) -> Floats:
-    """The tilts that turn each row of `fitted` into that of `seen`, kept about as unlikely under `mean` as a
-    ΔC of `delta`."""
-    normal, spread = variance > 0, np.where(variance > 0, variance, 1.0)
-    ratio = np.log(np.maximum(seen, 1e-30) / np.maximum(fitted, 1e-30)).clip(-_MAX_LOG_TILT, _MAX_LOG_TILT)
-    change = np.where(normal, (seen - fitted) / spread, ratio)
-    for _ in range(_MAX_SHRINKS):
+    def tilts(self, change: Floats) -> tuple[Floats, Floats]:
+        """The tilts that make these changes, of ln counts or of a normal mean over its variance, and what
+        each bin's adds to C."""
+        mean, variance, dispersion = self
         tilt, growth = change, np.exp(np.minimum(change, _MAX_LOG_TILT))
-        costs = np.where(normal, spread * tilt**2, 2 * np.abs(mean) * (growth * (tilt - 1) + 1))
+        costs = 2 * np.abs(mean) * (growth * (tilt - 1) + 1)
+        if variance.any():
+            costs = np.where(variance > 0, variance * tilt**2, costs)
         if dispersion.any():  # the factor supplies a part of the growth
             counts = np.maximum(mean, 0.0)
             log_factor = np.log1p(dispersion * counts * (growth - 1) / (1 + dispersion * counts))
             tilt = change - log_factor
             paid = np.divide(log_factor, dispersion, out=np.zeros(tilt.shape), where=dispersion > 0)
             costs = np.where(dispersion > 0, 2 * (counts * growth * tilt - paid), costs)
-        excessive = costs.sum(axis=1) > 1.5 * delta + 2
-        if not excessive.any():
+        return tilt, costs
+
+    def factors(self, tilt: Floats) -> Floats:
+        """By how much a tilt raises each bin's systematic factor."""
+        excess = self.dispersion * np.maximum(self.mean, 0.0)
+        return 1 / (1 - excess * np.expm1(np.minimum(tilt, _MAX_LOG_TILT)))
+
+    def growth(self, tilt: Floats) -> Floats:
+        """By how much a tilt's log normalisation grows with each bin's mean."""
+        growth = np.expm1(np.minimum(tilt, _MAX_LOG_TILT))
+        return np.where(self.variance > 0, tilt, growth) if self.variance.any() else growth
+
+    def constant(self, tilt: Floats) -> Floats:
+        """The rest of it; NaN for a tilt that no factor can follow."""
+        constant = 0.5 * tilt**2 * self.variance
+        if self.dispersion.any():
+            with np.errstate(all="ignore"):
+                constant += np.log(self.factors(tilt)) / np.where(
+                    self.dispersion > 0, self.dispersion, np.inf
+                )
+        return constant
+
+
+@dataclass(frozen=True, eq=False)
+class Tilts:
+    """A tilt changes the bins' natural parameters by its row of `local` + `steps` @ `influence`."""
+
+    problem: Problem
+    """It draws counts without systematic errors, as those are tilted here."""
+    noise: _Noise
+    scale: Floats
+    """By bin: the source region's background for each count of the other region; 0 if that is not drawn."""
+    local: csr_array
+    steps: Floats
+    influence: Floats
+    portions: Floats
+    """How often each is drawn, relative to the others."""
+    truths: Truths
+    """The null's best fit."""
+
+    @classmethod
+    def build(cls, search: Search, strengths: Sequence[tuple[float, float]]) -> "Tilts | None":
+        """Tilts at every node for each (ΔC, relative share) of `strengths`. None if no line can reach
+        them."""
+        problem, null = search.null, search.fit_lines.first_order
+        variance, scale = np.zeros((2, problem.bins)), np.zeros(problem.bins)
+        for segment, bins in zip(problem.segments, problem.slices, strict=True):
+            statistic, background = segment.statistic, segment.statistic.binned.background
+            if statistic.is_gaussian:
+                variance[0, bins] = np.minimum(statistic.observed[1], 1e200)
+            elif background:
+                scale[bins] = background.scale
+                variance[1, bins] = 0 if background.errors is None else background.errors**2 + 1e-10
+        drawn = np.array([np.ones(problem.bins), scale > 0])
+        dispersion = np.array([search.setup.dispersion, 0 * scale]) * (variance == 0)
+        regions, mean = len(null.influence), null.expected[0, :2, : problem.bins] * drawn
+        noise = _Noise(*(own[:regions].ravel() for own in (mean, variance, dispersion)))
+        influence = np.vstack([own * seen[:, None] for own, seen in zip(null.influence, drawn, strict=False)])
+        nodes = np.flatnonzero(search.sensitivity.distinct)
+        if search.bank.relative_widths is not None:  # each costs several refits, and the widths overlap well
+            nodes = nodes[::2]
+        parts, portions, least = [], [], _FELT[len(nodes) * problem.bins > _LARGE]
+        for delta, share in strengths:
+            found = [
+                _patterns(spectra, null, influence, drawn[:regions].ravel(), noise, delta, least)
+                for sign in search.hypothesis.signs
+                for spectra in false_lines(search, nodes, sign, delta)
+            ]
+            parts += found
+            chances = np.concatenate([[], *(part.chances for part in found)])
+            portions.append(share * chances / max(chances.sum(), 1e-300))
+        if not sum(map(len, portions)):
+            return None
+        if noise.dispersion.any():
+            problem = problem.with_statistics(
+                [replace(s.statistic, drawn_errors="none") for s in problem.segments]
+            )
+        local, steps = vstack([p.local for p in parts], format="csr"), np.vstack([p.steps for p in parts])
+        truths = Truths(search.source[None], search.background[None])
+        return cls(problem, noise, scale, local, steps, influence.T.copy(), np.concatenate(portions), truths)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Of the tilts, and last of the plain spectra."""
+        portions = self.portions * np.isfinite(self._constants)
+        return np.r_[portions / portions.sum() * (1 - PLAIN_SHARE), PLAIN_SHARE]
+
+    def draw(self, rng: np.random.Generator, truths: Truths, count: int) -> tuple[Floats, Floats]:
+        """Observations, and the logarithms of their weights. `truths` has one row, or one for each."""
+        size, noise, mean = self.problem.bins, self.noise, self._means(truths)
+        chosen = rng.choice(len(self.shares), count, p=self.shares)
+        tilt = self._whole(np.minimum(chosen, len(self.steps) - 1))
+        tilt[chosen == len(self.steps)] = 0.0
+        moved = mean * np.exp(np.minimum(tilt, _MAX_LOG_TILT))
+        if noise.variance.any():
+            moved = np.where(noise.variance > 0, mean + noise.variance * tilt, moved)
+        if noise.dispersion.any():
+            factors = gamma_factors(rng, noise.dispersion, count) * noise.factors(tilt)
+            moved *= factors
+            mean = (mean - np.maximum(noise.mean, 0.0) * (noise.dispersion > 0)) * factors
+        bkg = truths.background
+        if len(noise.mean) > size:
+            bkg = np.where(self.scale > 0, moved[:, size:] * self.scale, bkg)
+        source = moved[:, :size] - bkg * (noise.variance[:size] == 0)
+        observations = self.problem.draw(rng, source, bkg, truths.x)
+
+        data = observations[:, : len(noise.mean) // size, :size].reshape(count, -1)
+        data = np.where(np.isfinite(data), data, 0.0)
+        gains = _folded(self._by_data, data)
+        gains[:, self._wide] += data @ self.influence.T @ self.steps[self._wide].T
+        is_usual = len(mean) == 1 and np.array_equal(mean, self._means(self.truths))
+        gains += self._log_heights - (self._usual_costs if is_usual else self._costs(mean))
+        return observations, -np.logaddexp(np.log(PLAIN_SHARE), log_sum_exp(gains, 1))
+
+    def _means(self, truths: Truths) -> Floats:
+        on = truths.source + truths.background * (self.noise.variance[: self.problem.bins] == 0)
+        if len(self.noise.mean) == self.problem.bins:
+            return on
+        off = truths.background / np.where(self.scale > 0, self.scale, np.inf)
+        return np.hstack([on, np.broadcast_to(off, on.shape)])
+
+    def _whole(self, chosen: Ints) -> Floats:
+        tilts, local = self.steps[chosen] @ self.influence, self.local[chosen].tocoo()
+        tilts[local.row, local.col] += local.data
+        return tilts
+
+    @cached_property
+    def _wide(self) -> Ints:
+        """The tilts that have a step."""
+        return np.flatnonzero(self.steps.any(axis=1))
+
+    @cached_property
+    def _wide_parts(self) -> list[Ints]:
+        return [self._wide[part] for part in chunks(len(self._wide), 8 * len(self.noise.mean))]
+
+    @cached_property
+    def _by_data(self) -> SparseMatrix:
+        return SparseMatrix(self.local.T.tocsr())
+
+    @cached_property
+    def _by_mean(self) -> csr_array:
+        return self._like_local(self.noise.at(self.local.indices).growth(self.local.data))
+
+    def _like_local(self, values: Floats) -> csr_array:
+        return csr_array((values, self.local.indices, self.local.indptr), self.local.shape)
+
+    def _costs(self, means: Floats) -> Floats:
+        """(rows, tilts): the part of the log normalisation that follows the means."""
+        costs = (self._by_mean @ means.T).T
+        for part in self._wide_parts:
+            costs[:, part] = means @ self.noise.growth(self._whole(part)).T
+        return costs
+
+    @cached_property
+    def _usual_costs(self) -> Floats:
+        return self._costs(self._means(self.truths))
+
+    @cached_property
+    def _constants(self) -> Floats:
+        noise = self.noise
+        if not (noise.variance.any() or noise.dispersion.any()):
+            return np.zeros(len(self.steps))
+        constants = self._like_local(noise.at(self.local.indices).constant(self.local.data)).sum(axis=1)
+        for part in self._wide_parts:
+            constants[part] = noise.constant(self._whole(part)).sum(axis=1)
+        return constants
+
+    @cached_property
+    def _log_heights(self) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.where(self.shares[:-1] > 0, np.log(self.shares[:-1]) - self._constants, -np.inf)
+
+
+def _folded(matrix: SparseMatrix, rows: Floats) -> Floats:
+    out = np.empty((len(rows), 1, matrix.shape[1]))
+    matrix.apply(rows[:, None], None, out, False)
+    return out[:, 0]
+
+
+class _Patterns(NamedTuple):
+    local: csr_array
+    steps: Floats
+    chances: Floats
+    """How often noise fakes each line, relative to the others."""
+
+
+def _patterns(
+    spectra: Noiseless,
+    null: FirstOrder,
+    influence: Floats,
+    drawn: Floats,
+    noise: _Noise,
+    delta: float,
+    least: float,
+) -> _Patterns:
+    """The tilts that turn the null's fits into the spectra."""
+    regions, size = null.influence.shape[:2]
+    columns = np.hstack([spectra.bins + region * size for region in range(regions)])
+    counted = (drawn[columns] > 0) & (np.diff(columns, prepend=-1) != 0)  # padding repeats a bin
+    seen, fitted = (np.where(counted, own[:, :regions].reshape(columns.shape), 0.0) for own in spectra[1:3])
+    ratio = np.log(np.maximum(seen, 1e-30) / np.maximum(fitted, 1e-30)).clip(-_MAX_LOG_TILT, _MAX_LOG_TILT)
+    noise = noise.at(columns)
+    change = np.divide(seen - fitted, noise.variance, out=ratio, where=noise.variance > 0)
+
+    falls = np.vecdot(spectra.steps @ null.curvature.fisher[0], spectra.steps)
+    felt = falls * delta > least * np.clip(noise.tilts(change)[1].sum(axis=1) - falls, 0.0, delta)
+    stepped, outside = np.zeros(columns.shape), np.zeros(len(columns))
+    for part in chunks(len(columns), 4 * columns.shape[1] * (1 + influence.shape[1])):
+        rows = part.start + np.flatnonzero(felt[part])
+        stepped[rows] = np.matvec(influence[columns[rows]], spectra.steps[rows]) * counted[rows]
+    counts = np.maximum(noise.mean, 0.0)
+    step_change = stepped * (1 + noise.dispersion * counts)
+    inside = (stepped * step_change * np.where(noise.variance > 0, noise.variance, counts)).sum(axis=1)
+    outside[felt] = np.maximum(falls - inside, 0.0)[felt]
+    tilt, factors = _scaled(change + step_change, noise, outside, delta * spectra.costs)
+    tilt -= factors[:, None] * stepped
+
+    kept = tilt != 0
+    starts = np.r_[0, np.cumsum(np.count_nonzero(kept, axis=1))].astype(np.int32)
+    local = csr_array((tilt[kept], columns[kept].astype(np.int32), starts), shape=(len(tilt), len(drawn)))
+    chances = np.maximum(np.exp(-delta * (spectra.costs - 1) / 2), _LEAST_CHANCE)
+    return _Patterns(local, spectra.steps * (factors * felt)[:, None], chances)
+
+
+def _scaled(change: Floats, noise: _Noise, outside: Floats, delta: Floats) -> tuple[Floats, Floats]:
+    """The tilts for each row of `change`, made about as unlikely as a ΔC of `delta`, and the factors that
+    this took. One that is likelier cannot give it. The other bins add `outside` to C."""
+    (tilt, costs), factors = noise.tilts(change), np.ones(len(change))
+    for turn in range(_MAX_RESCALES):
+        total = costs.sum(axis=1) + outside * factors**2
+        weak = (total < 0.9 * delta) & (total > 0) & (turn < _MAX_GROWTHS)
+        if not len(rows := np.flatnonzero(weak | (total > 1.5 * delta + 2))):
             break
-        change[excessive] *= 0.8
-    return tilt * (costs > _NEGLIGIBLE * costs.max(axis=1, keepdims=True, initial=0))
+        own, old = noise.at(rows), change[rows]
+        factor = np.where(weak[rows], np.sqrt(delta[rows] / total[rows]), 0.8)[:, None]
+        in_counts = np.log1p(np.maximum(factor * np.expm1(np.minimum(old, _MAX_LOG_TILT)), -MAX_DEPTH))
+        in_counts = np.where(old < 0, np.minimum(in_counts, old), in_counts)
+        change[rows] = np.where(weak[rows, None] & (own.variance == 0), in_counts, factor * old)
+        factors[rows] *= factor[:, 0]
+        tilt[rows], costs[rows] = own.tilts(change[rows])
+    return tilt * (costs > _NEGLIGIBLE * costs.max(axis=1, keepdims=True, initial=0)), factors
