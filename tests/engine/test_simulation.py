@@ -6,6 +6,7 @@ from engine.spectra import POINT, expected, on_ccd, power_law, real, table
 from numpy.testing import assert_allclose, assert_array_equal
 
 from specodds import InputError, fit, load, simulate
+from specodds.models import additive
 
 MODEL = "powerlaw(PhoIndex=1.8, norm=0.1)"
 SOURCE = expected("powerlaw", [1.8, 0.1])
@@ -89,3 +90,22 @@ def test_sherpa_reads_the_files(tmp_path):
     assert_array_equal(read.get_background().counts, fake.background.counts)
     assert read.get_background_scale(units="counts") == pytest.approx(0.5)
     assert read.get_rmf().detchans == 128
+
+
+def test_a_simulation_does_not_depend_on_those_before_it():
+    scale = [1.0]
+
+    @additive
+    def own(E):
+        return scale[0] / E
+
+    def total(model, **options):
+        return simulate(template, model, seed=1, **options).source.counts.sum()
+
+    template, changing = on_ccd(np.zeros(128)), own(norm=0.1)
+    first, before = total(MODEL), total(changing)
+    scale[0] = 3.0
+    assert total(changing) == pytest.approx(3 * before, rel=0.03)
+    assert total(MODEL) == first
+    assert total(MODEL.replace("0.1", "0.2")) == pytest.approx(2 * first, rel=0.03)
+    assert total(MODEL.replace("0.1", "0.2"), exposure=2e4) == pytest.approx(4 * first, rel=0.03)

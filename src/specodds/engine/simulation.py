@@ -1,7 +1,8 @@
 """Fake spectra, with backgrounds."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,23 @@ from specodds.models.layout import Layout
 from specodds.models.source_frame import at_redshift
 
 _OVERSHOOT = 0.01  # of the highest channel; a gain's interpolation dips below 0 beside a bare line
+
+
+@dataclass(eq=False)
+class _Observation:
+    """All of a simulation that does not depend on its model."""
+
+    exposures: tuple[float | None, float | None]
+    template: Spectrum
+    binned: Binned
+    statistic: Statistic
+    background: Floats
+    latest: tuple[Model | str, Callable[[Runner], Floats]] | None = None
+    """The last model that depends on nothing outside itself, and its expected counts."""
+
+
+_observations: WeakKeyDictionary[Spectrum, _Observation] = WeakKeyDictionary()
+"""The last of each template, since `simulate` is often called in a loop."""
 
 
 def simulate(
@@ -47,6 +65,32 @@ def simulator(
     background_exposure: float | None = None,
 ) -> Callable[[int | None], Spectrum]:
     """`simulate` as a function of the seed alone. The model is folded once, so many spectra come quickly."""
+    observation = _observations.get(template)
+    if observation is None or observation.exposures != (exposure, background_exposure):
+        # A copy, as a reference to the key would keep the entry for ever.
+        observation = _observations[template] = _observed(replace(template), exposure, background_exposure)
+    template, statistic, bkg = observation.template, observation.statistic, observation.background
+    if (latest := observation.latest) and latest[0] == model:
+        expected = latest[1]
+    else:
+        parsed = at_redshift(as_spectral_model(model), template.redshift)
+        expected = _expected_counts(template, observation.binned, parsed)
+        kinds = (part.component_type for part in parsed.components)
+        if not any(kind.foreign or kind.file or kind.on_bins for kind in kinds):
+            observation.latest = model, expected
+
+    def draw(seed: int | None) -> Spectrum:
+        runner = Runner.of(seed, 1)
+        source = expected(runner)
+        if statistic.binned.poisson and (source + bkg < 0).any():
+            raise InputError(f"{model} expects negative counts in some channels, so it cannot be simulated.")
+        counts, off = statistic.draw_counts(runner.rng("spectrum"), source[None], bkg)
+        return template.with_counts(counts[0], None if off is None else off[0])
+
+    return draw
+
+
+def _observed(template: Spectrum, exposure: float | None, background_exposure: float | None) -> _Observation:
     for name, seconds in ("exposure", exposure), ("background's exposure", background_exposure):
         if seconds is not None and not 0 < seconds < np.inf:
             raise InputError(f"The {name} must be a positive number of seconds, not {seconds}.")
@@ -56,8 +100,7 @@ def simulator(
                 f"The errors of {template.name} hold only for its own exposure. Leave exposure out."
             )
         template = template.with_counts(template.source.counts, exposure=exposure)
-    binned = template.all_channels()
-    expected = _expected_counts(template, binned, at_redshift(as_spectral_model(model), template.redshift))
+    binned = channels = template.all_channels()
     bkg = np.zeros_like(binned.counts)
     if background := binned.background:
         # Unexposed channels have no scale, and get no background.
@@ -70,16 +113,7 @@ def simulator(
         bkg = statistic.background_alone()
     if background_exposure is not None:
         template, statistic = _with_background_exposure(template, statistic, background_exposure)
-
-    def draw(seed: int | None) -> Spectrum:
-        runner = Runner.of(seed, 1)
-        source = expected(runner)
-        if binned.poisson and (source + bkg < 0).any():
-            raise InputError(f"{model} expects negative counts in some channels, so it cannot be simulated.")
-        counts, off = statistic.draw_counts(runner.rng("spectrum"), source[None], bkg)
-        return template.with_counts(counts[0], None if off is None else off[0])
-
-    return draw
+    return _Observation((exposure, background_exposure), template, channels, statistic, bkg)
 
 
 def _with_background_exposure(

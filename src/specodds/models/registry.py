@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from specodds.exceptions import InputError
@@ -33,9 +33,13 @@ class Maker:
     def __repr__(self) -> str:
         return f"<component {self.name}: call it, as in {self.name}(), to use it in a model>"
 
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.build)
+
     @property
     def options(self) -> tuple[str, ...]:
-        return tuple(inspect.signature(self.build).parameters)
+        return tuple(self._signature.parameters)
 
     def outline(self) -> Outline:
         built = self.build()
@@ -50,7 +54,7 @@ class Maker:
         if not isinstance(name, str) or (name and not name.isidentifier()):
             raise InputError(f"{name!r} cannot name a component. Use letters, digits and underscores.")
         try:
-            inspect.signature(self.build).bind(*options, **named)
+            self._signature.bind(*options, **named)
         except TypeError as error:
             takes = f"takes {', '.join(self.options)}, and " if self.options else "takes "
             raise InputError(
