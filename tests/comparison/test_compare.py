@@ -193,3 +193,23 @@ def test_the_command_prints_json_and_plots(capsys, tmp_path):
     )
     assert printed["p_value"] == pytest.approx(1 / 201)
     assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("norm", "is_summed"), [("uniform(0, 400)", True), ("each(uniform(0, 400))", False)])
+def test_spectra_of_one_response_are_tested_as_their_sum(norm, is_summed):
+    edges, rng = np.linspace(1, 2, 21), np.random.default_rng(3)
+    counts = [rng.poisson(10 * exposure, 20) for exposure in (1, 3)]
+    counts[1][10] += 12
+
+    def spectrum(counts, exposure):
+        return so.Spectrum.from_arrays(counts, e_lo=edges[:-1], e_hi=edges[1:], exposure=exposure)
+
+    null = f"powerlaw(PhoIndex=fixed(0), norm={norm})"
+    models = null, f"{null} + gaussian(LineE=fixed(1.52), Sigma=fixed(0), norm=uniform(0, 20))"
+    run = {"compute": "p-value", "sims": 200, "seed": 1, "workers": 1}
+    apart = so.compare([spectrum(counts[0], 1), spectrum(counts[1], 3)], *models, **run)
+    together = so.compare(spectrum(sum(counts), 4), *models, **run)
+    assert apart.alt.statistic.bins == apart.null.statistic.bins == 40
+    assert apart.delta_statistic == pytest.approx(apart.test_statistic, abs=0.01)
+    assert np.isclose(apart.delta_statistic, together.delta_statistic, atol=0.01) == is_summed
+    assert np.allclose(apart.sample.delta, together.sample.delta, atol=0.01) == is_summed

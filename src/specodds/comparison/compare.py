@@ -220,7 +220,8 @@ def compare(
             raise UntrustworthyError(
                 f"{method} does not hold here: {'; '.join(obstacles)}. Leave the method out, to simulate."
             )
-        (fit, delta), relation = pair.outcome, pair.relation
+        tested, relation = pair.summed, pair.relation
+        fit, delta = pair.unsummed(tested.outcome[0]), tested.outcome[1]
         fall = max(pair.null.deviance - fit.deviance, 0.0 if relation.nested else -math.inf)
         result = Comparison(
             pair.null, fit, relation, fall, delta, runner.seed, prior_odds, adds_line=pair.line is not None
@@ -229,18 +230,18 @@ def compare(
             raise InputError("The F-test is for χ² statistics only. Leave the method out.")
         if "p-value" in answers:
             chosen = method if method != "auto" else "simulation" if obstacles else "lrt"
-            sample = _simulate(pair, runner, sims) if chosen == "simulation" else None
+            sample = _simulate(tested, runner, sims) if chosen == "simulation" else None
             result = replace(result, method=chosen, sample=sample)
         notes: list[str] = []
-        null_integral = cache(partial(_integral, pair.null, runner))  # one posterior serves both answers
+        null_integral = cache(partial(_integral, tested.null, runner))  # one posterior serves both answers
         if "ppp" in answers:
             with _optional("ppp", notes, required=compute is not None):
                 posterior = require_reliable(null_integral().posterior)
-                result = replace(result, predictive=_simulate(pair, runner, sims, posterior))
+                result = replace(result, predictive=_simulate(tested, runner, sims, posterior))
         if "bayes" in answers:
             with _optional("Bayes factor", notes, required=compute is not None):
                 # Each model has its own random numbers, so that the two errors are independent.
-                alt_integral = _integral(fit, replace(runner, seed=runner.seed + 1))
+                alt_integral = _integral(tested.outcome[0], replace(runner, seed=runner.seed + 1))
                 result = replace(result, odds=_log_bayes_factor(null_integral(), alt_integral))
         p = result.significance or result.predictive_p
         if (p and p.value <= MARGINAL) or result.support == "alternative":

@@ -1,24 +1,13 @@
 """The same observation, made for longer or shorter."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 
 import numpy as np
 
-from specodds.data import Spectrum
-from specodds.data.binned import Binned
 from specodds.engine.analysis import Analysis
+from specodds.engine.summing import with_binned
 from specodds.frequentist.fitting import Fit
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _Rescaled(Spectrum):
-    scaled: Binned | None = None
-
-    @property
-    def binned(self) -> Binned:
-        assert self.scaled is not None
-        return self.scaled
 
 
 def with_exposure(fit: Fit, factor: float, rng: np.random.Generator) -> Analysis:
@@ -49,5 +38,5 @@ def with_exposure(fit: Fit, factor: float, rng: np.random.Generator) -> Analysis
             background=background,
             correction=None if binned.correction is None else binned.correction * factor,
         )
-        spectra.append(_Rescaled(*(getattr(spectrum, field.name) for field in fields(Spectrum)), scaled))  # type: ignore[call-arg]
+        spectra.append(with_binned(spectrum, scaled))
     return replace(fit.analysis, spectra=tuple(spectra))

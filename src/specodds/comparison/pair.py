@@ -15,6 +15,7 @@ from specodds.engine.emulation import unemulated
 from specodds.engine.parallel import Runner
 from specodds.engine.problem import Problem
 from specodds.engine.settling import settle
+from specodds.engine.summing import shares_all_parameters, summed
 from specodds.frequentist.fitting import Fit
 from specodds.inference.best_fit import search_minimum, with_emulators
 from specodds.inference.converged import require_converged
@@ -46,6 +47,20 @@ class Pair:
         fit = Fit.of(analysis, workers=workers)
         alternative = replace(alternative, first_fit=fit.analysis.first_fit)
         return cls(fit, with_emulators(alternative, like=fit.analysis))
+
+    @cached_property
+    def summed(self) -> "Pair":
+        """The pair on which to simulate: where some spectra can be added up without loss, on their sum."""
+        if not shares_all_parameters(self.alternative):
+            return self
+        if (null := summed(self.null.analysis)) is self.null.analysis:
+            return self
+        fit = Fit.at(null, null.problem, self.null.x, self.null.workers)
+        return Pair(fit, replace(self.alternative, spectra=null.spectra))
+
+    def unsummed(self, fit: Fit) -> Fit:
+        """A fit of the `summed` pair's alternative, on these spectra."""
+        return fit if self.summed is self else Fit.at(self.alternative, self.problem, fit.x, fit.workers)
 
     @cached_property
     def problem(self) -> Problem:

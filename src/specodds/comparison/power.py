@@ -187,10 +187,11 @@ def power(
     nulls = max(sims, math.ceil(_EXCEEDANCES / alpha))
     alternative = Analysis.of([for_test(one, stat) for one in as_spectra(data)], alt, stat, background_model)
     with single_threaded_blas():
-        pair = Pair.of(null, alternative, runner.workers)
-        truth, best = _with_calibration_of(pair.null, _truth(pair)), pair.null
+        given = Pair.of(null, alternative, runner.workers)
+        pair = given.summed
+        truth, best = _with_calibration_of(pair.null, _truth(pair)), given.null
         if best.misfit():  # which the alternative may explain
-            best = min(best, pair.outcome[0], key=lambda fit: fit.deviance)
+            best = min(best, given.unsummed(pair.outcome[0]), key=lambda fit: fit.deviance)
         source = pair.problem.predict(truth.x[None])[0, 0]
         null_sample = simulate_ratio(pair.ratio, runner, "simulating null spectra", 2 * nulls)
         alt_sample = simulate_ratio(pair.ratio, runner, "simulating the alternative", sims, truth=source)
@@ -220,9 +221,9 @@ def power(
 
         by_strength = Curve.of(at_strength, spanning if strengths is None else strengths)
         by_exposure = Curve.of(at_exposure, spanning**2 if exposures is None else exposures)
-    samples = null_sample, alt_sample
+    samples, truth = (null_sample, alt_sample), given.unsummed(truth)
     return Power(
-        pair.null, truth, alpha, target, *samples, by_strength, by_exposure, runner.seed, signal, best
+        given.null, truth, alpha, target, *samples, by_strength, by_exposure, runner.seed, signal, best
     )
 
 
