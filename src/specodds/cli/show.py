@@ -13,7 +13,7 @@ from specodds.files import one_run
 from specodds.report.destinations import check_table
 from specodds.report.summary import printable
 
-_OUTPUT = Group("Tables", sort_key=5)
+_OUTPUT = Group("Tables and text", sort_key=5)
 _Table = Annotated[Path | None, Parameter(metavar="FILE", group=_OUTPUT)]
 
 
@@ -23,6 +23,8 @@ def show(
     *,
     output: Output = Output(),
     latex: Annotated[Flag, Parameter(group=_OUTPUT)] = False,
+    columns: Annotated[str | None, Parameter(metavar="NAMES", group=_OUTPUT)] = None,
+    paragraph: Annotated[Flag, Parameter(group=_OUTPUT)] = False,
     table: _Table = None,
     samples: _Table = None,
 ) -> None:
@@ -38,16 +40,22 @@ def show(
     ----------
     latex
         Print the table of the main numbers as LaTeX instead of text.
+    columns
+        The columns that `--latex` prints, such as `parameter,value,unit`.
+    paragraph
+        Print only a line search's paragraph for a paper; with `--latex`, as LaTeX.
     table
-        Save that table, unrounded, to this .ecsv file.
+        Save the table, unrounded, to this .ecsv file.
     samples
         Save a posterior's samples to this .ecsv file.
     """
     from specodds.report.saved.result import SavedResult
     from specodds.report.views import write_table
 
-    if latex and output.json:
-        raise InputError("--latex and --json would both be printed. Give one.")
+    if (latex or paragraph) and output.json:
+        raise InputError(f"--{'latex' if latex else 'paragraph'} and --json would both be printed. Give one.")
+    if columns is not None and (paragraph or not latex):
+        raise InputError("--columns chooses those of the LaTeX table. Give it with --latex alone.")
     with one_run():
         result = SavedResult(file)
         output.check_saved(result)
@@ -56,12 +64,18 @@ def show(
             check_table(path, output.overwrite)
     if table and samples and table.resolve() == samples.resolve():
         raise InputError(f"--table and --samples both name {table}. Give each its own file.")
+    if paragraph:
+        text = result.paragraph_latex if latex else result.paragraph
+    elif latex:
+        text = result.to_latex(None if columns is None else columns.replace(",", " ").split())
+    else:
+        text = output.text_of(result)
     if samples:
         result.save_samples(samples, overwrite=output.overwrite)
         announce(samples)
     if table:
         write_table(result, table, output.overwrite)
         announce(table)
-    if result.notice and (latex or output.json):  # which stay as they were
+    if result.notice and (latex or paragraph or output.json):  # which stay as they were
         print("specodds:", printable(result.notice), file=sys.stderr)
-    output.present(result, result.to_latex() if latex else output.text_of(result))
+    output.present(result, text)

@@ -2,9 +2,10 @@
 
 import math
 
+from specodds.data.redshift import velocity_of_stretch
 from specodds.lines.candidate import Candidate
 from specodds.lines.result import LineSearch
-from specodds.report.numbers import with_interval
+from specodds.report.numbers import plain, with_interval
 from specodds.report.setting import band_text
 
 
@@ -35,6 +36,20 @@ def rest_band_text(result: LineSearch, lo: float, hi: float) -> str:
         return ""
     rest = analysis.rest_axis
     return f" ({band_text(rest, lo, hi, digits=4) if lo < hi else rest.text(lo, 4)} in the rest frame)"
+
+
+def is_over_velocity(result: LineSearch) -> bool:
+    """Whether a shift was searched about a known redshift."""
+    position, redshift = result.hypothesis.position, result.continuum.analysis.redshift
+    return redshift is not None and position is not None and position.spec.role == "redshift"
+
+
+def velocity_text(result: LineSearch, energy: float) -> str:
+    """The km/s that put the searched line at an observed energy, to three digits."""
+    best, redshift = result.candidates[0], result.continuum.analysis.redshift or 0
+    emitted = best.energy * result.hypothesis.stretch(best.peak.coordinates[None])[0]
+    velocity = float(velocity_of_stretch(emitted / energy / (1 + redshift)))
+    return str(round(float(plain(velocity, 3))))
 
 
 def velocity_sentence(result: LineSearch, candidate: Candidate) -> str:

@@ -16,6 +16,25 @@ KEYWORDS = {
     "Observation": "OBS_ID",
     "Date": "DATE-OBS",
 }
+MISSIONS = {
+    "CHANDRA": "Chandra",
+    "XMM": "XMM-Newton",
+    "SUZAKU": "Suzaku",
+    "XTE": "RXTE",
+    "SWIFT": "Swift",
+    "NUSTAR": "NuSTAR",
+    "HXMT": "Insight-HXMT",
+    "SAX": "BeppoSAX",
+    "HITOMI": "Hitomi",
+    "GLAST": "Fermi",
+}
+DETECTORS = {
+    "EPN": "EPIC-pn",
+    "EMOS1": "EPIC-MOS1",
+    "EMOS2": "EPIC-MOS2",
+    "RESOLVE": "Resolve",
+    "XTEND": "Xtend",
+}
 _NAMINGS = (
     "{Mission} {Instrument}",
     "{Object}",
@@ -49,7 +68,12 @@ def legend_names(spectra: Sequence[Spectrum]) -> list[str]:
 
 @lru_cache(maxsize=256)  # every figure asks
 def _known(file: InputFile | None) -> dict[str, str]:
-    return {label: text for label, text in _keywords(file).items() if text.lower() not in _PLACEHOLDERS}
+    spellings = {"Mission": MISSIONS, "Instrument": DETECTORS}
+    return {
+        label: spellings.get(label, {}).get(text, text)
+        for label, text in _keywords(file).items()
+        if text.lower() not in _PLACEHOLDERS
+    }
 
 
 def _keywords(file: InputFile | None) -> dict[str, str]:

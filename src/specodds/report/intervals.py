@@ -45,7 +45,8 @@ def verdict(result: Intervals[Fit]) -> str:
 def summarise(result: Intervals[Fit]) -> list[Block]:
     level = level_text(result.level, result.sigma)
     nominal = f"nominally {delta_symbol(result.fit)} = {plain(delta_statistic(result.level), 4)}"
-    facts = [("Best fit", statistic_text(result.fit)), ("Level", f"{level}, {nominal}")]
+    facts = [*_fixed_by_default(result.fit), ("Best fit", statistic_text(result.fit))]
+    facts += [("Level", f"{level}, {nominal}")]
     if result.simulations:
         where = "" if result.method == "bootstrap" else " at each end"
         facts.append(("Simulated", f"{result.simulations:,} spectra{where}, seed {result.seed}"))
@@ -59,6 +60,16 @@ def summarise(result: Intervals[Fit]) -> list[Block]:
         Topic.DATA,
         setting(result.fit.analysis, *facts),
     ]
+
+
+def _fixed_by_default(fit: Fit) -> list[tuple[str, str]]:
+    """Neither the table of intervals nor the printed model shows these, though they may spoil the fit."""
+    held = [
+        f"{name} = {plain(parameter.value)}"
+        for name, parameter in fit.problem.layout.parameters.items()
+        if not (parameter.free or parameter.chosen or parameter.tie) and parameter.is_listed
+    ]
+    return [("Fixed", f"by default, {', '.join(held)}. Set one to free() to fit it.")] if held else []
 
 
 def tabulate(result: Intervals[Fit]) -> Records:

@@ -21,9 +21,19 @@ from specodds.report.verdicts import delta_symbol_of
 _QUALIFIERS = ("lower", "upper", "lower_kind", "upper_kind", "error", "basis")
 _VERDICTS = ("reliable", "trusted")
 _ON_REQUEST = (
-    *("sigma_local", "sigma_global", "accepted", "on_wing_of", "test_statistic", "number"),
+    *("sigma_local", "sigma_global", "on_wing_of", "test_statistic", "number"),
     *("area_error", "area_error_sigma", "ordinary_area_error"),
 )
+_SUPERSEDED = {
+    "norm": ("flux", "emission_flux_bound", "absorption_flux_bound"),
+    "width": ("rest_width",),
+    "equivalent_width": ("rest_equivalent_width",),
+    "emission_equivalent_width_bound": ("emission_rest_equivalent_width_bound",),
+    "absorption_equivalent_width_bound": ("absorption_rest_equivalent_width_bound",),
+    "p_local": ("p_global",),
+    "significant": ("accepted",),
+} | dict.fromkeys(("redshift", "velocity_over_c", "could_be", "implied_velocity"), ("velocity",))
+"""So that a table fits a page, a column is left out beside any of these, which tell a reader more."""
 _HEADINGS = {
     "p_local": r"$p_\mathrm{local}$",
     "p_global": r"$p_\mathrm{global}$",
@@ -112,7 +122,8 @@ def _qualifier(name: str, kind: str) -> str:
 def _main_columns(table: Table) -> list[str]:
     qualifiers = {_qualifier(name, kind) for name in table.colnames for kind in _QUALIFIERS}
     others = {*qualifiers, *(f"log_{name}" for name in table.colnames), *_VERDICTS, *_ON_REQUEST}
-    return [name for name in table.colnames if name not in others and not _is_empty(table[name])]
+    filled = [name for name in table.colnames if name not in others and not _is_empty(table[name])]
+    return [name for name in filled if not any(better in filled for better in _SUPERSEDED.get(name, ()))]
 
 
 def _is_empty(column: Column) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from specodds.lines.limits import BOUND_LEVEL, BOUND_RISE, Limits
 from specodds.lines.result import LineSearch
 from specodds.report.blocks import Block, Table
-from specodds.report.frame import place_heading, rest_band_text
+from specodds.report.frame import is_over_velocity, place_heading, rest_band_text, velocity_text
 from specodds.report.model_words import parameter_words
 from specodds.report.numbers import limit_text, plain, with_error
 from specodds.report.setting import band_text
@@ -96,9 +96,11 @@ def _table(result: LineSearch, limits: Limits) -> Table:
     bounds, faintest = (
         [plain(_outward(w)) if math.isfinite(w) else "" for w in row] for row in widths[:, shown]
     )
+    is_moving = is_over_velocity(result)
     rows = [
         (
             result.scan.number_text(limits.energy[k]),
+            *([velocity_text(result, limits.energy[k])] if is_moving else []),
             _cell(limits.upper_bound[k], "unknown"),
             bound,
             _cell(limits.upper_limit[k], "none"),
@@ -120,7 +122,14 @@ def _table(result: LineSearch, limits: Limits) -> Table:
     if len(limits.energy) > len(rows):
         title += f" The JSON and the plot have every {axis.quantity}."
     width = f"EW ({axis.fine_unit})"
-    columns = place_heading(result), "Upper bound", width, "Upper limit", width
+    columns = (
+        place_heading(result),
+        *["Velocity (km/s)"] * is_moving,
+        "Upper bound",
+        width,
+        "Upper limit",
+        width,
+    )
     return Table(columns, rows[:: -1 if axis.is_falling else 1], title)
 
 

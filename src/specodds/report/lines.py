@@ -17,6 +17,7 @@ from specodds.report.fit import parameter_table, statistic_text
 from specodds.report.frame import place_heading, place_text, rest_band_text, velocity_sentence
 from specodds.report.limits import bound_sentences, limit_tables
 from specodds.report.lines_figures import figures as figures
+from specodds.report.model_words import parameter_words
 from specodds.report.names import names_table
 from specodds.report.numbers import plain, probability, with_error, with_interval
 from specodds.report.setting import band_text, setting
@@ -277,4 +278,5 @@ def tabulate(result: LineSearch) -> Records:
         caption += f" Rest-frame values are for z = {redshift:g}."
     if result.hypothesis.is_factor:
         units |= strength_units(result.hypothesis.norm.spec.unit)
+        caption += f" The norm is the {parameter_words(result.hypothesis.norm.spec)}."
     return Records(caption, rows, units, result.continuum.statistic.name)

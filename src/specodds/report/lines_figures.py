@@ -138,9 +138,9 @@ def _limits_caption(result: LineSearch) -> str:
     power, alpha = result.limits[0].power, result.limits[0].alpha
     chance = f"probability {with_error(*power)}" if math.isfinite(power.value) else "the power asked for"
     caption = (
-        f"The bound ends the {BOUND_LEVEL:.0%} interval, and follows this spectrum's noise. The limit is the "
-        f"faintest line that the search finds with {chance}, at a false-alarm rate of {plain(alpha, 3)}. "
-        "Both are for the narrowest line searched"
+        f"The bound ends the {BOUND_LEVEL:.0%} interval, and follows this spectrum's noise. The "
+        f"sensitivity is the faintest line that the search finds with {chance}, at a false-alarm rate of "
+        f"{plain(alpha, 3)}. Both are for the narrowest line searched"
     )
     caption += "." if result.hypothesis.is_factor else ", before any absorption acts on it."
     if any(np.diff(each.track).any() or np.isnan(each.upper_limit).any() for each in result.limits):

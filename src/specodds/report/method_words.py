@@ -7,31 +7,12 @@ from specodds.data import Spectrum
 from specodds.data.detectors import Detector, in_common
 from specodds.data.missions import mission
 from specodds.engine.analysis import Analysis
-from specodds.report.headers import header_of
+from specodds.report.headers import DETECTORS, MISSIONS, header_of
 from specodds.report.model_words import model_words
 from specodds.report.numbers import plain
 from specodds.report.setting import band_text, calibration_text
 from specodds.report.summary import listed
 
-_MISSIONS = {
-    "CHANDRA": "Chandra",
-    "XMM": "XMM-Newton",
-    "SUZAKU": "Suzaku",
-    "XTE": "RXTE",
-    "SWIFT": "Swift",
-    "NUSTAR": "NuSTAR",
-    "HXMT": "Insight-HXMT",
-    "SAX": "BeppoSAX",
-    "HITOMI": "Hitomi",
-    "GLAST": "Fermi",
-}
-_DETECTORS = {
-    "EPN": "EPIC-pn",
-    "EMOS1": "EPIC-MOS1",
-    "EMOS2": "EPIC-MOS2",
-    "RESOLVE": "Resolve",
-    "XTEND": "Xtend",
-}
 _STATISTICS = {
     "cstat": "the C statistic (Cash 1979)",
     "cash": "the C statistic (Cash 1979)",
@@ -56,7 +37,7 @@ def instrument_of(spectrum: Spectrum) -> str:
         return ""
     detector = in_common(response.detectors) if response.detectors else Detector()
     name = detector.name or header_of(spectrum).get("Instrument", "")
-    names = _MISSIONS.get(telescope, telescope), _DETECTORS.get(name, name), detector.arm
+    names = MISSIONS.get(telescope, telescope), DETECTORS.get(name, name), detector.arm
     return " ".join(name for name in names if name and name.upper() not in _UNSTATED)
 
 

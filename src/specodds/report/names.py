@@ -3,6 +3,7 @@
 import math
 
 from specodds.lines.candidate import Candidate
+from specodds.lines.naming import is_named
 from specodds.lines.result import LineSearch
 from specodds.models.named.identify import Identification
 from specodds.report.blocks import Table
@@ -16,6 +17,8 @@ def names_table(result: LineSearch) -> Table:
     """Of the best candidate and the significant ones; the rest are noise, and JSON alone names them."""
     best, *further = result.candidates
     shown = [c for c in (best, *(c for c in further if c.significant)) if c.feature]
+    # A line that was asked for by name has its velocity among its measures, with no gain error added.
+    shown = [c for c in shown if c.coincidence or not is_named(c.line)]
     rows = []
     for candidate in shown:
         cells = [_cells(found) for found in candidate.identifications[:_SHOWN]] or [

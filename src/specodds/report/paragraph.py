@@ -13,7 +13,13 @@ from specodds.lines.naming import is_named
 from specodds.lines.result import LineSearch
 from specodds.models.named.identify import Identification
 from specodds.provenance import own_version
-from specodds.report.frame import rest_band_text, velocity_sentence
+from specodds.report.frame import (
+    is_over_velocity,
+    place_text,
+    rest_band_text,
+    velocity_sentence,
+    velocity_text,
+)
 from specodds.report.limits import bound_definition, bound_sentences, sensitivity_sentences, width_name
 from specodds.report.lines import further_lines, kind_text
 from specodds.report.method_words import fit_sentences, prior_words
@@ -77,7 +83,12 @@ def _search(result: LineSearch) -> str:
     scan, position = result.scan, result.hypothesis.position
     lo, hi = scan.energy.min(), scan.energy.max()
     place = f"from {band_text(scan.axis, lo, hi, 4)}" if position else f"at {scan.axis.text(lo, 4)}"
-    if position and position.spec.role == "redshift":
+    if is_over_velocity(result):
+        velocities = f"{velocity_text(result, hi)} to {velocity_text(result, lo)} km/s"
+        place = (
+            f"at velocities from {velocities} about z = {result.continuum.analysis.redshift:g}, or {place}"
+        )
+    elif position and position.spec.role == "redshift":
         place = f"Doppler-shifted to anywhere {place}"
     elif position and hi - lo > _WHOLE_BAND * np.ptp(result.continuum.analysis.band):
         place = "across the whole band"
@@ -127,7 +138,8 @@ def _best(result: LineSearch) -> Iterator[str]:
         yield _FINDINGS.get(result.finding, "").format(line=result.hypothesis.noun, a_line=_one(result))
         subject = f"{_one(result).capitalize()} there"
         if searched:
-            subject = f"The strongest candidate, at {_place(result, best, None)},"
+            moving = f" or {velocity_text(result, best.energy)} km/s" if is_over_velocity(result) else ""
+            subject = f"The strongest candidate, at {_place(result, best, None)}{moving},"
         yield f"{subject} improves the fit by {gain}."
     if (null := result.null) and (p := best.significance):
         how = "" if null.weights is None else ", with importance sampling,"
@@ -172,7 +184,7 @@ def _measure(interval: Interval, factor: float = 1.0) -> str:
 def _place(result: LineSearch, candidate: Candidate, interval: Interval | None) -> str:
     scan, rest = result.scan, candidate.at_rest if interval else None
     if interval is None:
-        return scan.place_text(candidate.energy) + rest_band_text(result, candidate.energy, candidate.energy)
+        return place_text(result, candidate)
     text = f"{_measure(interval)} {scan.axis.unit}"
     return (
         f"{text} ({_measure(rest.place)} {scan.axis.unit} in the rest frame)" if rest and rest.place else text

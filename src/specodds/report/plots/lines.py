@@ -37,7 +37,8 @@ def plot_lines(ax: Axes, result: LineSearch, *, band: Band | None = None, axis: 
     Spectra with the same bins are summed.
     """
     label = "with the significant peaks" if result.candidates[0].significant else "with best candidate"
-    other, labels = _with_lines(result), ("continuum", label)
+    other = _with_lines(result) if result.candidates[0].delta_statistic else None
+    labels = "continuum", label
     plot_spectrum(ax, result.continuum, other=other, labels=labels, band=band, summed=True, axis=axis)
 
 
@@ -142,7 +143,7 @@ def plot_location(ax: Axes, result: LineSearch, *, axis: str | None = None) -> N
     density = np.histogram(odds.energies, edges, weights=odds.weights)[0] / np.abs(np.diff(places))
     energy, height = thinned(np.repeat(places, 2)[1:-1], np.repeat(density, 2))
     ax.fill_between(energy, height, color=BLUE, lw=0.5)
-    ax.set(ylabel=f"Posterior density\n({shown.unit}$^{{-1}}$)", ylim=(0, None))
+    ax.set(ylabel=f"Posterior density\n(per {shown.unit})", ylim=(0, None))
     energy_axis(ax, edges[0], edges[-1], shown)
 
 
@@ -171,8 +172,8 @@ def plot_limits(ax: Axes, result: LineSearch, *, axis: str | None = None) -> Non
     for limits, style in zip(_required(result.limits, "limits"), ("-", "--"), strict=False):
         gaps, kind = np.flatnonzero(np.diff(limits.track)) + 1, f", {limits.kind}" * (len(result.limits) > 1)
         for norms, colour, weight, label in (
-            (limits.upper_limit, VERMILION, 1.4, f"upper limit{kind}"),
-            (limits.upper_bound, BLUE, 0.9, f"{BOUND_LEVEL:.0%} bound{kind}"),
+            (limits.upper_limit, VERMILION, 1.4, f"sensitivity{kind}"),
+            (limits.upper_bound, BLUE, 0.9, f"{BOUND_LEVEL:.0%} upper bound{kind}"),
         ):
             places = shown.at(limits.energy)
             energy, size = thinned(*np.insert([places, np.abs(norms)], gaps, np.nan, axis=1))

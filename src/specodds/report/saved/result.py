@@ -78,6 +78,21 @@ class SavedResult(Result):
         """The same for a line search's continuum, as it was fitted without lines."""
         return self._model("continuum")
 
+    @property
+    def paragraph(self) -> str:
+        """A line search's method and result, worded for a paper."""
+        return self._paragraph("paragraph")
+
+    @property
+    def paragraph_latex(self) -> str:
+        """The same for LaTeX."""
+        return self._paragraph("paragraph_latex")
+
+    def _paragraph(self, key: str) -> str:
+        if not isinstance(text := self._fields().get(key), str):
+            raise InputError(f"{self.path} holds no such paragraph. Save a run of `lines` to get one.")
+        return printable(text)
+
     @cached_property
     def draws(self) -> Mapping[str, "Floats"]:
         """A posterior's (chains, draws) values of each parameter that varies and each derived quantity."""
