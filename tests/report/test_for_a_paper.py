@@ -41,6 +41,7 @@ def test_an_outflow_that_is_not_found_is_worded_in_velocities(outflow):
 def test_a_searchs_latex_table_gives_each_measure_once(data):
     search = {"line": "Fe XXVI", "velocity": (-60000, 0), "compute": "p-value", "sims": 100, "max_lines": 1}
     found = so.find_lines(data, "powerlaw", redshift=0.2, seed=1, workers=1, **search)
+    assert "from −60000 to 0 km s⁻¹" in found.paragraph  # though the final fit has moved the line
     head = found.to_latex().split("\\hline\n")[1].split(" \\\\")[0].split(" & ")
     assert head[:5] == ["Energy", "Velocity", "Flux", "Rest energy", "Rest EW"]
     assert head[5:] == [r"$\Delta C$", r"$p_\mathrm{global}$", "Accepted"]
@@ -70,3 +71,12 @@ def test_a_legend_has_no_candidate_that_is_not_drawn(data):
     found = so.find_lines(data, "powerlaw", line=line, kind="absorption", compute="p-value", sims=100, seed=1)
     assert found.candidates[0].delta_statistic == 0
     assert "with best candidate" not in found.plot().axes[0].get_legend_handles_labels()[1]
+
+
+def test_a_marginal_peak_that_something_else_explains_still_leaves_limits(shared):
+    quasar = so.load(shared / "chandra-3c186" / "9774.pi").select(1, 7).with_redshift(1.063)
+    search = {"line": "Fe XXV+XXVI", "kind": "absorption", "velocity": (-90000, 0), "sims": 300}
+    found = so.find_lines(quasar, "powerlaw", compute="p-value,limits", seed=1, workers=1, **search)
+    assert (found.finding, found.trusted) == ("marginal", False)
+    assert "The feature at 3.61 keV (7.45 keV in the rest frame) is not established" in found.paragraph
+    assert "The 90% upper limit" in found.paragraph.partition("We therefore make no claim")[2]

@@ -17,7 +17,7 @@ from specodds.lines.area_error import AreaError
 from specodds.lines.instrumental import Coincidence, coincidence
 from specodds.lines.joint import Line
 from specodds.lines.measure import Measures, Placed, measure_alone
-from specodds.lines.scan import Peak
+from specodds.lines.scan import Peak, Scan
 from specodds.models.named.identify import Feature, Identification
 from specodds.models.named.line_list import in_ascii
 
@@ -82,6 +82,15 @@ class Candidate:
     def energy(self) -> float:
         """keV, as observed: from the joint fit if it is significant, else from the search. So is `norm`."""
         return self.joint.energy.value if self.joint and self.joint.energy else self.peak.energy
+
+    def place_text(self, scan: Scan) -> str:
+        """Where it lies, in both frames."""
+        analysis, text = self.null.analysis, scan.place_text(self.energy)
+        if analysis.redshift is None:
+            return text
+        digits = len(scan.number_text(self.energy).replace(".", "").lstrip("0"))
+        rest = f"{analysis.rest_axis.at(self.energy):#.{digits}g}".rstrip(".")
+        return f"{text} ({rest} {scan.axis.unit} in the rest frame)"
 
     @property
     def rest_energy(self) -> float | None:

@@ -51,7 +51,7 @@ def _of_continuum(check: ContinuumCheck, claims: bool, with_lines: bool) -> Iter
 
 
 def _of_candidate(candidate: Candidate, scan: Scan, final: Fit, headline: bool) -> Iterator[Doubt]:
-    feature, contest = f"The feature at {scan.place_text(candidate.energy)}", candidate.contest
+    feature, contest = f"The feature at {candidate.place_text(scan)}", candidate.contest
     neighbour = (
         None if candidate.on_wing_of is None else f"the line at {scan.place_text(candidate.on_wing_of)}"
     )

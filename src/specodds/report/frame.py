@@ -19,16 +19,6 @@ def place_heading(result: LineSearch) -> str:
     )
 
 
-def place_text(result: LineSearch, candidate: Candidate) -> str:
-    """Where a candidate lies, in both frames."""
-    scan, text = result.scan, result.scan.place_text(candidate.energy)
-    if result.continuum.analysis.redshift is None:
-        return text
-    digits = len(scan.number_text(candidate.energy).replace(".", "").lstrip("0"))
-    rest = f"{result.continuum.analysis.rest_axis.at(candidate.energy):#.{digits}g}".rstrip(".")
-    return f"{text} ({rest} {scan.axis.unit} in the rest frame)"
-
-
 def rest_band_text(result: LineSearch, lo: float, hi: float) -> str:
     """To follow an observed band."""
     analysis = result.continuum.analysis
@@ -46,8 +36,8 @@ def is_over_velocity(result: LineSearch) -> bool:
 
 def velocity_text(result: LineSearch, energy: float) -> str:
     """The km/s that put the searched line at an observed energy, to three digits."""
-    best, redshift = result.candidates[0], result.continuum.analysis.redshift or 0
-    emitted = best.energy * result.hypothesis.stretch(best.peak.coordinates[None])[0]
+    place, redshift = result.candidates[0].peak.coordinates[None], result.continuum.analysis.redshift or 0
+    emitted = result.hypothesis.energies(place)[0] * result.hypothesis.stretch(place)[0]
     velocity = float(velocity_of_stretch(emitted / energy / (1 + redshift)))
     return str(round(float(plain(velocity, 3))))
 

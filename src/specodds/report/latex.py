@@ -91,7 +91,9 @@ def as_latex(table: Table, columns: Sequence[str] | None = None) -> str:
     body = [[_cell(row, name) for name in names] for row in rows]
     caption = escape(table.meta.get("caption", ""))
     if doubtful := [cells for row, cells in zip(rows, body, strict=True) if _is_doubtful(row)]:
-        caption += f" {_DAGGER}Not reliable; see the verdict."
+        are_wings = all(row.get(name, True) for row in rows for name in _VERDICTS)
+        reason = "May be a misfit of a stronger line's wing" if are_wings else "Not reliable; see the verdict"
+        caption += f" {_DAGGER}{reason}."
         for cells in doubtful:
             cells[0] += _DAGGER
     head = [[_heading(table, name) for name in names]]

@@ -14,7 +14,7 @@ from specodds.lines.result import LineSearch
 from specodds.lines.row import first_name
 from specodds.report.blocks import Block, Records, Table, Topic, with_doubts
 from specodds.report.fit import parameter_table, statistic_text
-from specodds.report.frame import place_heading, place_text, rest_band_text, velocity_sentence
+from specodds.report.frame import place_heading, rest_band_text, velocity_sentence
 from specodds.report.limits import bound_sentences, limit_tables
 from specodds.report.lines_figures import figures as figures
 from specodds.report.model_words import parameter_words
@@ -43,7 +43,7 @@ def _detection(result: LineSearch) -> str:
         return f"There is no line: adding one does not improve the fit{' anywhere' * searched}."
     noun = "The best candidate" if searched else f"The {result.hypothesis.noun}"
     noun += f", an absorption {result.hypothesis.noun}" * best.line.is_dip
-    text = f"{noun}, at {place_text(result, best)}, is {best.sigma_local:.1f} σ locally"
+    text = f"{noun}, at {best.place_text(scan)}, is {best.sigma_local:.1f} σ locally"
     if best.significance:
         counted = "once the search is counted (global " if searched else "by simulation ("
         text += f" and {SIGNIFICANCE[result.finding]} {counted}{p_clause(best.significance)})"

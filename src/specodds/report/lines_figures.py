@@ -37,7 +37,7 @@ def _panels(result: LineSearch) -> Iterator[Panel]:
     yield Panel(Topic.DATA, "Data and continuum", caption, plots.draw_spectrum, height)
     band, whole = plots.close_up(result), result.continuum.analysis.band
     if best.delta_statistic and 0 < band[1] - band[0] < 0.7 * (whole[1] - whole[0]):
-        title = f"Around the best candidate, at {result.scan.place_text(best.energy)}"
+        title = f"Around the best candidate, at {best.place_text(result.scan)}"
         caption = (
             "The same on a linear scale, binned for display only. Counts are at their channels' "
             "nominal energies, which may lie a little off the line's own."
@@ -99,7 +99,7 @@ def _map_panels(result: LineSearch) -> Iterator[Panel]:
 
 
 def _labels_caption(result: LineSearch) -> str:
-    named = any(candidate.accepted for candidate in result.candidates)
+    named = any(candidate.accepted and candidate.identifications for candidate in result.candidates)
     doubted = any(candidate.significant and not candidate.accepted for candidate in result.candidates)
     return " A name is only the likeliest of a short list." * named + (
         " Brackets mark a significant peak that is not accepted as a line." * doubted

@@ -15,7 +15,6 @@ from specodds.models.named.identify import Identification
 from specodds.provenance import own_version
 from specodds.report.frame import (
     is_over_velocity,
-    place_text,
     rest_band_text,
     velocity_sentence,
     velocity_text,
@@ -59,7 +58,8 @@ def paragraph(result: LineSearch) -> str:
     method = [*fit_sentences(result.continuum.analysis), _search(result)]
     if not result.trusted:
         reasons = [_opening(result, doubt.text) for doubt in result.doubts if doubt.disqualifies]
-        return " ".join([*method, *reasons, f"We therefore make no claim about {_one(result)}."])
+        refusal = f"We therefore make no claim about {_one(result)}."
+        return " ".join([*method, *reasons, refusal, *_limits_despite_doubts(result)])
     doubts = (
         _opening(result, doubt.text) if doubt.code in _QUOTED else _REWORDED.get(doubt.code, "")
         for doubt in result.doubts
@@ -184,7 +184,7 @@ def _measure(interval: Interval, factor: float = 1.0) -> str:
 def _place(result: LineSearch, candidate: Candidate, interval: Interval | None) -> str:
     scan, rest = result.scan, candidate.at_rest if interval else None
     if interval is None:
-        return place_text(result, candidate)
+        return candidate.place_text(scan)
     text = f"{_measure(interval)} {scan.axis.unit}"
     return (
         f"{text} ({_measure(rest.place)} {scan.axis.unit} in the rest frame)" if rest and rest.place else text
@@ -265,6 +265,13 @@ def _further(result: LineSearch) -> Iterator[str]:
             f"find {'; '.join(lines[:-1])}{'; and ' * (len(lines) > 1)}{lines[-1]}."
         )
         yield "These values come from a joint fit of them all."
+    if doubted := [
+        result.scan.number_text(peak.energy)
+        for peak in result.candidates[1:]
+        if peak.significant and not (peak.accepted and peak.on_wing_of is None)
+    ]:
+        peaks = "further significant peaks" if doubted[1:] else "a further significant peak"
+        yield f"The final fit also holds {peaks}, at {listed(doubted)} {result.scan.axis.unit}."
 
 
 def _limits(result: LineSearch) -> Iterator[str]:
@@ -274,6 +281,18 @@ def _limits(result: LineSearch) -> Iterator[str]:
         narrowest = ", for the narrowest line searched" * (result.scan.width is not None)
         yield f"Limits are at {bound_definition(result)}{narrowest}."
         yield from sensitivity_sentences(result)
+
+
+def _limits_despite_doubts(result: LineSearch) -> list[str]:
+    """One search of pure noise in twenty has a marginal peak, which something else may well explain. That is
+    still a non-detection, and its bounds allow for the peak being a line."""
+    grave = {doubt.code for doubt in result.doubts if doubt.disqualifies}
+    if not (grave <= {"other_explanation", "area_error"} and (limits := list(_limits(result)))):
+        return []
+    opening = (
+        "Even against noise alone it is not significant, so we give limits, for the continuum as fitted."
+    )
+    return list(filter(None, (opening, *limits, _flux_convention(result, " ".join(limits)))))
 
 
 def _flux_convention(result: LineSearch, findings: str) -> str:
