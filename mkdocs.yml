@@ -25,10 +25,11 @@ plugins:
 nav:
   - index.md
   - tutorial.md
+  - Worked examples: [example-cluster.md, example-outflow.md, example-cyclotron.md]
   - xspec-sherpa.md
   - sessions.md
   - methods.md
   - Data and models: [input.md, joint-fits.md, models.md, plasmas.md, xspec-models.md, emulation.md, statistics.md, instrument.md]
-  - Analyses: [lines.md, features.md, source-frame.md, names.md, smooth.md, goodness.md, intervals.md, regions.md, compare.md, posterior.md, evidence.md, studies.md]
+  - Analyses: [lines.md, smooth.md, features.md, source-frame.md, names.md, goodness.md, intervals.md, regions.md, compare.md, posterior.md, evidence.md, studies.md]
   - Running: [reports.md, figures.md, saving.md, batch.md, clusters.md]
   - Reference: [api.md, validation.md, performance.md, architecture.md]
