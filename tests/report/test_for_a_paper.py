@@ -80,3 +80,9 @@ def test_a_marginal_peak_that_something_else_explains_still_leaves_limits(shared
     assert (found.finding, found.trusted) == ("marginal", False)
     assert "The feature at 3.61 keV (7.45 keV in the rest frame) is not established" in found.paragraph
     assert "The 90% upper limit" in found.paragraph.partition("We therefore make no claim")[2]
+
+
+def test_peaks_that_are_left_at_the_limit_are_not_said_to_allow_for_the_last_line(data):
+    found = so.find_lines(data, "powerlaw", compute="p-value", sims=200, max_lines=1, seed=1, workers=1)
+    for text in " ".join(str(found).split()), found.to_latex():
+        assert "the remaining peaks do not allow for its last line" in text

@@ -25,6 +25,7 @@ from specodds.report.summary import listed
 from specodds.report.verdicts import SIGNIFICANCE, delta_symbol, odds_clause, p_clause, p_text
 
 _WITH_LINES = ", with a line for each significant peak"
+_STOPPED = "The search stopped at its limit, so the remaining peaks do not allow for its last line."
 _UNITS = LINE_UNITS | BOUND_UNITS | {"on_wing_of": "keV", "implied_velocity": "km/s"}
 
 
@@ -107,6 +108,11 @@ def _interval(interval: Interval | None, factor: float = 1.0) -> str:
     return f"{plain(factor * interval.value, 3)} ± unknown"
 
 
+def _has_stopped(result: LineSearch) -> bool:
+    """Whether peaks are listed that come from the same scan as the last line that was allowed."""
+    return not result.candidates[-1].significant and any(d.code == "max_lines" for d in result.doubts)
+
+
 def _tests(result: LineSearch) -> Table:
     def remark(candidate: Candidate) -> str:
         wing = candidate.on_wing_of is not None and f"wing of {result.scan.number_text(candidate.on_wing_of)}"
@@ -128,6 +134,7 @@ def _tests(result: LineSearch) -> Table:
     title = "Candidates"
     if result.candidates[0].significant and len(tests) > 1:
         title += ", each given the significant ones above it"
+        title += f". {_STOPPED}" * _has_stopped(result)
     return Table(
         (place_heading(result), delta_symbol(result.continuum), "Local p", counted, ""), tests, title
     )
@@ -267,6 +274,8 @@ def tabulate(result: LineSearch) -> Records:
         fields |= dict.fromkeys(named) | first_name(candidate.name_fields())
         rows.append(row | fields | {"log_p_local": candidate.peak.log_p_local, "trusted": result.trusted})
     caption = "Line candidates, with 1 sigma intervals that hold if the line is real."
+    if _has_stopped(result):
+        caption += f" {_STOPPED}"
     if result.bounds:
         rows[0] |= result.bounds
         caption += f" Bounds are {BOUND_LEVEL:.0%} upper limits (the statistic rises by {BOUND_RISE:.2f})"
