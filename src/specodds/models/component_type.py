@@ -63,6 +63,11 @@ def edges(lo: Floats, hi: Floats) -> Bins:
     return lo, hi
 
 
+def stacked(bins: Bins) -> Floats:
+    """(arrays, rows or 1, bins), as kernels take them."""
+    return np.array(bins).reshape(len(bins), *(1, *bins[0].shape)[-2:])
+
+
 def at_points(lo: Floats, hi: Floats) -> bool:
     """Whether a grid is of points. One never mixes points with bins."""
     return bool(lo.size and lo.flat[0] == hi.flat[0])

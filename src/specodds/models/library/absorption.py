@@ -9,7 +9,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.exceptions import InputError
-from specodds.models.component_type import POSITIVE, Bins, ComponentType, Evaluation, Spec
+from specodds.models.component_type import POSITIVE, Bins, ComponentType, Evaluation, Spec, stacked
 from specodds.models.registry import Maker, maker
 
 COLUMN = Spec(
@@ -76,17 +76,13 @@ def opacity_nodes(table: str, lo: Floats, hi: Floats) -> Bins:
 
 
 def transmission(table: str, bins: Bins, column: Floats) -> Evaluation:
-    from specodds.models.library.opacity import mend_deep_bins
+    from specodds.models.library.opacity import mend_deep_bins, transmit
 
-    thin, thick, weight, too_deep = bins[:4]
-    first, second = weight * np.exp(-column * thin), (1 - weight) * np.exp(-column * thick)
-    value = first + second
-    if not (column > too_deep).any():
-        return value, {"nH": lambda: -(thin * first + thick * second)}
-    slope = -(thin * first + thick * second)
-    stacked = np.array(bins[3:]).reshape(3, -1, value.shape[1])
-    mend_deep_bins(*_table(table), stacked, column.flatten(), value, slope)
-    return value, {"nH": lambda: slope}
+    nodes, columns = stacked(bins), column.flatten()
+    planes = np.empty((2, len(columns), nodes.shape[2]))
+    if transmit(nodes, columns, planes):
+        mend_deep_bins(*_table(table), nodes[3:], columns, *planes)
+    return planes[0], {"nH": planes[1].view}
 
 
 def _attenuator(name: str, table: str, description: str) -> ComponentType:

@@ -9,8 +9,8 @@ from itertools import accumulate
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.models.component_type import POSITIVE, Bins, ComponentType, Evaluation, Spec, norm
-from specodds.models.library.quadrature import KINK, integrate, log_nodes, scaled
+from specodds.models.component_type import POSITIVE, Bins, ComponentType, Evaluation, Spec, norm, stacked
+from specodds.models.library.quadrature import GENTLE, KINK, integrate, log_nodes, refined, scaled
 from specodds.models.registry import maker, redshifted
 
 AT_1_KEV = "photons/keV/cm²/s at 1 keV"
@@ -56,17 +56,17 @@ def _log_bins(lo: Floats, hi: Floats) -> Bins:
 
 def _power_law(bins: Bins, index: Floats) -> Evaluation:
     # The integral is measure × E^(1−Γ) × sinh(u)/u, which has no special case at Γ = 1.
-    centre, half, measure = bins
-    u = (1 - index) * half
-    square = u * u
-    if square.max(initial=0.0) < 1e-3:
-        sinhc, langevin = 1 + square * (1 / 6 + square / 120), u * (1 / 3 - square / 45)
-    else:
-        small = square < 1e-6
-        sinhc = np.where(small, 1 + square / 6, np.sinh(u) / u)
-        langevin = np.where(small, u / 3, 1 / np.tanh(u) - 1 / u)
-    value = np.exp((1 - index) * centre) * measure * sinhc
-    return value, {"PhoIndex": lambda: -value * (centre + half * langevin)}
+    from specodds.models.library.power_laws import power_law  # Numba is slow to import
+
+    arrays = stacked(bins)
+    planes = np.empty((2, len(index) if arrays.shape[1] == 1 else arrays.shape[1], arrays.shape[2]))
+    if power_law(arrays, index.flatten(), planes):
+        centre, half, measure = bins
+        u = (1 - index) * half
+        wide = np.abs(u) > 0.1
+        value = np.exp((1 - index) * centre) * measure * (np.sinh(u) / u)
+        np.copyto(planes, [value, -value * (centre + half * (1 / np.tanh(u) - 1 / u))], where=wide)
+    return planes[0], {"PhoIndex": planes[1].view}
 
 
 def _share_below(bins: Bins, knee: Floats) -> Floats:
@@ -133,6 +133,18 @@ def _cut_off(energy: Floats, log_energy: Floats, index: Floats, cut: Floats) -> 
 
 def _cut_off_steepness(lo: Floats, hi: Floats, index: Floats, cut: Floats) -> Floats:
     return tail_steepness(lo, hi, cut, -index)
+
+
+def _cut_off_power_law(bins: Bins, index: Floats, cut: Floats) -> Evaluation:
+    from specodds.models.library.power_laws import cut_off_power_law
+
+    planes, least = np.empty((3, len(index), bins[0].shape[-1])), np.maximum(cut.flatten(), LEAST_SCALE)
+    cut_off_power_law(stacked(bins[3:]), index.flatten(), least, planes)
+    whole = planes[0], {"PhoIndex": planes[1].view, "HighECut": planes[2].view}
+    steepest = bins[1] / least.min(initial=np.inf) + (np.abs(1 - index).max(initial=0.0) + 2)
+    if (bins[2] * steepest <= GENTLE).all():
+        return whole
+    return refined(whole, _cut_off, _cut_off_steepness, tail_reach, bins, index, cut)
 
 
 def _band_bins(lo: Floats, hi: Floats) -> Bins:
@@ -218,7 +230,7 @@ cutoffpl = maker(
         "cutoffpl",
         additive=True,
         parameters=(photon_index("PhoIndex"), energy_scale("HighECut", 15.0, 0.01), norm(AT_1_KEV)),
-        formula=partial(integrate, _cut_off, _cut_off_steepness, tail_reach),
+        formula=_cut_off_power_law,
         prepare=log_nodes,
         description="K E^−Γ exp(−E/HighECut)",
     )

@@ -9,7 +9,16 @@ import numpy as np
 from scipy.special import wofz
 
 from specodds.arrays import Floats
-from specodds.models.component_type import POSITIVE, Bins, ComponentType, Evaluation, Spec, at_points, norm
+from specodds.models.component_type import (
+    POSITIVE,
+    Bins,
+    ComponentType,
+    Evaluation,
+    Spec,
+    at_points,
+    norm,
+    stacked,
+)
 from specodds.models.library.quadrature import NO_WIDTH
 from specodds.models.registry import maker, redshifted
 
@@ -24,11 +33,6 @@ def normal_density(z: Floats) -> Floats:
     return np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
 
 
-def _stacked(bins: Bins) -> Floats:
-    """The `knots` of `sharing`."""
-    return np.array(bins).reshape(len(bins), *np.atleast_2d(bins[0]).shape)
-
-
 def _emission(names: Sequence[str | None], bins: Bins, *values: Floats) -> Evaluation:
     """`names` are those of the energy, the Gaussian's σ and the Lorentzian's FWHM; None for one that is 0."""
     from specodds.models.library.sharing import emitted  # Numba is slow to import
@@ -40,7 +44,8 @@ def _emission(names: Sequence[str | None], bins: Bins, *values: Floats) -> Evalu
     if at_points(*bins[:2]):
         planes = _densities(bins[0], lines, wings)
     else:
-        planes = emitted(_stacked(bins), lines, wings)
+        planes = np.zeros((4, len(lines), bins[0].shape[-1]))
+        emitted(stacked(bins), lines, wings, planes)
     return planes[0], {str(names[place]): planes[1 + place].view for place in places}
 
 
@@ -69,9 +74,15 @@ def _gaussian_support(energy: Floats, sigma: Floats) -> tuple[Floats, Floats]:
 def _absorption(bins: Bins, energy: Floats, sigma: Floats, strength: Floats) -> Evaluation:
     from specodds.models.library.sharing import transmitted
 
-    planes = partial(transmitted, _stacked(bins), np.hstack([energy, sigma, strength]))
-    sloped = cache(partial(planes, True))
-    return planes(False)[0], {
+    knots, lines = stacked(bins), np.concatenate([energy, sigma, strength], axis=1)
+
+    def planes(count: int) -> Floats:
+        out = np.empty((count, len(lines), knots.shape[2]))
+        transmitted(knots, lines, out)
+        return out
+
+    sloped = cache(partial(planes, 4))
+    return planes(1)[0], {
         "LineE": lambda: sloped()[1],
         "Sigma": lambda: sloped()[2],
         "Strength": lambda: sloped()[3],

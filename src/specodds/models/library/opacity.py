@@ -6,6 +6,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.compiled import inner_kernel, kernel
+from specodds.models.library.exponential import exp
 
 _UNEVEN = 0.1  # the relative spread of σ in a bin from which two nodes can fail while photons still pass
 _DEPTH_SPREAD = 0.4  # and the spread of optical depth from which they do
@@ -39,6 +40,21 @@ def two_nodes(energy: Floats, sigma: Floats, lo: Floats, hi: Floats) -> Floats:
     return out
 
 
+@inner_kernel
+def transmit(nodes: Floats, column: Floats, out: Floats) -> int:
+    """Put the mean transmission and its derivative in `out`, by (4, rows or 1, bins) of `two_nodes`.
+    Returns the number of bins for which they are too few."""
+    deep = 0
+    for row in range(len(column)):
+        own, depth = row % nodes.shape[1], column[row]
+        for i in range(nodes.shape[2]):
+            thin, thick, weight = nodes[0, own, i], nodes[1, own, i], nodes[2, own, i]
+            first, second = weight * exp(-depth * thin), (1 - weight) * exp(-depth * thick)
+            out[0, row, i], out[1, row, i] = first + second, -(thin * first + thick * second)
+            deep += depth > nodes[3, own, i]
+    return deep
+
+
 @kernel
 def mend_deep_bins(
     energy: Floats, sigma: Floats, bins: Floats, column: Floats, value: Floats, slope: Floats
@@ -49,6 +65,8 @@ def mend_deep_bins(
     """
     rules, first, end = np.zeros((len(_CLASSES), 4)), 0, 0
     for i in range(value.shape[1]):
+        if bins.shape[1] == 1 and bins[0, 0, i] == math.inf:
+            continue
         ruled = -1
         for row in range(len(value)):
             own = row % bins.shape[1]

@@ -82,7 +82,7 @@ def integrate(
     `steepness(lo, hi, *values)` bounds the roughness per unit of ln E. `reach(lo, hi, *values)` is the part
     of a rough bin outside which the density is negligible.
     """
-    lo, hi, span, energy_1, log_1, weight_1, energy_2, log_2, weight_2 = bins
+    energy_1, log_1, weight_1, energy_2, log_2, weight_2 = bins[3:]
     (first, first_slopes), (second, second_slopes) = (
         density(energy_1, log_1, *values),
         density(energy_2, log_2, *values),
@@ -92,6 +92,19 @@ def integrate(
         return weight_1 * first_slopes[name]() + weight_2 * second_slopes[name]()
 
     whole = weight_1 * first + weight_2 * second, {name: partial(slope, name) for name in first_slopes}
+    return refined(whole, density, steepness, reach, bins, *values)
+
+
+def refined(
+    whole: Evaluation,
+    density: Callable[..., Evaluation],
+    steepness: Callable[..., Floats],
+    reach: Callable[..., tuple[Floats, Floats]] | None,
+    bins: Bins,
+    *values: Floats,
+) -> Evaluation:
+    """The `whole` that two nodes give, with more in the rough bins; see `integrate`."""
+    lo, hi, span = bins[:3]
     rough = span * steepness(lo, hi, *values) > GENTLE
     if not rough.any():
         return whole

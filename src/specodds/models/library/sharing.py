@@ -9,7 +9,7 @@ Equivalently, each edge is blurred by a triangle that reaches the edges beside i
 edge, as the line becomes resolved, so that photons are conserved throughout.
 
 `knots` is (4, rows or 1, bins): the edge before each bin, its own two, and the edge after it. With only its
-own two, each bin gets its integral. `lines` is (rows, 3), and a result is (4, rows, bins): the value, and its
+own two, each bin gets its integral. `lines` is (rows, 3), and `out` is (4, rows, bins): the value, and its
 derivatives by those three.
 """
 
@@ -33,10 +33,11 @@ _ROOT_2_PI = math.sqrt(2 * math.pi)
 _RULES = np.hstack([np.polynomial.legendre.leggauss(order) for order in (3, 8)])
 
 
-@kernel
-def emitted(knots: Floats, lines: Floats, wings: bool | None) -> Floats:
-    """The share in each bin of Voigt profiles (energy, σ, FWHM) that are renormalised over E > 0."""
-    out, own = np.zeros((4, len(lines), knots.shape[2])), len(knots) // 4
+@inner_kernel
+def emitted(knots: Floats, lines: Floats, wings: bool | None, out: Floats) -> None:
+    """The share in each bin of Voigt profiles (energy, σ, FWHM) that are renormalised over E > 0.
+    `out` must hold zeros."""
+    own = len(knots) // 4
     for row in range(len(lines)):
         energy, sigma, fwhm, grid = lines[row, 0], lines[row, 1], lines[row, 2], row % knots.shape[1]
         below = _tail(0.0, 0.0, 0.0, energy, sigma, fwhm, wings)
@@ -64,7 +65,6 @@ def emitted(knots: Floats, lines: Floats, wings: bool | None) -> Floats:
             out[0, row, i] = value
             for k in range(1, 4):
                 out[k, row, i] = (upper[k] - lower[k] + value * below[k]) / kept
-    return out
 
 
 @inlined_kernel
@@ -144,11 +144,11 @@ def _blurring(variance: float, size: float) -> tuple[float, float]:
     return 1 - way * way * (3 - 2 * way), -6 * way * (1 - way) / span
 
 
-@kernel
-def transmitted(knots: Floats, lines: Floats, derive: bool) -> Floats:
+@inner_kernel
+def transmitted(knots: Floats, lines: Floats, out: Floats) -> None:
     """The mean in each bin of exp(−strength × the normal density, renormalised over E > 0), for lines
-    (energy, σ, strength). Unless `derive`, only the value."""
-    out, own = np.empty((4 if derive else 1, len(lines), knots.shape[2])), len(knots) // 4
+    (energy, σ, strength). If `out` has one plane, only the value."""
+    derive, own = len(out) > 1, len(knots) // 4
     for row in range(len(lines)):
         energy, sigma, grid = lines[row, 0], max(lines[row, 1], NO_WIDTH), row % knots.shape[1]
         zero = energy / sigma
@@ -180,7 +180,6 @@ def transmitted(knots: Floats, lines: Floats, derive: bool) -> Floats:
                     out[1, row, i] = mean[1] - mean[3] * shrinking
                     out[2, row, i] = mean[2] + mean[3] * shrinking * zero
                     out[3, row, i] = mean[3] / kept
-    return out
 
 
 @inlined_kernel
