@@ -1,12 +1,18 @@
 """The vectorised kernels, against NumPy and SciPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.sparse import csr_array
 
+import specodds as so
+from specodds.data import ccd_response
+from specodds.engine.analysis import Analysis
 from specodds.engine.per_bin import log
 from specodds.engine.poisson import poisson
+from specodds.engine.refit import Refitter
 from specodds.instrument.matrix import SparseMatrix
 
 
@@ -41,3 +47,24 @@ def test_a_response_with_bands_and_gaps_folds_as_a_matrix_product(planes, window
     matrix.apply(photons, starts, out, False)
     right = photons @ (dense[starts[:, None] + np.arange(window)] if window else dense)
     np.testing.assert_allclose(out, right, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "norm", ["1e-2", "each(1e-2, 2e-2, 2e-2)", "each(fixed(1e-2), fixed(1e-2), fixed(3e-2))"]
+)
+def test_a_joint_statistic_is_the_sum_over_its_spectra(norm):
+    """Two spectra have one grid and may share their photons. The third has other energies."""
+    model = f"tbabs(nH=0.3)*(powerlaw(PhoIndex=1.8, norm={norm}) + gaussian(LineE=3, Sigma=0.05, norm=1e-4))"
+    responses = ccd_response(), ccd_response(), ccd_response(energies=640)
+    blanks = [so.Spectrum.blank(own, exposure=1e4 * (1 + n)) for n, own in enumerate(responses)]
+    data = [so.simulate(own, "powerlaw(PhoIndex=2, norm=1e-2)", seed=1).select(0.5, 8) for own in blanks]
+    joint = Analysis.of(data, model).problem
+    x, alone = joint.layout.start[None], [replace(joint, segments=(own,)) for own in joint.segments]
+    assert len(joint.groups) == (3 if norm.startswith("each(1") else 2)
+    for together, *parts in zip(joint.curvature(x), *(own.curvature(x) for own in alone), strict=True):
+        np.testing.assert_allclose(together, sum(parts), rtol=1e-9)
+    counts = np.concatenate([own.predict(x, derive=True) for own in alone], axis=2)
+    np.testing.assert_allclose(joint.predict(x, derive=True), counts, rtol=1e-12)
+    reduced = Refitter.around(joint, x[0]).reduced
+    assert len(reduced.groups) == len(joint.groups)
+    np.testing.assert_allclose(reduced.predict(x)[0, 0], counts[0, 0], rtol=1e-4)

@@ -1,6 +1,6 @@
 """A model, some spectra and a statistic, evaluated for a batch of parameter vectors."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate as running_sum
@@ -60,12 +60,29 @@ class Fold:
         bins = slice(None) if starts is None else starts[:, None, None] + np.arange(photons.shape[2])
         return np.vecdot(photons, self.matrix.efficiency[bins])
 
-    def photons(self, x: Floats, columns: list[int], totals: Floats | None) -> tuple[Floats, Ints | None]:
+    def photons(
+        self, x: Floats, columns: list[int], totals: Floats | None, efficiency: Floats | None = None
+    ) -> tuple[Floats, Ints | None]:
+        """With the first energy of each row's window, if any. `totals` count by `efficiency`, if given."""
         window = narrow_windows(*self.evaluator.support(x), self.matrix.shape[0]) if self.narrow else None
-        tally = None if totals is None else (self.matrix.efficiency, totals)
-        return self.evaluator.expand(x, columns, window, tally), None if window is None else window[
-            :, 0
-        ].copy()
+        efficiency = self.matrix.efficiency if efficiency is None else efficiency
+        photons = self.evaluator.expand(x, columns, window, None if totals is None else (efficiency, totals))
+        return photons, None if window is None else window[:, 0].copy()
+
+    @cached_property
+    def source(self) -> Hashable:
+        """Is equal for those folds of a problem that have the same photons."""
+        own = self.evaluator
+        if type(own) is not Evaluator:  # an instrument acts on them
+            return self
+        layout, grid = own.layout, own.grid
+        links = [
+            layout.links[name] for name, p in layout.parameters.items() if p.spectrum == own.spectrum + 1
+        ]
+        edges = (
+            np.asarray(part).tobytes() for part in (grid.lo, grid.hi, own.lo, own.outer) if part is not None
+        )
+        return self.narrow, *(part.name for part in own.model.components), *links, *edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,28 +105,18 @@ class Segment:
         modelled = sorted({column for fold in self.folds for column in fold.evaluator.columns})
         return modelled if self.feature is None else [*modelled, self.feature]
 
-    @cached_property
-    def _planes(self) -> list[Ints]:
-        """For each fold, where its planes lie among those of this spectrum."""
-        plane_of = {column: 1 + place for place, column in enumerate(self.columns)}
-        return [
-            np.array([0, *(plane_of[column] for column in fold.evaluator.columns)]) for fold in self.folds
-        ]
-
-    def foldings(self, x: Floats, derive: bool, totals: Floats | None = None) -> list[Folding]:
-        """The photons that give this spectrum's (rows, 1 + columns, bins) source counts."""
-        return [
-            Folding.of(fold.matrix.panels, *fold.photons(x, fold.evaluator.columns * derive, totals), planes)
-            for fold, planes in zip(self.folds, self._planes, strict=True)
-        ]
-
-    def add_statistic(self, x: Floats, observations: Floats, rows: Ints, first: int, sums: Curvature) -> None:
+    def add_statistic(
+        self,
+        x: Floats,
+        foldings: list[Folding],
+        observations: Floats,
+        rows: Ints,
+        first: int,
+        sums: Curvature,
+    ) -> None:
         """Add this spectrum's part to the `sums`. Its bins begin at `first`."""
         statistic, derive = self.statistic, sums.gradient.size > 0
-        foldings, correction = (
-            self.foldings(x, derive, sums.totals if derive else None),
-            statistic.binned.correction,
-        )
+        correction = statistic.binned.correction
         accumulate(
             statistic.form,
             statistic.levels,
@@ -124,6 +131,47 @@ class Segment:
             *workspace(len(x), 1 + derive * len(self.columns), self.bins),
             *sums[:3],
         )
+
+
+class Alike(NamedTuple):
+    """Spectra that see the same photons, which are therefore evaluated once."""
+
+    numbers: list[int]
+    segments: list[Segment]
+    efficiencies: list[Floats]
+    """For each fold, of these spectra together."""
+    planes: list[Ints]
+    """For each fold, where its planes lie among a spectrum's 1 + columns."""
+
+    @classmethod
+    def of(cls, numbers: list[int], everything: tuple[Segment, ...]) -> "Alike":
+        segments = [everything[number] for number in numbers]
+        efficiencies = [
+            np.sum([fold.matrix.efficiency for fold in folds], axis=0)
+            for folds in zip(*(segment.folds for segment in segments), strict=True)
+        ]
+        plane_of = {column: 1 + place for place, column in enumerate(segments[0].columns)}
+        planes = [np.array([0, *map(plane_of.get, fold.evaluator.columns)]) for fold in segments[0].folds]
+        return cls(numbers, segments, efficiencies, planes)
+
+    def foldings(
+        self, x: Floats, derive: bool, totals: Floats | None = None
+    ) -> Iterator[tuple[int, list[Folding]]]:
+        """Each spectrum's number, and the photons that give its source counts."""
+        photons = [
+            fold.photons(x, fold.evaluator.columns * derive, totals, efficiency)
+            for fold, efficiency in zip(self.segments[0].folds, self.efficiencies, strict=True)
+        ]
+        for number, segment in zip(self.numbers, self.segments, strict=True):
+            parts = zip(segment.folds, photons, self.planes, strict=True)
+            yield number, [Folding.of(fold.matrix.panels, *own, planes) for fold, own, planes in parts]
+
+    def chunks(self, rows: int, derive: bool) -> Iterator[slice]:
+        """The rows whose photons are evaluated together."""
+        fold = self.segments[0].folds[0]
+        size = max(fold.matrix.shape[0], 32) * (1 + derive * len(fold.evaluator.columns))
+        step = max(_PHOTON_ELEMENTS // size, 8)
+        return (slice(top, top + step) for top in range(0, rows, step))
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +197,14 @@ class Problem:
         return self.slices[-1].stop
 
     @cached_property
+    def groups(self) -> list[Alike]:
+        numbers: dict[Hashable, list[int]] = {}
+        for number, segment in enumerate(self.segments):
+            key = tuple(fold.source for fold in segment.folds if len(self.segments) > 1)
+            numbers.setdefault(key, []).append(number)
+        return [Alike.of(own, self.segments) for own in numbers.values()]
+
+    @cached_property
     def observed(self) -> Floats:
         spectra = np.concatenate([segment.statistic.observed for segment in self.segments], axis=1)[None]
         return _with_measurements(spectra, [penalty.measured[None] for penalty in self.penalties])
@@ -164,15 +220,14 @@ class Problem:
         """(rows, 1 + free, bins): the source counts and their derivatives; without those, one plane."""
         out = np.zeros((len(x), 1 + derive * len(self.layout.free), self.bins))
         with np.errstate(all="ignore"):
-            for part in self._chunks(len(x), derive):
-                for segment, bins in zip(self.segments, self.slices, strict=True):
-                    planes = np.array([0, *(1 + column for column in segment.columns)])
-                    foldings = [
-                        f._replace(targets=planes[f.targets]) for f in segment.foldings(x[part], derive)
-                    ]
-                    fold_all(foldings, out[part], bins.start)
-                    if (correction := segment.statistic.binned.correction) is not None:
-                        out[part, 0, bins] += correction
+            for part, number, foldings in self._foldings(x, derive):
+                segment, bins = self.segments[number], self.slices[number]
+                planes = np.array([0, *(1 + column for column in segment.columns)])
+                fold_all(
+                    [own._replace(targets=planes[own.targets]) for own in foldings], out[part], bins.start
+                )
+                if (correction := segment.statistic.binned.correction) is not None:
+                    out[part, 0, bins] += correction
         return out
 
     def total_counts(self, x: Floats) -> Floats:
@@ -255,12 +310,14 @@ class Problem:
         rows = np.broadcast_to(truth, (len(spectra), truth.shape[-1]))
         return _with_measurements(spectra, [penalty.draw(rng, rows) for penalty in self.penalties])
 
-    def _chunks(self, rows: int, derive: bool) -> Iterator[slice]:
-        """The rows whose photons are evaluated together."""
-        folds = (segment.folds[0] for segment in self.segments)
-        size = max(max(f.matrix.shape[0], 32) * (1 + derive * len(f.evaluator.columns)) for f in folds)
-        step = max(_PHOTON_ELEMENTS // size, 8)
-        return (slice(top, top + step) for top in range(0, rows, step))
+    def _foldings(
+        self, x: Floats, derive: bool, totals: Floats | None = None
+    ) -> Iterator[tuple[slice, int, list[Folding]]]:
+        """In turn: some rows of x, a spectrum's number, and the photons that give its source counts."""
+        for group in self.groups:
+            for part in group.chunks(len(x), derive):
+                for own in group.foldings(x[part], derive, None if totals is None else totals[part]):
+                    yield part, *own
 
     def _evaluate(self, x: Floats, observations: Floats | None, rows: Ints | None, derive: bool) -> Curvature:
         observations = self.observed if observations is None else np.ascontiguousarray(observations, float)
@@ -269,10 +326,12 @@ class Problem:
         value, gradient = np.zeros(len(x)), np.zeros((len(x), size))
         fisher, totals = np.zeros((2, len(x), size, size))
         with np.errstate(all="ignore"):
-            for part in self._chunks(len(x), derive):
-                sums = Curvature(value[part], gradient[part], fisher[part], totals[part])
-                for segment, bins in zip(self.segments, self.slices, strict=True):
-                    segment.add_statistic(x[part], observations, rows[part], bins.start, sums)
+            for part, number, foldings in self._foldings(x, derive, totals if derive else None):
+                sums, first = (
+                    Curvature(value[part], gradient[part], fisher[part], totals[part]),
+                    self.slices[number].start,
+                )
+                self.segments[number].add_statistic(x[part], foldings, observations, rows[part], first, sums)
             first = self.bins
             for penalty in self.penalties if len(x) else ():
                 end = first + len(penalty.measured)

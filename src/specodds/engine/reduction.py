@@ -9,13 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints, spread_points
 from specodds.engine.imperfect_evaluators import WithGain, unshifted
 from specodds.engine.narrow_lines import lines_apart
-from specodds.engine.problem import Fold, Problem
-from specodds.instrument.matrix import SparseMatrix
+from specodds.engine.problem import Fold, Problem, Segment
 
 _RADIUS = 5.0  # σ around the best fit that the basis covers
 _TOLERANCE = 3e-4  # norm of an energy's residual over all samples, in σ of the data
@@ -56,12 +54,14 @@ def reduce_across(problem: Problem, rows: Floats, box: Floats) -> Problem:
     """The problem for points like `rows`, whose first parameters may be anywhere inside `box`."""
     (low, high), size, samples = box, box.shape[1], rows.copy()
     samples[1:, :size] = low + (high - low) * (1 - np.cos(np.pi * spread_points(len(samples) - 1, size))) / 2
-    segments = []
-    for segment in problem.segments:
-        split = [lines_apart(fold, _moving_lines(fold)) for fold in segment.folds]
-        folds = [smooth for smooth, *_ in split] + [line for _, *lines in split for line in lines]
-        information = segment.statistic.information
-        segments.append(replace(segment, folds=tuple(_reduce_fold(f, samples, information) for f in folds)))
+    apart = replace(problem, segments=tuple(map(_with_lines_apart, problem.segments)))
+    segments = list(apart.segments)
+    for group in apart.groups:  # they share a basis, so that they still share their photons
+        information = sum(segment.statistic.information for segment in group.segments)
+        alike = zip(*(segment.folds for segment in group.segments), strict=True)
+        reduced = [_reduce_folds(folds, samples, information) for folds in alike]
+        for number, *folds in zip(group.numbers, *reduced, strict=True):
+            segments[number] = replace(segments[number], folds=tuple(folds))
     return replace(problem, segments=tuple(segments))
 
 
@@ -72,6 +72,12 @@ def approximated(problem: Problem, reduced: Problem) -> list[int]:
     return sorted({column for fold in folds if fold.matrix not in exact for column in fold.evaluator.columns})
 
 
+def _with_lines_apart(segment: Segment) -> Segment:
+    split = [lines_apart(fold, _moving_lines(fold)) for fold in segment.folds]
+    lines = (line for _, *own in split for line in own)
+    return replace(segment, folds=(*(smooth for smooth, *_ in split), *lines))
+
+
 def _moving_lines(fold: Fold) -> set[str]:
     """The sources of free energy or width; none where each would repeat a gain, a convolution or a meter."""
     model, layout = fold.evaluator.model, fold.evaluator.layout
@@ -80,15 +86,21 @@ def _moving_lines(fold: Fold) -> set[str]:
     return {layout.free[index].component for index in layout.columns_with("location", "width", "redshift")}
 
 
-def _reduce_fold(fold: Fold, samples: Floats, information: float) -> Fold:
+def _reduce_folds(folds: tuple[Fold, ...], samples: Floats, information: float) -> tuple[Fold, ...]:
+    """Folds of the same photons in one basis, or as they are if that would save little."""
+    fold = folds[0]
     if isinstance(shifted := fold.evaluator, WithGain):
-        return replace(fold, evaluator=shifted.around(_reduce_fold(shifted.unshifted, samples, information)))
-    efficiency, (grid, bins) = np.abs(fold.matrix.efficiency), fold.matrix.shape
+        (inner,) = _reduce_folds((shifted.unshifted,), samples, information)
+        return (replace(fold, evaluator=shifted.around(inner)),)
+    efficiency, (grid, bins) = (
+        np.abs(np.sum([own.matrix.efficiency for own in folds], axis=0)),
+        fold.matrix.shape,
+    )
     worthwhile = min(int(np.clip(2 * fold.matrix.sparse.nnz // bins, _USUAL_RANK, _MAX_RANK)), grid // 3)
     if fold.narrow:
         first, end = fold.evaluator.support(samples)
         if (reach := int((end - first).max())) <= _NARROW:
-            return fold
+            return folds
         worthwhile = min(worthwhile, reach // 2)
     with np.errstate(all="ignore"):
         snapshots = fold.evaluator.expand(samples, fold.evaluator.columns)
@@ -101,12 +113,11 @@ def _reduce_fold(fold: Fold, samples: Floats, information: float) -> Fold:
     snapshots *= weights
     chosen, triangle = _pivoted_qr(snapshots.reshape(-1, grid), worthwhile + 1)
     if not 0 < len(chosen) <= worthwhile:
-        return fold
+        return folds
     interpolation = solve_triangular(triangle[:, chosen], triangle, check_finite=False)
     interpolation *= weights[chosen, None] * np.divide(1, weights, out=np.zeros(grid), where=weights > 0)
-    rising, elements = np.argsort(chosen), np.empty((len(chosen), 1, bins))
-    fold.matrix.apply(interpolation[rising, None], None, elements, False)
-    return Fold(fold.evaluator.on(chosen[rising]), SparseMatrix(csr_array(elements[:, 0])))
+    energies, basis = np.sort(chosen), interpolation[np.argsort(chosen)]
+    return tuple(Fold(own.evaluator.on(energies), own.matrix.combined(basis)) for own in folds)
 
 
 def _pivoted_qr(matrix: Floats, most: int) -> tuple[Ints, Floats]:

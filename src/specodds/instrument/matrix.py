@@ -31,6 +31,12 @@ class SparseMatrix:
             out.fill(0.0)
         fold_all([Folding.of(self.panels, photons, starts, np.arange(photons.shape[1]))], out)
 
+    def combined(self, spectra: Floats) -> "SparseMatrix":
+        """The response whose rows are the counts of these (count, grid) photon spectra."""
+        counts = np.empty((len(spectra), 1, self.shape[1]))
+        self.apply(spectra[:, None], None, counts, False)
+        return SparseMatrix(csr_array(counts[:, 0]))
+
     def matched(self, slopes: Floats, weights: Floats, skews: Floats) -> Floats:
         """(4, grid): for each energy's profile p, the sums of p × slope, p² × weight and p³ × skew, and its
         covariance with all profiles together."""
