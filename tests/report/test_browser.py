@@ -43,5 +43,5 @@ def test_a_report_stands_alone_fits_the_screen_and_shows_markup_as_text(browser,
     assert hostile.name in page.inner_text("main")
     assert page.locator("script").count() == 0 and page.title() != "run"
     drawn = page.evaluate("[...document.images].map(image => image.naturalWidth && image.width)")
-    assert len(drawn) == page.locator("figcaption").count() == 7
+    assert len(drawn) == page.locator("figcaption").count() == 8
     assert min(drawn) > 320
