@@ -20,7 +20,7 @@ from specodds.engine.problem import Fold, Problem, Segment
 from specodds.engine.statistic_kinds import CHI2, CSTAT
 from specodds.engine.statistics import Statistic
 from specodds.instrument.matrix import SparseMatrix
-from specodds.instrument.resolution import line_sigmas, line_widths
+from specodds.instrument.resolution import line_sigmas, resolved_bins, runs_of
 from specodds.models.grids import Grid
 
 POOLING_MARGIN = 20.0
@@ -29,7 +29,6 @@ _LARGE = 1_000_000  # matrix elements
 _COARSE_BINS, _LEAST_MERGED = 1000, 4
 _ENERGY_STEP = 0.7  # of an unresolved line's σ
 _WIDEST = 0.03  # of its energy: a continuum is nearly flat across such a bin
-_BINS_ACROSS = 2.5  # an unresolved line's width, which makes each about one σ
 _LEAST_SAVING = 3.0  # factor in the size of the responses
 
 
@@ -102,18 +101,12 @@ def _merging(segment: Segment) -> _Merging:
     if grid.outer is None:  # a table
         return _Merging(energies, bins, True)
     steps = np.minimum(_ENERGY_STEP * line_sigmas(binned, grid.lo), _WIDEST * grid.hi)
-    resolved = _runs((grid.hi - grid.lo) / steps)
+    resolved = runs_of((grid.hi - grid.lo) / steps)
     size = len(energies) // _COARSE_BINS
     if len(resolved) > _COARSE_BINS and size >= _LEAST_MERGED and _is_large(segment):
         return _Merging(energies[::size], bins[:: max(len(bins) // _COARSE_BINS, 1)], False)
     is_sampled = any(map(_is_sampled, segment.folds))
-    return _Merging(energies if is_sampled else resolved, _runs(_BINS_ACROSS / line_widths(binned)), True)
-
-
-def _runs(shares: Floats) -> Ints:
-    """Where runs begin whose `shares` sum to about 1."""
-    reached = np.floor(np.r_[0, np.cumsum(np.minimum(shares[:-1], 1.0))])
-    return np.flatnonzero(np.diff(reached, prepend=-1))
+    return _Merging(energies if is_sampled else resolved, resolved_bins(binned), True)
 
 
 def _summing(firsts: Ints, weights: Floats) -> csr_array:

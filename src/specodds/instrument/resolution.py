@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from specodds.arrays import Floats, read_only
+from specodds.arrays import Floats, Ints, read_only
 from specodds.data.binned import Binned
 
 _SAMPLED_ENERGIES = 64
@@ -34,6 +34,19 @@ def _measured_widths(binned: Binned) -> Floats:
         return np.ones(len(binned.counts))
     order = np.argsort(peaks)
     return np.interp(np.arange(len(binned.counts)), np.array(peaks)[order], np.array(widths)[order])
+
+
+def resolved_bins(binned: Binned, step: float = 1.0) -> Ints:
+    """Where runs of bins begin that are about `step` times an unresolved line's σ wide. None spans a gap."""
+    lo, hi = binned.bin_lo, binned.bin_hi
+    gaps = np.maximum(lo[1:] - hi[:-1], lo[:-1] - hi[1:]) >= (hi - lo)[1:]
+    return np.union1d(runs_of(np.sqrt(2 * np.pi) / step / line_widths(binned)), 1 + np.flatnonzero(gaps))
+
+
+def runs_of(shares: Floats) -> Ints:
+    """Where runs begin whose `shares` sum to about 1."""
+    reached = np.floor(np.r_[0, np.cumsum(np.minimum(shares[:-1], 1.0))])
+    return np.flatnonzero(np.diff(reached, prepend=-1))
 
 
 def resolution_elements(binned: Binned) -> tuple[Floats, Floats]:

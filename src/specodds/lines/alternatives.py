@@ -19,6 +19,7 @@ from specodds.engine.optimiser import minimise
 from specodds.frequentist.fitting import Fit
 from specodds.inference.doubts import Doubt
 from specodds.inference.sharp_features import bin_scores
+from specodds.instrument.resolution import resolved_bins
 from specodds.lines.chunks import chunks
 from specodds.lines.imperfections import Imperfection, imperfections
 from specodds.lines.joint import Line
@@ -38,7 +39,8 @@ _UTMOST, _USUAL = 3.0, 1.5
 """How much more than its score test promises a fit may gain. An imperfection is passed over if it could not
 matter at the utmost, or would not usually beat one that is fitted already."""
 _STEPS, _TOLERANCE = 30, 0.02  # a looser tolerance stops at an edge's first kink, far from its minimum
-_PROBE = 1e-4
+_PROBE, _ROUNDING = 1e-4, 1e-12
+_POOLED = 0.5  # of an unresolved line's σ, across which the screen takes a factor to be constant
 
 
 class Alternative(NamedTuple):
@@ -181,23 +183,27 @@ class _Screen:
     bin's own energy, which is close enough to choose starts and spares folding."""
 
     def __init__(self, fit: Fit) -> None:
-        problem, parts = fit.problem, []
-        predicted, count = problem.predict(fit.x[None], derive=True)[0], len(fit.analysis.spectra)
-        scores = np.nan_to_num(bin_scores(problem, predicted[0], problem.observed)[:, 0])
-        for segment, bins in zip(problem.segments[:count], problem.slices, strict=False):
-            statistic, (slope, weight) = segment.statistic, scores[:, bins]
-            root = np.sqrt(weight)
-            residual = np.divide(-slope, root, out=np.zeros(len(root)), where=root > 0)
-            parts.append(
-                [statistic.binned.bin_lo, statistic.binned.bin_hi, residual, *predicted[:, bins] * root]
-            )
-        residuals, *slopes = problem.penalty_terms(fit.x)  # as bins without counts, at any energies
-        energies = np.outer(fit.analysis.band, np.ones(len(residuals)))
-        parts.append([*energies, residuals, np.zeros(len(residuals)), *slopes])
-        self._lo, self._hi, self._residual, self._source, *slopes = np.hstack(parts)
-        movable = [slope for slope, name in zip(slopes, fit.free, strict=True) if name not in fit.on_bound]
-        self._movable = np.linalg.qr(np.reshape(movable, (-1, len(self._lo))).T)[0]
-        self._band = fit.analysis.band
+        problem, self._band = fit.problem, fit.analysis.band
+        predicted = problem.predict(fit.x[None], derive=True)[0]
+        slope, weight = np.nan_to_num(bin_scores(problem, predicted[0], problem.observed)[:, 0])
+        spectra = [segment.statistic.binned for segment in problem.segments[: len(fit.analysis.spectra)]]
+        seen = problem.slices[len(spectra) - 1].stop
+        root, terms = np.sqrt(weight[:seen]), problem.penalty_terms(fit.x)
+        source, slopes = predicted[0, :seen] * root, np.hstack([predicted[1:, :seen] * root, terms[1:]])
+        residual = np.r_[np.divide(-slope[:seen], root, out=np.zeros(seen), where=root > 0), terms[0]]
+        movable = np.linalg.qr(slopes[[name not in fit.on_bound for name in fit.free]].T)[0]
+        residual -= movable @ (residual @ movable)
+        firsts = np.concatenate(
+            [
+                bins.start + resolved_bins(own, _POOLED)
+                for own, bins in zip(spectra, problem.slices, strict=False)
+            ]
+        )
+        self._lo = np.minimum.reduceat(np.concatenate([own.bin_lo for own in spectra]), firsts)
+        self._hi = np.maximum.reduceat(np.concatenate([own.bin_hi for own in spectra]), firsts)
+        self._scores = np.add.reduceat(source * residual[:seen], firsts)
+        self._weights = np.add.reduceat(source**2, firsts)
+        self._absorbed = np.add.reduceat(source[:, None] * movable[:seen], firsts)
 
     def starts(self, imperfection: Imperfection) -> _Screened:
         """The most promising trials that differ."""
@@ -213,18 +219,24 @@ class _Screen:
         evaluator = Evaluator(factor, layout, 0, Grid(self._lo, self._hi))
 
         def changes(rows: Floats) -> Floats:
-            change = np.nan_to_num((evaluator.photons(rows) - 1) / _PROBE * self._source, posinf=0, neginf=0)
-            return change - change @ self._movable @ self._movable.T
+            return np.nan_to_num((evaluator.photons(rows) - 1) / _PROBE, posinf=0, neginf=0)
 
-        parts = (changes(x[part]) for part in chunks(len(x), len(self._lo)))
-        score, variance = np.hstack([[part @ self._residual, np.vecdot(part, part)] for part in parts])
+        def tested(change: Floats) -> list[Floats]:
+            alone, absorbed = change**2 @ self._weights, change @ self._absorbed
+            return [
+                change @ self._scores,
+                np.maximum(alone - np.vecdot(absorbed, absorbed), _ROUNDING * alone),
+            ]
+
+        score, variance = np.hstack([tested(changes(x[part])) for part in chunks(len(x), len(self._lo))])
         best = np.clip(score / (variance + 1e-100), *layout.bounds[:, amplitude])
         gain = 2 * best * score - best**2 * variance
         order = np.argsort(-gain)[:40]
         shapes = changes(x[order]) / np.sqrt(variance[order, None] + 1e-100)
-        chosen = [0]
+        absorbed = shapes @ self._absorbed
+        correlations, chosen = shapes * self._weights @ shapes.T - absorbed @ absorbed.T, [0]
         for place in range(1, len(order)):
-            if len(chosen) < _STARTS and (np.abs(shapes[chosen] @ shapes[place]) < _ALIKE).all():
+            if len(chosen) < _STARTS and (np.abs(correlations[chosen, place]) < _ALIKE).all():
                 chosen.append(place)
         x[:, amplitude] = np.clip(best, -0.7, 0.7)  # the score test holds only for a small change
         starts = [dict(zip(layout.names, row, strict=True)) for row in x[order[chosen]].tolist()]
