@@ -117,3 +117,12 @@ def test_the_logarithm_of_a_column_is_no_strength(tmp_path):
     table = write_absorber(tmp_path / "wind.fits", (21.0, 22.0, 23.0, 24.0))
     with pytest.raises(so.InputError, match="partcov"):
         so.find_lines(observe(), "powerlaw", table, velocity=(-60_000, 0), **QUICK)
+
+
+@pytest.mark.parametrize(("lowest", "doubted"), [(1.52, True), (0, False)])
+def test_a_broad_line_that_drives_the_continuum_to_a_bound_is_doubted(lowest, doubted):
+    data = observe("gabs(LineE=6.5, Sigma=1.2, Strength=3)", exposure=5e3)
+    found = so.find_lines(data, f"powerlaw(PhoIndex=free(2, {lowest}, 4))", "gabs", max_lines=1, **QUICK)
+    assert not found.continuum.on_bound
+    assert ("continuum_on_bound" in [doubt.code for doubt in found.doubts]) == doubted
+    assert ("reaches a bound" in found.paragraph) == doubted

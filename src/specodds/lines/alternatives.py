@@ -59,6 +59,8 @@ class Contest:
     """The imperfections that, together, do away with the line; empty if it stands."""
     remainder: float = 0.0
     """What the line still gains beside them."""
+    beside_others: bool = False
+    """Whether the other significant lines were in the continuum, so that the gains differ from the scan's."""
 
     def doubt(self, feature: str, headline: bool) -> Doubt:
         """That the `feature`, which has an explanation, is no line."""

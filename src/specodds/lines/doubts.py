@@ -12,6 +12,7 @@ from specodds.lines.candidate import Candidate
 from specodds.lines.scan import Scan
 
 _ON_BOUND = 0.99
+_BROAD = 0.1  # a line's width over its energy, from which it can bend a continuum
 _LOCAL_CLAIM = 3.0  # σ, where there is no global p-value
 
 
@@ -22,6 +23,7 @@ def search_doubts(candidates: Sequence[Candidate], scan: Scan, final: Fit) -> It
     for candidate in claimed[:1]:
         yield from _of_candidate(candidate, scan, final, headline=True)
     yield from _of_continuum(final.check, claims, with_lines=best.significant)
+    yield from _of_displaced_continuum(candidates, final)
     if best.line.hypothesis.position and not best.significance and best.delta_statistic:
         text = "No global p-value was computed. A local significance ignores the search, so do not quote it."
         yield Doubt("local_only", text)
@@ -48,6 +50,22 @@ def _of_continuum(check: ContinuumCheck, claims: bool, with_lines: bool) -> Iter
         yield Doubt(
             "poor_fit", f"{text} Look at the residuals: a wrong continuum can make or hide a weak line."
         )
+
+
+def _of_displaced_continuum(candidates: Sequence[Candidate], final: Fit) -> Iterator[Doubt]:
+    """A broad line can do the continuum's work, and then only a bound of the continuum stops its growth."""
+    if not any(c.significant and (w := c.measures.width) and w.value > _BROAD * c.energy for c in candidates):
+        return
+    first = candidates[0].null
+    for parameter in first.problem.layout.free:
+        name, value = parameter.name, final.parameters[parameter.name]
+        if name in final.on_bound and name not in first.on_bound and value != parameter.spec.vanishes_at:
+            yield Doubt(
+                "continuum_on_bound",
+                f"With the lines fitted, {name} goes to its bound of {value:g}. A broad line may be taking "
+                "the continuum's place, so the lines' widths and strengths should not be quoted. Widen "
+                "--range, bound the line's width, or fix that parameter.",
+            )
 
 
 def _of_candidate(candidate: Candidate, scan: Scan, final: Fit, headline: bool) -> Iterator[Doubt]:

@@ -30,7 +30,8 @@ def contested(candidates: list[Candidate], fit: Fit, calibration: Calibration) -
         if beside_others:
             spare = replace(candidate.line, number=len(candidates) + 1)
             try:
-                return contest(without(fit, candidate.line), spare, is_significant, listed)
+                found = contest(without(fit, candidate.line), spare, is_significant, listed)
+                return replace(found, beside_others=True)
             except UntrustworthyError:  # without it, the model expects nothing where there are counts
                 pass
         return contest(candidate.null, candidate.line, is_significant, listed)

@@ -199,7 +199,10 @@ def _alternatives(result: LineSearch) -> Table:
     contest, symbol = result.candidates[0].contest, delta_symbol(result.continuum)
     explanations = [("the line", contest.delta_statistic), *contest.alternatives] if contest else []
     rows = [(text, f"{delta:.1f}") for text, delta in explanations]
-    return Table(("Added to the continuum", symbol), rows, "Other explanations of the best candidate")
+    others = " and the other lines" if contest and contest.beside_others else ""
+    return Table(
+        (f"Added to the continuum{others}", symbol), rows, "Other explanations of the best candidate"
+    )
 
 
 def _bayesian(result: LineSearch) -> list[Block]:

@@ -42,6 +42,7 @@ _QUOTED = (
 _NAMED_WIDTH = 0.03  # of its energy; a broader line spans too many names for a paper to give one
 _WHOLE_BAND = 0.99
 _REWORDED = {
+    "continuum_on_bound": "The continuum then reaches a bound, so widths and strengths are not reliable.",
     "max_lines": "We stopped the search there; more lines may be significant.",
     "local_only": "This significance does not allow for the search.",
     "biased_statistic": "The statistic is biased at so few counts.",
