@@ -179,7 +179,9 @@ def test_chains_converge_from_a_useless_proposal(straight, monkeypatch):
     data = straight[0].analysis.spectra
     fit = so.fit(data, "polynomial(c0=normal(1, 1), c1=uniform(-1000, 1000))")
     density = Density.of(fit.problem, fit.x)
-    monkeypatch.setattr(sampler, "_first_proposal", lambda *_: Blend((FromPrior(density),), np.ones(1)))
+    monkeypatch.setattr(
+        sampler, "_first_proposal", lambda *_: sampler.Start(Blend((FromPrior(density),), np.ones(1)), [])
+    )
     *_, found = chains.stages(density, Runner.of(1, 1), 2000, 2000)
     exact = np.linalg.inv(np.linalg.inv(covariance) - np.diag([0, 1 / 4]))
     assert found.t.mean(axis=(0, 1)) == pytest.approx(exact @ np.linalg.solve(covariance, mean), abs=0.05)

@@ -4,13 +4,14 @@ A first proposal knows where the peaks are. A mixture learns from weighted draws
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from specodds.arrays import Floats
 from specodds.bayes.density import Density
-from specodds.bayes.proposals import Blend, CountLogits, Draws, LogitMixture, Logits, Mixture
+from specodds.bayes.proposals import Blend, CountLogits, Draws, LogitMixture, Logits, Mixture, Warped
 from specodds.bayes.weights import log_sum_exp, normalised, tempering_power
 from specodds.engine.reduction import covariance_of
 
@@ -22,7 +23,9 @@ _FITTED = 4000  # points, which set the cost of a step of expectation-maximisati
 _NEW_COMPONENTS, _MOST_COMPONENTS = 12, 12  # in a round, and in a fit from nothing
 _POINTS = 20  # effective points for each dimension, which determine a component
 _CURVATURE_WORTH, _GUESS_WORTH = 10, 0.1  # points for each dimension, that a starting shape counts for
-_DEFENSIVE = 0.1  # share that is kept for the first proposal, and for the wings of a mixture
+_DEFENSIVE = 0.1  # share that is kept for the first proposal
+_FEW = 4  # dimensions, in which a mixture can follow any shape
+_MOST_TRIED = 6000  # draws in a round
 _EVENING = 0.6  # power of the components' shares: a small one is the likeliest to be underrated
 _THINNER = 0.8  # ratio of variances, below which counts are worth their cost as a coordinate
 
@@ -35,13 +38,17 @@ class Target:
     x: Floats
     columns: list[int]
 
+    @classmethod
+    def whole(cls, density: Density) -> "Target":
+        return cls(density, density.best, list(range(density.size)))
+
     @property
     def box(self) -> Floats:
         return self.density.box[:, self.columns]
 
     def log_density(self, t: Floats) -> Floats:
         whole, x = self._completed(t)
-        out = self.density.log_priors(whole)[:, self.columns].sum(axis=1)
+        out = self.density.log_prior(whole, self.columns)
         out[np.isfinite(out)] += self.density.log_likelihood(x[np.isfinite(out)])
         return out
 
@@ -64,10 +71,11 @@ class Target:
         closed = plain.closed & ~np.isin(np.arange(len(self.columns)), norms)
         linear = [place for place in norms if not self.density.logarithmic[self.columns[place]]]
         lower, upper = self.box[:, closed]
-        return CountLogits(closed, lower, upper, norms, linear, self._log_brightness)
+        return CountLogits(closed, lower, upper, norms, linear, partial(self._log_brightness, norms))
 
-    def _log_brightness(self, t: Floats) -> Floats:
-        return self.density.brightness.log(self._completed(np.clip(t, *self.box))[1])
+    def _log_brightness(self, norms: list[int], t: Floats) -> Floats:
+        x = self._completed(np.clip(t, *self.box))[1]
+        return self.density.brightness.log(x)[:, self.columns][:, norms]
 
     def _completed(self, t: Floats) -> tuple[Floats, Floats]:
         whole, x = np.tile(self.density.to_t(self.x), (len(t), 1)), np.tile(self.x, (len(t), 1))
@@ -109,9 +117,19 @@ class Adaptation:
 
     def __init__(self, first: Blend, target: Target, rng: np.random.Generator) -> None:
         self.first, self.target, self.rng = first, target, rng
-        self.proposal, self.trial = first, self._tried(first)
+        self.proposal = first
         self._pool = _Pool((), np.zeros((0, len(target.columns))), *np.zeros((3, 0)))
         self._learnt: LogitMixture | None = None
+        self._is_whole = len(target.columns) > _FEW
+
+    @cached_property
+    def trial(self) -> Draws:
+        return self._tried(self.proposal)
+
+    @property
+    def poor(self) -> float:
+        """The efficiency at which it lacks something. Even a sound proposal loses some in each dimension."""
+        return float(POOR ** max(len(self.target.columns) / 12, 1))
 
     def improve(self, goal: float = GOOD) -> "Adaptation":
         """Learn until the efficiency reaches `goal`, or has stopped rising."""
@@ -123,38 +141,44 @@ class Adaptation:
                 break
             proposal = self._learn(proposal, latest)
             latest = self._tried(proposal)
-            stale = 0 if latest.efficiency > 1.1 * best or best < POOR else stale + 1
+            stale = 0 if latest.efficiency > 1.1 * best or best < self.poor else stale + 1
+            if self._is_whole and latest.efficiency < 1.5 * best:
+                self._is_whole, stale = False, 0
             if latest.efficiency > 0.9 * best:  # the later has seen more, and a trial can be lucky
                 self.proposal, self.trial = proposal, latest
         return self
 
     def _tried(self, proposal: Blend) -> Draws:
-        return Draws.of(proposal, self.target.log_density, self.rng, 1000 + 200 * len(self.target.columns))
+        count = min(1000 + 200 * len(self.target.columns), _MOST_TRIED)
+        return Draws.of(proposal, self.target.log_density, self.rng, count)
 
     def _learn(self, proposal: Blend, draws: Draws) -> Blend:
-        """Add components where the weights are largest, and fit all to the draws so far."""
+        """Fit a mixture to the draws so far. In many dimensions it is one component for as long as that
+        pays; then components are added where the weights are largest."""
         pool = self._pool = self._pool.extended(proposal, draws)
         t, log_weights = pool.t, pool.log_weights
         # A proposal that is too thin costs more than one too thick, so what it lacks counts for more.
         lack = pool.log_targets - pool.log_latest
         emphasised = log_weights + min(draws.efficiency, 0.4) * lack
         power = tempering_power(emphasised, _POINTS * t.shape[1])  # keeps a few draws from ruling the fit
-        rows = self.rng.choice(len(t), _FITTED, p=normalised(power * emphasised))
-        rows, repeats = np.unique(rows, return_counts=True)
-        points, weights = pool.t[rows], repeats / _FITTED
-        logits = self._learnt.logits if self._learnt else self.target.logits(points)
-        # Gumbel noise makes this a weighted choice without replacement.
-        urgency = log_weights + 2 * lack + self.rng.gumbel(size=len(t))
-        seeds = t[np.argsort(urgency)[-_NEW_COMPONENTS:]]
-        grown = _seeded(logits, seeds, self.target.precision(seeds), _spread(logits, points) * 4)
-        if self._learnt:
-            grown = self._learnt.mixture.with_components(grown, 1 / 3)
-        self._learnt, shares = _fitted(
-            LogitMixture(logits, grown), points, weights, _CURVATURE_WORTH, self.first
-        )
+        weights = normalised(power * emphasised)
+        rows, repeats = np.unique(self.rng.choice(len(t), _FITTED, p=weights), return_counts=True)
+        if self._is_whole:
+            start = component_like(t, weights, self.target.logits(t[rows]))
+            self._learnt, shares = _fitted(start, t, weights, _GUESS_WORTH, self.first)
+        else:
+            logits = self._learnt.logits if self._learnt else self.target.logits(t[rows])
+            # Gumbel noise makes this a weighted choice without replacement.
+            urgency = log_weights + 2 * lack + self.rng.gumbel(size=len(t))
+            seeds = t[np.argsort(urgency)[-_NEW_COMPONENTS:]]
+            grown = _seeded(logits, seeds, self.target.precision(seeds), _spread(logits, t[rows]) * 4)
+            if self._learnt:
+                grown = self._learnt.mixture.with_components(grown, 1 / 3)
+            start = LogitMixture(logits, grown)
+            self._learnt, shares = _fitted(start, t[rows], repeats / _FITTED, _CURVATURE_WORTH, self.first)
         # The first proposal alone knows of peaks that no draw has hit yet.
         shares = (1 - _DEFENSIVE) * shares + _DEFENSIVE * np.r_[self.first.shares, 0.0]
-        return Blend((*self.first.parts, _with_wings(self._learnt)), shares)
+        return Blend((*self.first.parts, _evened(self._learnt)), shares)
 
 
 def mixture_like(t: Floats, box: Floats, rng: np.random.Generator) -> LogitMixture:
@@ -163,10 +187,17 @@ def mixture_like(t: Floats, box: Floats, rng: np.random.Generator) -> LogitMixtu
     logits = Logits.around(t, box)
     spread = _spread(logits, t) / count ** (1 / t.shape[1])
     start = LogitMixture(logits, _seeded(logits, rng.choice(t, count), np.zeros_like(spread), spread))
-    return _with_wings(_fitted(start, t, np.full(len(t), 1 / len(t)), _GUESS_WORTH)[0])
+    return _evened(_fitted(start, t, np.full(len(t), 1 / len(t)), _GUESS_WORTH)[0])
 
 
-def _spread(logits: Logits, t: Floats) -> Floats:
+def component_like(t: Floats, weights: Floats, logits: Logits) -> LogitMixture:
+    """A proposal of one component that is fitted to weighted points."""
+    warped = Warped.fitted(logits, t, weights)
+    shape = _spread(warped, t[weights > 0.01 / len(t)])
+    return LogitMixture(warped, _maximised(warped.forward(t)[0], weights[None], shape, _GUESS_WORTH))
+
+
+def _spread(logits: Logits | Warped, t: Floats) -> Floats:
     return np.atleast_2d(np.cov(logits.forward(t)[0].T))
 
 
@@ -178,7 +209,7 @@ def _conditional_variances(logits: Logits, t: Floats) -> Floats:
         return np.exp(2 * np.log(slopes).mean(axis=0)) / np.diag(covariance_of(spread))
 
 
-def _slopes(logits: Logits, t: Floats, spread: Floats) -> Floats:
+def _slopes(logits: Logits | Warped, t: Floats, spread: Floats) -> Floats:
     """(rows, u, t): dt/du, by differences that are small beside a covariance."""
     u, steps = logits.forward(t)[0], 1e-4 * np.sqrt(np.diag(spread)) + 1e-150
     moved = u[:, None] + np.r_[np.zeros((1, len(steps))), np.diag(steps)]
@@ -186,7 +217,7 @@ def _slopes(logits: Logits, t: Floats, spread: Floats) -> Floats:
     return (back[:, 1:] - back[:, :1]) / steps[:, None]
 
 
-def _seeded(logits: Logits, seeds: Floats, precisions: Floats, widest: Floats) -> Mixture:
+def _seeded(logits: Logits | Warped, seeds: Floats, precisions: Floats, widest: Floats) -> Mixture:
     """A component at each seed, shaped by the precision there, and no wider than a covariance."""
     slopes = _slopes(logits, seeds, widest)
     precisions = slopes @ precisions @ slopes.mT + covariance_of(widest)
@@ -218,14 +249,12 @@ def _maximised(u: Floats, memberships: Floats, shapes: Floats, worth: float) -> 
     weights = memberships / shares[:, None]
     centres = weights @ u
     offsets = u.T.copy() - centres[:, :, None]
-    seen = 0.85 * (offsets * weights[:, None]) @ offsets.mT  # a t's tails add to its variance
+    seen = (offsets * weights[:, None]) @ offsets.mT
     trust = (1 / (1 + worth * u.shape[1] * np.sum(weights**2, axis=1)))[:, None, None]
     return Mixture(shares, centres, trust * seen + (1 - trust) * shapes)
 
 
-def _with_wings(learnt: LogitMixture) -> LogitMixture:
-    """With more even shares, and a copy of each component that is twice as wide."""
-    centres, covariances = learnt.mixture.centres, learnt.mixture.covariances
-    core = Mixture(normalised(_EVENING * np.log(learnt.mixture.shares)), centres, covariances)
-    wings = Mixture(np.full(len(centres), 1 / len(centres)), centres, 4 * covariances)
-    return LogitMixture(learnt.logits, core.with_components(wings, _DEFENSIVE))
+def _evened(learnt: LogitMixture) -> LogitMixture:
+    """With more even shares."""
+    shares = normalised(_EVENING * np.log(learnt.mixture.shares))
+    return LogitMixture(learnt.logits, replace(learnt.mixture, shares=shares))

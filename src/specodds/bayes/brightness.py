@@ -22,9 +22,11 @@ class Brightness:
 
     norms: list[int]
     reference: Floats
-    """The x whose norms are used, and at which the brightness is 1."""
+    """The x whose norms are used."""
     rules: tuple[tuple[Evaluator, Floats], ...]
     """For each spectrum: the model at a few energies, and the weights of its photons there."""
+    scaled: Floats
+    """(spectra, norms): 1 where the norm is one of the spectrum's."""
 
     @classmethod
     def around(cls, problem: Problem, reference: Floats) -> "Brightness":
@@ -39,13 +41,17 @@ class Brightness:
                 rules.append((fold.evaluator.on(chosen), repeats * running[-1], photons[chosen]))
         total = sum(counts.sum() for _, counts, _ in rules)
         weighted = tuple((model, counts / total / photons) for model, counts, photons in rules)
-        return cls(problem.layout.columns_with("norm"), reference, weighted)
+        norms = problem.layout.columns_with("norm")
+        scaled = np.array([np.isin(norms, model.columns) for model, _ in weighted], float)
+        return cls(norms, reference, weighted, scaled.reshape(len(weighted), len(norms)))
 
     def log(self, x: Floats) -> Floats:
-        """Whatever the norms of x. It is 0 where the model is dark or undefined."""
-        x, total = x.copy(), np.zeros(len(x))
+        """(rows, size): for each norm, in its spectra, and whatever the norms of x. It is 0 where the model
+        is dark or undefined."""
+        x, totals, out = x.copy(), np.zeros((len(x), len(self.rules))), np.zeros(x.shape)
         x[:, self.norms] = self.reference[self.norms]
         with np.errstate(all="ignore"):
-            for model, weights in self.rules if len(x) else ():
-                total += model.expand(x, [])[:, 0] @ weights
-            return np.nan_to_num(np.log(total), posinf=0.0, neginf=0.0)
+            for place, (model, weights) in enumerate(self.rules if len(x) else ()):
+                totals[:, place] = model.expand(x, [])[:, 0] @ weights
+            out[:, self.norms] = np.nan_to_num(np.log(totals @ self.scaled), posinf=0.0, neginf=0.0)
+        return out

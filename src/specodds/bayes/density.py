@@ -6,6 +6,7 @@ Background levels are profiled, which is Laplace's approximation to their integr
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,6 +23,7 @@ from specodds.engine.refit import Refitter
 from specodds.exceptions import InputError, UntrustworthyError
 from specodds.inference.modes import Modes, find_modes
 from specodds.inference.undefined import is_undefined, place_text, suspect_columns
+from specodds.models.component_type import LEAST_ROOT
 from specodds.models.layout import Layout
 from specodds.models.priors import LogUniform, Normal, Prior, Uniform
 
@@ -38,9 +40,12 @@ class Density:
     """The x of greatest likelihood."""
     defaulted: tuple[str, ...] = ()
     """Parameters whose prior the user did not give: it is flat, and far wider than the posterior."""
+    labelled: bool = False
+    """Whether lines keep their labels: the copies of a peak in which they have changed places are left out.
+    These multiply two models' evidences alike, and predict the same spectra."""
 
     @classmethod
-    def of(cls, problem: Problem, best: Floats) -> "Density":
+    def of(cls, problem: Problem, best: Floats, labelled: bool = False) -> "Density":
         if any(s.statistic.kind.has_model_variance or s.statistic.kind.iterated for s in problem.segments):
             raise InputError("That statistic is no likelihood, so it has no posterior. Leave --stat out.")
         layout = problem.layout
@@ -49,7 +54,8 @@ class Density:
             p.prior or _wide_prior(layout, index, best[index], sigma[index])
             for index, p in enumerate(layout.free)
         )
-        return cls(problem, priors, np.array(best), tuple(p.name for p in layout.free if p.prior is None))
+        defaulted = tuple(p.name for p in layout.free if p.prior is None)
+        return cls(problem, priors, np.array(best), defaulted, labelled)
 
     @property
     def layout(self) -> Layout:
@@ -100,13 +106,18 @@ class Density:
         near = np.clip(self.priors[index].cdf(np.clip(values, *self.bounds[:, index])), 0, 1)
         return np.sort(np.hstack([np.tile(np.linspace(0, 1, even), (len(values), 1)), near]))
 
-    def log_priors(self, t: Floats) -> Floats:
-        """(rows, size): each coordinate's prior density in t; −∞ outside its support."""
-        inside, t = (t >= self.box[0]) & (t <= self.box[1]), np.clip(t, *self.box)
-        x, out = self.to_x(t), np.empty_like(t)
-        for index, prior in enumerate(self.priors):
-            out[:, index] = prior.log_density(x[:, index])
-        return np.where(inside, out + t * self.logarithmic, -np.inf)
+    def log_prior(self, t: Floats, columns: Sequence[int] | None = None) -> Floats:
+        """The prior's density in t, of all coordinates or of some; −∞ outside its support."""
+        columns = range(self.size) if columns is None else columns
+        own, (low, high) = t[:, columns], self.box[:, columns]
+        out = np.zeros(len(t))
+        for index in columns:
+            prior = self.priors[index]
+            flat = not isinstance(prior, Normal)
+            out += (
+                -math.log(self.box[1, index] - self.box[0, index]) if flat else prior.log_density(t[:, index])
+            )
+        return np.where(((own >= low) & (own <= high)).all(axis=1), out, -np.inf)
 
     def log_likelihood(self, x: Floats) -> Floats:
         """With all its constants."""
@@ -114,10 +125,15 @@ class Density:
 
     def log_density(self, t: Floats) -> Floats:
         """ln(prior × likelihood) in t, whose integral is the evidence."""
-        out = self.log_priors(t).sum(axis=1)
+        out = self.log_prior(t)
         inside = np.isfinite(out)
         out[inside] += self.log_likelihood(self.to_x(t[inside]))
         return out
+
+    def likelihood_across(self, columns: list[int]) -> Problem:
+        """The fastest problem that holds near the best fit and across the priors of `columns`."""
+        (low, high), (lower, upper) = self.refitter.box[:, columns], self.bounds[:, columns]
+        return self.refitter.reduced if ((low <= lower) & (high >= upper)).all() else self.refitter.problem
 
     @cached_property
     def refitter(self) -> Refitter:
@@ -148,11 +164,15 @@ class Density:
     @cached_property
     def penalised(self) -> Problem:
         """Whose statistic is −2 ln(density in t), up to a constant, as a function of x."""
+        return self.with_pulls(self.refitter.reduced)
+
+    def with_pulls(self, likelihood: Problem) -> Problem:
+        """With the normal priors as penalties."""
         normal = {index: prior for index, prior in enumerate(self.priors) if isinstance(prior, Normal)}
         if not normal:
-            return self.refitter.reduced
+            return likelihood
         means, sigmas = np.array([(prior.mean, prior.sd) for prior in normal.values()], float).T
-        return self.refitter.reduced.penalised(NormalConstraints(np.array(list(normal)), means, sigmas))
+        return likelihood.penalised(NormalConstraints(np.array(list(normal)), means, sigmas))
 
     def modes(self, starts: Floats, held: list[int] | None = None) -> Modes:
         """The peak that each of `starts` climbs to, in x."""
@@ -171,10 +191,15 @@ class Density:
                 "Check the priors and the fixed values, the norms first."
             )
 
-    def precision(self, x: Floats) -> tuple[Floats, Floats]:
+    def precision(self, x: Floats, likelihood: Problem | None = None) -> tuple[Floats, Floats]:
         """The gradient of −ln density in t, and an inverse covariance that feels the priors' ends."""
-        _, gradient, fisher, _ = self.penalised.curvature(x)
+        _, gradient, fisher, _ = (self.with_pulls(likelihood) if likelihood else self.penalised).curvature(x)
         stretch = np.where(self.logarithmic, x, 1.0)
+        # A width has no slope at 0, though its square has. It takes the slope at its own error.
+        for index in (i for i, parameter in enumerate(self.layout.free) if parameter.spec.squared):
+            width = np.maximum(x[:, index], LEAST_ROOT)
+            error = np.sqrt(width / np.sqrt(np.fmax(fisher[:, index, index], 1e-300)))
+            stretch[:, index] *= 1.0 if self.logarithmic[index] else np.clip(error / width, 1, 1e15)
         gradient, fisher = gradient * stretch, fisher * stretch[:, :, None] * stretch[:, None, :]
         at_end = (x <= self.bounds[0]) | (x >= self.bounds[1])
         walls = 12 / np.ptp(self.box, axis=0) ** 2 + (at_end * np.minimum(np.abs(gradient), 1e150)) ** 2

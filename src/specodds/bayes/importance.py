@@ -6,10 +6,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.bayes.adaptation import GOOD, POOR
+from specodds.bayes.adaptation import GOOD, POOR, Adaptation
 from specodds.bayes.density import Density
 from specodds.bayes.proposals import Blend, Draws, FromPrior
-from specodds.bayes.sampler import adapted_proposal, location_tables, unsearched_locations
+from specodds.bayes.sampler import Start, adapted_proposal, unsearched_locations
 from specodds.bayes.weights import MAX_ERROR, log_mean, normalised, weight_doubts
 from specodds.engine.parallel import Runner
 from specodds.inference.p_values import Estimate
@@ -47,9 +47,7 @@ class Weighted:
         mean, layout = self.weights @ self.t, self.density.layout
         spread = np.sqrt(self.weights @ (self.t - mean) ** 2)
         ranges = np.ptp(self.density.from_unit(np.outer([0.01, 0.99], np.ones(self.density.size))), axis=0)
-        unsummed, unexchanged = unsearched_locations(
-            self.density, summed=bool(location_tables(self.proposal))
-        )
+        unsummed, unexchanged = unsearched_locations(self.density)
         loose = [i for i in unsummed if ranges[i] > _CONFINED * spread[i]]
         owners = {layout.free[i].component for i in layout.columns_with("location")}
         if len(owners) > 1 and (names := [layout.names[i] for i in loose + unexchanged]):
@@ -62,14 +60,29 @@ class Weighted:
 
 
 def sample_posterior(
-    density: Density, runner: Runner, precision: float = PRECISION, purpose: str = "sampling the posterior"
+    density: Density,
+    runner: Runner,
+    precision: float = PRECISION,
+    purpose: str = "sampling the posterior",
+    start: Start | None = None,
 ) -> Weighted:
     """Draw until ln Z is known to `precision`. The draws that shaped the proposal are not among them."""
     if not density.size:
         t, prior = np.zeros((_FEWEST, 0)), Blend((FromPrior(density),), np.ones(1))
         return Weighted(density, prior, t, np.repeat(density.log_density(t[:1]), len(t)))
     enough = 1 / (1 + _FEWEST * precision**2)  # the efficiency with which the fewest draws will do
-    adaptation = adapted_proposal(density, runner, purpose, float(np.clip(enough, 1.5 * POOR, GOOD)))
+    goal = float(np.clip(enough, 1.5 * POOR, GOOD))
+    adaptation = adapted_proposal(density, runner, purpose, goal, start=start)
+    expected = adaptation.trial.efficiency
+    return sample_from(adaptation, expected, runner, precision, purpose)
+
+
+def sample_from(
+    adaptation: Adaptation, expected: float, runner: Runner, precision: float, purpose: str
+) -> Weighted:
+    """It is adapted further if its draws fall far short of the `expected` efficiency."""
+    density, fewest = adaptation.target.density, _FEWEST if precision <= PRECISION else _BLOCK
+    poor = max(adaptation.poor, min(POOR, 0.4 * expected))
 
     def draw(stage: str, least_efficiency: float) -> Draws:
         block, blocks = partial(Draws.of, adaptation.proposal, density.log_density), []
@@ -77,15 +90,15 @@ def sample_posterior(
             blocks.append(more)
             draws = Draws.joined(blocks)
             count, error = len(draws.t), log_mean(draws.log_weights).error
-            expect(max(_FEWEST, count * (error / precision) ** 2))
-            precise = count >= _FEWEST and error <= precision * max(count / _PATIENCE, 1)
+            expect(max(fewest, count * (error / precision) ** 2))
+            precise = count >= fewest and error <= precision * max(count / _PATIENCE, 1)
             hopeless = count >= _PATIENCE and error > 4 * MAX_ERROR
             if precise or hopeless or draws.efficiency < least_efficiency:
                 break
         return draws
 
-    draws = draw(purpose, POOR)
-    if draws.efficiency < POOR:  # they have met what the proposal's trials did not
+    draws = draw(purpose, poor)
+    if draws.efficiency < poor:  # they have met what the proposal's trials did not
         adaptation.trial = draws
         adaptation.improve()
         draws = draw(f"{purpose} again", 0.0)

@@ -1,263 +1,259 @@
-"""A proposal for a posterior with a spike at every fluctuation: a line or edge of unknown location.
+"""A proposal that sums over the locations of lines and edges.
 
-The location is never explored. It is cut into cells, and in each the problem has one peak, which is fitted.
-A table over cell and amplitude then says where to draw. The continuum comes from the posterior without the
-line, moved as that cell's fit says that the amplitude moves it.
+For each, a table over cell and amplitude says where to draw. The continuum comes from the posterior without
+them, moved as each cell's fit says that the amplitude moves it.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from specodds.arrays import Floats, Ints
 from specodds.bayes.adaptation import Adaptation, Target
+from specodds.bayes.cells import Cells, prior_masses
 from specodds.bayes.density import Density
-from specodds.bayes.proposals import Blend, Mixture
-from specodds.bayes.weights import log_sum_exp
-from specodds.engine.imperfect_evaluators import unshifted
-from specodds.engine.optimiser import holding, minimise
+from specodds.bayes.features import Feature
+from specodds.bayes.proposals import Blend, Mixture, Proposal
+from specodds.bayes.weights import log_sum_exp, normalised
 from specodds.engine.reduction import covariance_of
-from specodds.inference.locations import energy_grid, without_feature
-from specodds.inference.sharp_features import sharp_features
 
-_WIDTH_QUANTILES = np.array([0, 0.03, 0.08, 0.18, 0.35, 0.6, 1])
 _LEVELS = 25  # of the amplitude, evenly across its prior
 _DEVIATIONS = np.r_[-9, -7, np.linspace(-5, 5, 21), 6, 7.5, 10, 15]
 _PRIOR_SHARE = 0.03  # of the draws, which follow the prior alone
 _OBVIOUS = 60.0  # gain in ln L
-_CELL_ELEMENTS = 20_000_000  # cells × bins, which set the cost of a table
-_CELL_WIDTH = 0.25  # of a line's observed σ
+_SEEN, _ASTRAY = 18.0, 1e-5  # a firm feature's least gain, and the most of its mass away from its peak
+_BUMP_CELLS = 13  # that one bump spans
 # A continuum against a prior's end widens rather than moves, so a full shift would leave that end uncovered.
 _HEDGED = np.array([[1.0, 0.5, 0.0], [0.6, 0.25, 0.15]])
+_FELT = 0.01  # σ of the mean shift, from which that matters
 
 
-@dataclass(frozen=True)
-class Feature:
-    """Where x holds the parameters of a line or edge."""
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Where to draw one feature."""
 
-    amplitude: int
-    coordinates: tuple[int, ...]
-    """Its location and width, where they are free."""
+    density: Density
+    feature: Feature
+    cells: Cells
+    emphasis: Floats | float = 0.0
+    """ln of a factor on each cell's share."""
+
+    @classmethod
+    def scan(
+        cls, density: Density, feature: Feature, anchor: Floats, absent: list[Feature] | None = None
+    ) -> "Table | None":
+        """Around `anchor`, with some other features `absent`. None if the data are impossible without."""
+        anchor = anchor.copy()
+        anchor[[other.amplitude for other in absent or ()]] = 0.0
+        cells = Cells.scan(density, feature, anchor, [i for other in absent or () for i in other.columns])
+        return cells and cls(density, feature, cells)
+
+    @cached_property
+    def levels(self) -> Floats:
+        """(cells, edges): the amplitude's edges in each cell, as quantiles of its prior."""
+        near = self._top + self.cells.sigma[:, None] * _DEVIATIONS
+        return self.density.quantiles_around(self.feature.amplitude, near, _LEVELS)
+
+    @cached_property
+    def log_masses(self) -> Floats:
+        """A rough Bayes factor of each cell, times its prior probability."""
+        return log_sum_exp(self._log_prior + self._heights, 1)
+
+    @cached_property
+    def log_shares(self) -> Floats:
+        """(cells, edges − 1)."""
+        table = self._log_prior + self._heights + np.reshape(self.emphasis, (-1, 1))
+        table += np.log1p(-_PRIOR_SHARE) - log_sum_exp(table.ravel())
+        with np.errstate(divide="ignore"):
+            return np.log(np.exp(table) + _PRIOR_SHARE * self._prior)
 
     @property
-    def columns(self) -> list[int]:
-        return [self.amplitude, *self.coordinates]
+    def obvious(self) -> bool:
+        """Whether the data leave no doubt that the feature is there."""
+        return bool(self.cells.gain.max() > _OBVIOUS)
 
-    def moves(self, density: Density) -> bool:
-        return any(density.layout.free[index].spec.role != "width" for index in self.coordinates)
+    @property
+    def is_firm(self) -> bool:
+        """Whether all its mass lies in one peak, far from an amplitude of 0."""
+        masses, heights = normalised(self.log_masses), self._heights
+        faint = np.exp(self._log_prior + heights - log_sum_exp(self.log_masses))[heights < _SEEN / 3].sum()
+        held = np.flatnonzero(self._by_location(masses).sum(axis=1) > _ASTRAY)
+        return bool(heights.max() > _SEEN and faint < _ASTRAY and (np.diff(held) == 1).all())
 
-    @classmethod
-    def find(cls, density: Density) -> "Feature | None":
-        """The feature whose location is least known."""
-        return next(iter(cls.find_all(density)), None)
+    def levelled(self) -> "Table":
+        """The same within each cell, but visiting the cells as the prior does."""
+        return replace(self, emphasis=np.log(prior_masses(self.cells.cuts)) - self.log_masses)
 
-    @classmethod
-    def find_all(cls, density: Density) -> list["Feature"]:
-        """The components that have a location and can vanish, the least known location first."""
-        layout, found = density.layout, []
-        located = {p.component for p in layout.parameters.values() if p.spec.role == "location"}
-        for owner in sorted(located):
-            own = layout.columns_of(owner)
-            switches = [index for index in own if layout.free[index].spec.vanishes_at == 0]
-            places, widths = (
-                [i for i in layout.columns_with(*roles) if i in own][:1]
-                for roles in (("location", "redshift"), ("width",))
-            )
-            # The norm of a broken power law switches off a whole continuum, not a feature.
-            is_feature = not any(
-                p.component == owner and p.spec.role == "shape" and p.spec.vanishes_at is None
-                for p in layout.parameters.values()
-            )
-            if len(switches) == 1 and is_feature:
-                spread = np.ptp(density.priors[places[0]].quantile(np.array([0.05, 0.95]))) if places else 0.0
-                found.append((spread, cls(switches[0], (*places, *widths))))
-        return [feature for _, feature in sorted(found, key=lambda entry: -entry[0])]
+    def capped(self) -> "Table":
+        """In which no bump far outweighs the places without one: another feature may have taken it."""
+        floor = log_sum_exp((self._log_prior + np.minimum(self._heights, 0.0)).ravel())
+        by_location = self._by_location(self.log_masses)
+        bumps = maximum_filter1d(log_sum_exp(by_location, 1), _BUMP_CELLS)
+        return replace(self, emphasis=np.minimum(floor - bumps, 0.0).repeat(by_location.shape[1]))
+
+    def within(self, density: Density, places: list[int]) -> "Table":
+        """For a larger model, which has this one's parameters in the columns `places`."""
+
+        def spread(values: Floats) -> Floats:
+            out = np.zeros((*values.shape[:-1], density.size))
+            out[..., places] = values
+            return out
+
+        amplitude, *coordinates = (places[index] for index in self.feature.columns)
+        cells = self.cells
+        cells = replace(
+            cells, bare=spread(cells.bare), peaks=spread(cells.peaks), shifts=spread(cells.shifts)
+        )
+        return Table(density, Feature(amplitude, tuple(coordinates)), cells, self.emphasis)
+
+    def draw(self, rng: np.random.Generator, t: Floats) -> Ints:
+        """Fill in the feature's columns of t. Returns the cells."""
+        cuts, running = self.cells.cuts, self._running_share
+        chosen = np.searchsorted(running, rng.random(len(t)) * running[-1])
+        cells, level = np.divmod(chosen, self.log_shares.shape[1])
+        places = np.unravel_index(cells, [len(edges) - 1 for edges in cuts]) if cuts else ()
+        ends = [(self.levels[cells, level], self.levels[cells, level + 1])]
+        ends += [(edges[place], edges[place + 1]) for edges, place in zip(cuts, places, strict=True)]
+        for index, (low, high) in zip(self.feature.columns, ends, strict=True):
+            t[:, index] = self.density.quantile(index, rng.uniform(low, high))
+        t[:, self.feature.columns] = self.density.to_t(t)[:, self.feature.columns]
+        return cells
+
+    def locate(self, x: Floats) -> tuple[Ints, Floats]:
+        """For rows of x within the priors: their cells, and ln of the table's density over the prior's."""
+        priors, amplitude = self.density.priors, self.feature.amplitude
+        cells, mass = np.zeros(len(x), np.int64), np.ones(len(x))
+        for index, edges in zip(self.feature.coordinates, self.cells.cuts, strict=True):
+            place = np.searchsorted(edges, priors[index].cdf(x[:, index]), "right") - 1
+            place = np.clip(place, 0, len(edges) - 2)
+            cells, mass = cells * (len(edges) - 1) + place, mass * np.diff(edges)[place]
+        quantile = np.clip(priors[amplitude].cdf(x[:, amplitude]), 0, 1 - 1e-16)
+        level = np.count_nonzero(self.levels[cells] <= quantile[:, None], axis=1) - 1
+        mass *= self.levels[cells, level + 1] - self.levels[cells, level]
+        return cells, self.log_shares[cells, level] - np.log(mass)
+
+    def shift(self, cells: Ints, x: Floats) -> Floats:
+        return self.cells.shifts[0, cells] + self.cells.shifts[1, cells] * x[:, self.feature.amplitude, None]
+
+    @cached_property
+    def mean_shift(self) -> Floats:
+        """The mean size of the shift of each parameter."""
+        shares = np.exp(self.log_shares)
+        offsets, slopes = np.abs(self.cells.shifts)
+        return shares.sum(axis=1) @ offsets + np.vecdot(shares, np.abs(self._amplitudes)) @ slopes
+
+    @property
+    def _top(self) -> Floats:
+        return self.cells.peaks[:, self.feature.amplitude, None]
+
+    @cached_property
+    def _amplitudes(self) -> Floats:
+        return self.density.quantile(self.feature.amplitude, (self.levels[:, 1:] + self.levels[:, :-1]) / 2)
+
+    @cached_property
+    def _prior(self) -> Floats:
+        return prior_masses(self.cells.cuts)[:, None] * np.diff(self.levels)
+
+    @cached_property
+    def _log_prior(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self._prior)
+
+    @cached_property
+    def _heights(self) -> Floats:
+        """Roughly ln L at each level. Toward zero it must meet the fit without the feature; beyond its top
+        it has a long tail."""
+        cells, top = self.cells, self._top
+        away, sigma, gain = self._amplitudes - top, cells.sigma[:, None], cells.gain[:, None]
+        inward = np.maximum(-away / np.where(top == 0, np.inf, top), 0)
+        outward = np.minimum(np.abs(away) / sigma * (inward == 0), 1e6)
+        fall = np.maximum(gain, 0) * inward**2 + np.minimum(0.4 * outward**2, 2 * outward)
+        return gain - fall - 0.8 * cells.pull[:, None] * sigma * outward
+
+    @cached_property
+    def _running_share(self) -> Floats:
+        return np.cumsum(np.exp(self.log_shares))
+
+    def _by_location(self, values: Floats) -> Floats:
+        """(locations, widths)."""
+        return values.reshape(len(self.cells.cuts[0]) - 1 if self.feature.moves(self.density) else 1, -1)
 
 
 @dataclass(frozen=True, eq=False)
 class LocationProposal:
-    density: Density
-    feature: Feature
+    tables: tuple[Table, ...]
     rest: list[int]
     """The continuum's columns."""
-    continuum: Blend
-    cuts: tuple[Floats, ...]
-    """The cells' edges along each coordinate, as quantiles of its prior."""
-    levels: Floats
-    """(cells, edges): the amplitude's edges in each cell, likewise."""
-    log_shares: Floats
-    """(cells, edges − 1)."""
-    peaks: Floats
-    """(cells, size): each cell's best x."""
-    shifts: Floats
-    """(2, cells, continuum): the continuum's shift in t at amplitude 0, and for each unit of amplitude."""
-    log_masses: Floats
-    """A rough evidence of each cell, up to a common factor."""
-    obvious: bool
-    """Whether the data leave no doubt that the feature is there."""
-    hedge: Floats
-    """(2, n): fractions of the shift, and the share of the draws that is moved by each."""
+    continuum: Proposal
 
     @classmethod
-    def build(
-        cls, density: Density, feature: Feature, rng: np.random.Generator, anchor: Floats
-    ) -> "LocationProposal | None":
-        """Around `anchor`. None if the data are impossible without the feature."""
-        amplitude, own = feature.amplitude, feature.columns
-        rest, bare = [index for index in range(density.size) if index not in own], anchor[None].copy()
-        bare[:, amplitude] = 0.0
-        without = density.modes(bare, own)
-        if not np.isfinite(without.value[0]):
-            return None
-        centre = density.to_t(without.x)[:, rest]
-
-        # Another line among the rest may keep to its peak or roam, so both shapes are offered.
-        shapes = np.r_[np.nan_to_num(density.precision(without.x)[1]), density.peak_precision(without.x)]
-        spreads = covariance_of(
-            np.unique(shapes[:, rest][:, :, rest], axis=0) if rest else shapes[:1, :0, :0]
-        )
-        start = Mixture(np.full(len(spreads), 1 / len(spreads)), centre.repeat(len(spreads), 0), spreads)
-
-        cuts = tuple(cell_cuts(density, index, len(feature.coordinates)) for index in feature.coordinates)
-        middles = np.meshgrid(*((edges[1:] + edges[:-1]) / 2 for edges in cuts), indexing="ij")
-        masses = _prior_masses(cuts)
-        x = np.tile(without.x, (len(masses), 1))
-        for index, middle in zip(feature.coordinates, middles, strict=True):
-            x[:, index] = density.priors[index].quantile(middle.ravel())
-        bounds = holding(density.layout, x, list(feature.coordinates), density.bounds)
-        bounds[:, :, amplitude] = np.sort(np.r_[0.0, density.bounds[:, amplitude]])[[0, 2], None]
-        likelihood = density.refitter.reduced
-        peaks = minimise(density.penalised, x, bounds=bounds, tolerance=0.02, steps=12).x
-        gain = np.nan_to_num(likelihood.value(without.x) - likelihood.value(peaks), neginf=0.0) / 2
-
-        obvious = bool(gain.max() > _OBVIOUS)
+    def around(cls, tables: list[Table], rng: np.random.Generator) -> "LocationProposal":
+        """With a continuum that is learnt from the posterior without the features."""
+        density, bare = tables[0].density, tables[0].cells.bare[None].copy()
+        own = [index for table in tables for index in table.feature.columns]
+        rest = [index for index in range(density.size) if index not in own]
+        bare[:, [table.feature.amplitude for table in tables]] = 0.0
+        bare = density.modes(bare, own).x if len(tables) > 1 else bare
+        precision = density.peak_precision(bare)[:, rest][:, :, rest]
+        start = Mixture(np.ones(1), density.to_t(bare)[:, rest], covariance_of(precision))
+        continuum = Blend((start.inside(density.box[:, rest]),), np.ones(1))
         # No draw will lack an obvious feature, so the posterior without it is not worth learning.
-        continuum = Blend((start,), np.ones(1))
-        if rest and not obvious:
-            continuum = Adaptation(continuum, Target(density, without.x[0], rest), rng).improve().proposal
+        if rest and not any(table.obvious for table in tables):
+            continuum = Adaptation(continuum, Target(density, bare[0], rest), rng).improve().proposal
+        return cls(tuple(tables), rest, continuum)
 
-        # The amplitude stays linear here, whatever its prior.
-        _, gradient, fisher, _ = likelihood.curvature(peaks)
-        cross = fisher[:, rest, amplitude] * np.where(density.logarithmic, peaks, 1.0)[:, rest]
-        slope = -np.nan_to_num(
-            np.matvec(covariance_of(np.nan_to_num(density.precision(peaks)[1][:, rest][:, :, rest])), cross)
-        )
-        weight = np.maximum(
-            fisher[:, amplitude, amplitude] + np.vecdot(cross, slope), 1e-3 * fisher[:, amplitude, amplitude]
-        )
-        sigma, top = 1 / np.sqrt(np.nan_to_num(weight) + 1e-200), peaks[:, amplitude]
-        shifts = np.array([density.to_t(peaks)[:, rest] - centre - slope * top[:, None], slope])
+    @property
+    def density(self) -> Density:
+        return self.tables[0].density
 
-        levels = density.quantiles_around(amplitude, top[:, None] + sigma[:, None] * _DEVIATIONS, _LEVELS)
-        amplitudes = density.quantile(amplitude, (levels[:, 1:] + levels[:, :-1]) / 2)
-        away = (amplitudes - top[:, None]) / sigma[:, None]
-        # Toward zero the curve must meet the fit without the feature; beyond its top it has a long tail.
-        inward = np.clip(-away * sigma[:, None] / np.where(top == 0, np.inf, top)[:, None], 0, None)
-        outward = np.minimum(np.abs(away) * (inward == 0), 1e6)
-        fall = np.maximum(gain, 0)[:, None] * inward**2 + np.minimum(0.4 * outward**2, 2 * outward)
-        fall += 0.8 * np.abs(np.nan_to_num(gradient[:, amplitude]) * sigma * (top == 0))[:, None] * outward
-        with np.errstate(divide="ignore"):
-            log_prior = np.log(masses[:, None] * np.diff(levels))
-        table = log_prior + gain[:, None] - fall
-        log_shares = np.logaddexp(
-            np.log1p(-_PRIOR_SHARE) + table - log_sum_exp(table.ravel()), np.log(_PRIOR_SHARE) + log_prior
-        )
-        deviation = np.sqrt(start.shares @ np.diagonal(spreads, axis1=1, axis2=2))
-        pressed = (np.abs(density.box[:, rest] - centre) < 1.5 * deviation).any()
-        return cls(
-            density,
-            feature,
-            rest,
-            continuum,
-            cuts,
-            levels,
-            log_shares,
-            peaks,
-            shifts,
-            log_sum_exp(table, 1),
-            obvious,
-            _HEDGED if pressed else np.ones((2, 1)),
-        )
-
-    def levelled(self) -> "LocationProposal":
-        """The same within each cell, but visiting the cells as the prior does."""
-        change = np.log(_prior_masses(self.cuts)) - log_sum_exp(self.log_shares, 1)
-        return replace(self, log_shares=self.log_shares + change[:, None])
+    def with_tables(self, tables: list[Table]) -> "LocationProposal":
+        return replace(self, tables=tuple(tables))
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        running = np.cumsum(np.exp(self.log_shares))
-        cells, level = np.divmod(
-            np.searchsorted(running, rng.random(count) * running[-1]), self.log_shares.shape[1]
-        )
-        cube = np.full((count, self.density.size), 0.5)
-        places = np.unravel_index(cells, [len(edges) - 1 for edges in self.cuts]) if self.cuts else ()
-        for index, edges, place in zip(self.feature.coordinates, self.cuts, places, strict=True):
-            cube[:, index] = rng.uniform(edges[place], edges[place + 1])
-        cube[:, self.feature.amplitude] = rng.uniform(
-            self.levels[cells, level], self.levels[cells, level + 1]
-        )
-        t = self.density.from_unit(cube)
-        fractions = rng.choice(self.hedge[0], (count, 1), p=self.hedge[1])
-        t[:, self.rest] = self.continuum.draw(rng, count) + fractions * self._shift(cells, t)
+        t = np.zeros((count, self.density.size))
+        cells = [table.draw(rng, t) for table in self.tables]
+        fractions = rng.choice(self._hedge[0], (count, 1), p=self._hedge[1])
+        t[:, self.rest] = self.continuum.draw(rng, count) + fractions * self._shift(cells, self._x(t))
         return t
 
     def log_density(self, t: Floats) -> Floats:
-        density, amplitude = self.density, self.feature.amplitude
-        x, cells, mass = (
-            np.clip(density.to_x(t), *density.bounds),
-            np.zeros(len(t), np.int64),
-            np.ones(len(t)),
-        )
-        for index, edges in zip(self.feature.coordinates, self.cuts, strict=True):
-            place = np.clip(
-                np.searchsorted(edges, density.priors[index].cdf(x[:, index]), "right") - 1, 0, len(edges) - 2
-            )
-            cells, mass = cells * (len(edges) - 1) + place, mass * np.diff(edges)[place]
-        edges = self.levels[cells]
-        quantile = np.clip(density.priors[amplitude].cdf(x[:, amplitude]), 0, 1 - 1e-16)
-        level = np.count_nonzero(edges <= quantile[:, None], axis=1) - 1
-        mass *= self.levels[cells, level + 1] - self.levels[cells, level]
-        own = density.log_priors(t)[:, self.feature.columns].sum(axis=1)
-        rest, shift = t[:, self.rest], self._shift(cells, t)
+        x = self._x(t)
+        cells, ratios = zip(*(table.locate(x) for table in self.tables), strict=True)
+        own = self.density.log_prior(t, [index for table in self.tables for index in table.feature.columns])
+        rest, shift = t[:, self.rest], self._shift(list(cells), x)
         moved = [
-            np.log(share) + self.continuum.log_density(rest - part * shift) for part, share in self.hedge.T
+            np.log(share) + self.continuum.log_density(rest - part * shift) for part, share in self._hedge.T
         ]
-        return own + self.log_shares[cells, level] - np.log(mass) + log_sum_exp(np.array(moved))
+        return own + sum(ratios) + log_sum_exp(np.array(moved))
 
-    def _shift(self, cells: Ints, t: Floats) -> Floats:
-        amplitude = np.clip(self.density.to_x(t), *self.density.bounds)[:, self.feature.amplitude, None]
-        return self.shifts[0, cells] + self.shifts[1, cells] * amplitude
+    def unshifted(self, t: Floats) -> Floats:
+        """(rows, rest): the continuum, had the features not moved it."""
+        x = self._x(t)
+        return t[:, self.rest] - self._shift([table.locate(x)[0] for table in self.tables], x)
+
+    def _x(self, t: Floats) -> Floats:
+        return np.clip(self.density.to_x(t), *self.density.bounds)
+
+    def _shift(self, cells: list[Ints], x: Floats) -> Floats:
+        shifts = [table.shift(own, x) for table, own in zip(self.tables, cells, strict=True)]
+        return np.sum(shifts, axis=0)[:, self.rest]
+
+    @cached_property
+    def _hedge(self) -> Floats:
+        """(2, n): fractions of the shift, and the share of the draws that is moved by each."""
+        low, middle, high = np.quantile(
+            self.continuum.draw(np.random.default_rng(0), 200), [0.16, 0.5, 0.84], 0
+        )
+        sigma, shift = (
+            (high - low) / 2,
+            np.sum([table.mean_shift for table in self.tables], axis=0)[self.rest],
+        )
+        pressed = (np.abs(self.density.box[:, self.rest] - middle) < 2 * sigma) & (shift > _FELT * sigma)
+        return _HEDGED if pressed.any() else np.ones((2, 1))
 
 
-def _prior_masses(cuts: tuple[Floats, ...]) -> Floats:
-    return np.ravel(np.prod(np.meshgrid(*map(np.diff, cuts), indexing="ij"), axis=0))
-
-
-def cell_cuts(density: Density, index: int, dimensions: int, step: float = _CELL_WIDTH) -> Floats:
-    """Quantiles of a coordinate's prior. A location is cut every `step` σ of a line, at the nearest edges
-    of the response's energies: a narrow line jumps there on a table, and is smooth between them."""
-    parameter, prior = density.layout.free[index], density.priors[index]
-    if parameter.spec.role == "width":
-        return _WIDTH_QUANTILES
-    most = int(np.clip(_CELL_ELEMENTS // density.problem.bins, 600, 4000)) // (1 if dimensions == 1 else 10)
-    if parameter.spec.role == "redshift":
-        return np.linspace(0, 1, min(most, density.problem.bins) + 1)
-    grids = [unshifted(segment.folds[0]).evaluator for segment in density.problem.segments]
-    edges = np.unique(np.concatenate([np.r_[grid.lo, grid.hi[-1]] for grid in grids])) * parameter.stretch
-    edges = edges[(edges > prior.lower) & (edges < prior.upper)]
-    quantiles = prior.cdf(_resolved_edges(density, index, edges, step, most) if len(edges) > 2 else edges)
-    return np.unique(np.clip(np.r_[quantiles, np.linspace(0, 1, 2 if len(quantiles) > 100 else 33)], 0, 1))
-
-
-def _resolved_edges(density: Density, index: int, edges: Floats, step: float, most: int) -> Floats:
-    problem, stretch = density.problem, density.layout.free[index].stretch
-    spectra = (segment.statistic.binned for segment in problem.segments)
-    grid = stretch * energy_grid(spectra, edges[0] / stretch, edges[-1] / stretch, step, most)
-    kept = edges[np.unique(np.rint(np.interp(grid, edges, np.arange(len(edges)))).astype(int))]
-    if len(grid) < most:
-        return kept
-    # The grid had to be coarser, but every bin keeps its cell where the data suggest a narrow line.
-    bare = without_feature(density.layout, density.best, index)
-    found = sharp_features(problem, bare, problem.observed, kept / stretch)
-    fine = np.argsort(-found.strength)[: min(most, np.count_nonzero(found.strength))]
-    return np.r_[kept, found.lo[fine] * stretch, found.hi[fine] * stretch]
+def summing_parts(proposal: Blend) -> list[LocationProposal]:
+    """The parts that sum over the location of a line or edge."""
+    return [part for part in proposal.parts if isinstance(part, LocationProposal)]

@@ -7,10 +7,10 @@ import numpy as np
 
 from specodds.arrays import Floats, read_only
 from specodds.bayes.adaptation import mixture_like
+from specodds.bayes.cells import cell_cuts
 from specodds.bayes.credible import Interval, share
 from specodds.bayes.credible_region import Axis
 from specodds.bayes.density import Density
-from specodds.bayes.location import cell_cuts
 from specodds.bayes.proposals import Blend, Mixture
 from specodds.bayes.weights import log_mean
 from specodds.engine.parallel import Runner

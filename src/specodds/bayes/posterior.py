@@ -279,7 +279,7 @@ class Posterior(Result):
                 f"The posterior of {', '.join(split)} has several peaks. The median may lie between them, "
                 "so quote the highest-density set.",
             )
-        unsummed, unexchanged = unsearched_locations(self.density, summed=True)
+        unsummed, unexchanged = unsearched_locations(self.density)
         if unsearched := [self.free[index] for index in unsummed + unexchanged]:
             yield Doubt(
                 "unsearched_location",

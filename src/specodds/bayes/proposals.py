@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from specodds.arrays import Bools, Floats
 from specodds.bayes.density import Density
 from specodds.bayes.weights import effective_size, log_sum_exp
+from specodds.engine.reduction import covariance_of
 
-_FREEDOM = 6.0  # tails heavy enough to bound the weights of a skewed posterior
+_WINGS, _WING_FREEDOM = 0.1, 6.0  # their share, and tails heavy enough to bound a skewed posterior's weights
+_CACHED = 1 << 15  # whitened coordinates at a time
+_SCORES = np.array([-2.3, -1.6, -0.8, 0, 0.8, 1.6, 2.3])  # normal scores at the knots of a warp
+_SKEWED = 0.15  # σ by which a quantile lies off its normal score, from which a warp pays
+_LOOSE = 0.25  # of a coordinate's variance, that the others must leave; a warp would bend a thinner ridge
 _FAR = 1e3  # σ, beyond which a prior's end is not felt, and a logit would only lose digits
 
 LogDensity = Callable[[Floats], Floats]
@@ -55,7 +60,7 @@ class FromPrior:
         return self.density.from_unit(rng.uniform(1e-16, 1, (count, self.density.size)))
 
     def log_density(self, t: Floats) -> Floats:
-        return self.density.log_priors(t).sum(axis=1)
+        return self.density.log_prior(t)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +87,10 @@ class Blend:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Of Student's t distributions."""
+    """Of Student's t distributions, each a core with wider wings.
+
+    A heavy tail costs efficiency in every dimension, so the more there are, the more nearly normal is a core.
+    """
 
     shares: Floats
     centres: Floats
@@ -101,11 +109,17 @@ class Mixture:
             np.log(scale * spread[:, 0]).sum(axis=1),
         )
 
+    @property
+    def _profiles(self) -> Floats:
+        """(2, 3): the share, degrees of freedom and squared scale of the core and of the wings."""
+        size = max(self.centres.shape[1], 1)
+        return np.array([[1 - _WINGS, 4 + 2 * size, 1], [_WINGS, _WING_FREEDOM, 1 + min(3, 9 / size)]])
+
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         chosen = rng.choice(len(self.shares), count, p=self.shares)
-        t = rng.standard_normal((count, self.centres.shape[1])) / np.sqrt(
-            rng.chisquare(_FREEDOM, (count, 1)) / _FREEDOM
-        )
+        _, freedom, spread = self._profiles[(rng.random(count) < _WINGS).astype(int)].T
+        t = rng.standard_normal((count, self.centres.shape[1]))
+        t *= np.sqrt(spread * freedom / rng.chisquare(freedom))[:, None]
         for component, (centre, root) in enumerate(zip(self.centres, self._roots[0], strict=True)):
             rows = np.flatnonzero(chosen == component)
             t[rows] = centre + t[rows] @ root.T
@@ -113,16 +127,27 @@ class Mixture:
 
     def log_parts(self, t: Floats) -> Floats:
         """(components, rows): share × density of each."""
-        size, (_, inverses, log_roots) = self.centres.shape[1], self._roots
-        whitened = inverses.mT @ (t.T.copy() - self.centres[:, :, None])  # rows last, which is far faster
-        distances = np.minimum(np.einsum("kir,kir->kr", whitened, whitened), 1e200)
-        constant = (
-            math.lgamma((_FREEDOM + size) / 2)
-            - math.lgamma(_FREEDOM / 2)
-            - size / 2 * math.log(_FREEDOM * math.pi)
-        )
-        heights = np.log(self.shares) + constant - log_roots
-        return heights[:, None] - (_FREEDOM + size) / 2 * np.log1p(distances / _FREEDOM)
+        (count, size), (_, inverses, log_roots) = self.centres.shape, self._roots
+        whitening, origin = inverses.mT.reshape(count * size, size), self.centres[0]
+        offsets = np.vecmat(self.centres - origin, inverses)[:, :, None]
+        out, step = np.empty((count, len(t))), max(_CACHED // max(count * size, 1), 128)
+        for first in range(0, len(t), step):
+            rows = t[first : first + step] - origin
+            whitened = (whitening @ rows.T).reshape(count, size, len(rows))
+            whitened -= offsets
+            distances = np.minimum(np.einsum("kir,kir->kr", whitened, whitened), 1e200)
+            core, wings = (_log_student(distances, size, *profile) for profile in self._profiles)
+            out[:, first : first + step] = wings + np.log(1 + np.exp(np.maximum(core - wings, -40.0)))
+        return out + (np.log(self.shares) - log_roots)[:, None]
+
+    def inside(self, box: Floats) -> "Mixture":
+        """With each centre moved away from an end that it is near, where half of the draws would be lost."""
+        variances = np.diagonal(self.covariances, axis1=1, axis2=2) + 1e-300
+        margin = np.minimum(0.7 * np.sqrt(variances), np.ptp(box, axis=0) / 2)
+        wanted = np.clip(self.centres, box[0] + margin, box[1] - margin) - self.centres
+        pressed = wanted != 0
+        among = covariance_of(self.covariances * pressed[:, None] * pressed[:, :, None])
+        return replace(self, centres=self.centres + np.matvec(self.covariances, np.matvec(among, wanted)))
 
     def log_density(self, t: Floats) -> Floats:
         return log_sum_exp(self.log_parts(t))
@@ -133,6 +158,13 @@ class Mixture:
             np.r_[self.centres, other.centres],
             np.r_[self.covariances, other.covariances],
         )
+
+
+def _log_student(distances: Floats, size: int, share: float, freedom: float, spread: float) -> Floats:
+    """share × the density of a t distribution at these squared distances."""
+    constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2)
+    constant += math.log(share) - size / 2 * math.log(freedom * spread * math.pi)
+    return constant - (freedom + size) / 2 * np.log(1 + distances / (freedom * spread))
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,25 +208,72 @@ class CountLogits(Logits):
     norms: list[int]
     linear: list[int]
     """Those of them for which t is the norm itself, and not its logarithm."""
-    log_brightness: LogDensity
+    log_brightness: Callable[[Floats], Floats]
+    """(rows, norms)."""
 
     def forward(self, t: Floats) -> tuple[Floats, Floats]:
         u, log_stretch = super().forward(t)
         u[:, self.linear] = np.log(np.maximum(t[:, self.linear], 1e-300))
         log_stretch += np.where(t[:, self.linear] > 0, u[:, self.linear], np.inf).sum(axis=1)
-        u[:, self.norms] += self.log_brightness(t)[:, None]
+        u[:, self.norms] += self.log_brightness(t)
         return u, log_stretch
 
     def backward(self, u: Floats) -> Floats:
         t = super().backward(u)
-        t[:, self.norms] -= self.log_brightness(t)[:, None]
+        t[:, self.norms] -= self.log_brightness(t)
         t[:, self.linear] = np.exp(np.minimum(t[:, self.linear], 700))
         return t
 
 
 @dataclass(frozen=True, eq=False)
-class LogitMixture:
+class Warped:
+    """Logits, of which the skewed or flat ones are stretched piecewise until they are normal.
+
+    A mixture would need a component for every combination of such coordinates.
+    """
+
     logits: Logits
+    knots: dict[int, Floats]
+    """For each warped column, its quantiles at the normal scores."""
+
+    @classmethod
+    def fitted(cls, logits: Logits, t: Floats, weights: Floats) -> "Warped":
+        u = logits.forward(t)[0]
+        offsets = u - weights @ u
+        covariance = (offsets.T * weights) @ offsets
+        variances, knots = np.diag(covariance), {}
+        for column in np.flatnonzero(_LOOSE * variances * np.diag(covariance_of(covariance)) < 1).tolist():
+            quantiles = np.quantile(u[:, column], ndtr(_SCORES), weights=weights, method="inverted_cdf")
+            if (np.diff(quantiles) > 0).all():
+                scores = (quantiles - weights @ u[:, column]) / np.sqrt(variances[column])
+                if np.abs(scores - _SCORES).max() > _SKEWED + 5 * np.linalg.norm(weights):
+                    knots[column] = quantiles
+        return cls(logits, knots)
+
+    def forward(self, t: Floats) -> tuple[Floats, Floats]:
+        u, log_stretch = self.logits.forward(t)
+        for column, knots in self.knots.items():
+            u[:, column], slopes = _piecewise(u[:, column], knots, _SCORES)
+            log_stretch -= np.log(slopes)
+        return u, log_stretch
+
+    def backward(self, u: Floats) -> Floats:
+        u = u.copy()
+        for column, knots in self.knots.items():
+            u[:, column] = _piecewise(u[:, column], _SCORES, knots)[0]
+        return self.logits.backward(u)
+
+
+def _piecewise(x: Floats, knots: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """The broken line through the knots, continued beyond them, and its slope."""
+    piece = np.searchsorted(knots[1:-1], x)
+    slopes = (np.diff(values) / np.diff(knots))[piece]
+    return values[piece] + slopes * (x - knots[piece]), slopes
+
+
+@dataclass(frozen=True, eq=False)
+class LogitMixture:
+    logits: Logits | Warped
     mixture: Mixture
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:

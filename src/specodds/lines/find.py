@@ -310,7 +310,9 @@ def _wider_lines(step: _Step, added: list[Candidate]) -> Fit | None:
 def _bayesian(plan: _Plan, step: _Step) -> tuple[NullSample | None, Odds | None]:
     if not plan.answers & {"ppp", "bayes"}:
         return None, None
-    posterior = require_reliable(sample_posterior(Density.of(step.fit.problem, step.fit.x), plan.runner))
+    posterior = require_reliable(
+        sample_posterior(Density.of(step.fit.problem, step.fit.x, labelled=True), plan.runner)
+    )
     predictive = step.calibration.predictive(posterior) if "ppp" in plan.answers else None
     if "bayes" not in plan.answers:
         return predictive, None

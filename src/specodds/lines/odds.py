@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.bayes.added_line import sample_with_line, under_other_prior
 from specodds.bayes.density import Density
-from specodds.bayes.importance import PRECISION, Weighted, sample_posterior
+from specodds.bayes.importance import PRECISION, Weighted
 from specodds.bayes.weights import effective_size, log_mean, log_sum_exp, normalised
 from specodds.engine.parallel import Runner
 from specodds.inference.p_values import Estimate
@@ -52,6 +53,7 @@ class _Draws(NamedTuple):
     x: dict[str, Floats]
     log_weights: Floats
     doubts: tuple[str, ...]
+    by_sign: dict[int, Weighted]
 
 
 @stage("finding the Bayes factor")
@@ -70,7 +72,7 @@ def line_odds(search: Search, best: Peak, null: Weighted, runner: Runner) -> Odd
         study.factor(draws.log_weights),
         doubts,
         null.density.describe_priors() | {f"line {name}": text for name, text in described.items()},
-        () if doubts else (*study.vary_amplitude(), *study.vary_location(draws)),
+        () if doubts else (*study.vary_amplitude(draws), *study.vary_location(draws)),
         energies,
         normalised(draws.log_weights),
     )
@@ -117,25 +119,15 @@ class _Study:
             if p
         }
 
-    def sample(self, priors: dict[str, Prior], precision: float) -> _Draws:
-        hypothesis, null = self.search.hypothesis, self.null.density
-        analysis, values = hypothesis.analysis, hypothesis.layout.values(self.best.x)
+    def sample(self, priors: dict[str, Prior], precision: float, known: _Draws | None = None) -> _Draws:
+        """From the proposals of `known`, if only the amplitude's prior differs from theirs."""
+        hypothesis = self.search.hypothesis
         # A prior on positive norms is one on the line's size, for either sign; any other is taken as written.
         signs = (
             hypothesis.signs if priors[hypothesis.norm.name].lower >= 0 and not hypothesis.is_factor else (1,)
         )
-        priors, samples = priors | dict(zip(null.layout.names, null.priors, strict=True)), []
-        for sign in signs:
-            line = hypothesis.line
-            line = line if sign > 0 else constant(factor=fixed(-1), name="line_sign") * line
-            model = hypothesis.joined(analysis.named_model, line)
-            statistics = [segment.statistic for segment in null.problem.segments]
-            problem = replace(analysis, model=model).problem.with_statistics(statistics)
-            names, best = problem.layout.names, values | {hypothesis.norm.name: sign * self.best.norm}
-            start = np.array([np.clip(best[name], priors[name].lower, priors[name].upper) for name in names])
-            density = Density(problem, tuple(priors[name] for name in names), start)
-            purpose = "summing over the line's location" + " for absorption" * (sign < 0)
-            samples.append(sample_posterior(density, self.runner, precision, purpose))
+        by_sign = {sign: self._posterior(priors, sign, precision, known) for sign in signs}
+        samples = list(by_sign.values())
         total = sum(len(sample.t) for sample in samples)
         x = np.concatenate([sample.density.to_x(sample.t) for sample in samples])
         log_weights = np.concatenate(
@@ -149,19 +141,46 @@ class _Study:
             dict(zip(samples[0].density.layout.names, x.T, strict=True)),
             log_weights,
             tuple(d for s in mattering for d in s.doubts),
+            by_sign,
         )
+
+    def _posterior(
+        self, priors: dict[str, Prior], sign: int, precision: float, known: _Draws | None
+    ) -> Weighted:
+        hypothesis, null = self.search.hypothesis, self.null.density
+        if known:
+            problem = known.by_sign[sign].density.problem
+        else:
+            line = (
+                hypothesis.line
+                if sign > 0
+                else constant(factor=fixed(-1), name="line_sign") * hypothesis.line
+            )
+            analysis = replace(
+                hypothesis.analysis, model=hypothesis.joined(hypothesis.analysis.named_model, line)
+            )
+            problem = analysis.problem.with_statistics(
+                [segment.statistic for segment in null.problem.segments]
+            )
+        names, priors = problem.layout.names, priors | dict(zip(null.layout.names, null.priors, strict=True))
+        best = hypothesis.layout.values(self.best.x) | {hypothesis.norm.name: sign * self.best.norm}
+        start = np.array([np.clip(best[name], priors[name].lower, priors[name].upper) for name in names])
+        density = Density(problem, tuple(priors[name] for name in names), start, labelled=True)
+        purpose = "summing over the line's location" + " for absorption" * (sign < 0)
+        varied = known and under_other_prior(known.by_sign[sign], density, self.runner, precision, purpose)
+        return varied or sample_with_line(self.null, density, sign, self.runner, precision, purpose)
 
     def factor(self, log_weights: Floats) -> Estimate:
         with_line, without = log_mean(log_weights), self.null.log_evidence
         return Estimate(with_line.value - without.value, math.hypot(with_line.error, without.error))
 
-    def vary_amplitude(self) -> Iterator[Variation]:
+    def vary_amplitude(self, known: _Draws) -> Iterator[Variation]:
         name = self.search.hypothesis.norm.name
         for factor in (0.1, 10):
             prior = _scaled(self.priors[name], factor)
             if prior.upper > self.search.hypothesis.norm.spec.domain[1] and not isinstance(prior, Normal):
                 continue  # beyond the end of a table
-            draws = self.sample(self.priors | {name: prior}, _ROUGH)
+            draws = self.sample(self.priors | {name: prior}, _ROUGH, known)
             yield Variation(
                 name.removeprefix(PREFIX),
                 repr(prior),

@@ -13,9 +13,9 @@ from specodds.arrays import Floats
 from specodds.bayes.density import Density
 from specodds.bayes.evidence_methods.outcome import Integral, LogEvidence
 from specodds.bayes.evidence_methods.quadrature import gauss_legendre
-from specodds.bayes.location import Feature
+from specodds.bayes.features import Feature
+from specodds.bayes.location import summing_parts
 from specodds.bayes.proposals import Blend, Draws
-from specodds.bayes.sampler import location_tables
 from specodds.bayes.weights import log_mean, log_sum_exp, normalised, weight_doubts
 from specodds.engine.optimiser import holding, minimise
 
@@ -60,9 +60,12 @@ def savage_dickey(integral: Integral, column: int) -> LogEvidence:
 
 def _also_where_weak(proposal: Blend, column: int) -> Blend:
     """The density at zero comes from the locations without a line, which the posterior seldom visits."""
-    tables = [table for table in location_tables(proposal) if table.feature.amplitude == column]
-    for count, table in enumerate(tables, start=len(tables) + 1):  # together they take half of the draws
-        proposal = proposal.with_part(table.levelled(), 1 / count)
+    parts = [
+        p for p in summing_parts(proposal) if any(table.feature.amplitude == column for table in p.tables)
+    ]
+    for count, part in enumerate(parts, start=len(parts) + 1):  # together they take half of the draws
+        tables = [table.levelled() if table.feature.amplitude == column else table for table in part.tables]
+        proposal = proposal.with_part(part.with_tables(tables), 1 / count)
     return proposal
 
 

@@ -47,7 +47,7 @@ def _observed_covariance(density: Density, mode: Floats, expected: Floats) -> Fl
     """From differences of the gradient. The `expected` one stands in at a bound, a kink or a flat top."""
     steps = 0.05 / np.sqrt(np.diag(covariance_of(expected)))
     t = stencil(mode, steps)
-    if not np.isfinite(density.log_priors(t)).all():
+    if not np.isfinite(density.log_prior(t)).all():
         return expected
     observed = inverse_hessian(t, density.precision(density.to_x(t))[0])
     return expected if observed is None or (np.diag(observed) > _FLAT * steps**2).any() else observed

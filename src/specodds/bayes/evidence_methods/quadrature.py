@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.bayes.cells import cell_cuts
 from specodds.bayes.density import Density
 from specodds.bayes.evidence_methods.outcome import MAX_ERROR, Integral, LogEvidence, doubts_where
 from specodds.bayes.importance import Weighted
-from specodds.bayes.location import cell_cuts
 from specodds.bayes.weights import log_sum_exp
 
 _MAX_DIMENSIONS = 4

@@ -1,0 +1,156 @@
+"""The first proposal for a model with one more line than another, whose posterior is known.
+
+The new line may lie anywhere beside the old ones, share an old one's counts, or take an old one's place and
+leave that one to roam. Each of these has a part, which is built on the known posterior.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from specodds.arrays import Floats
+from specodds.bayes.adaptation import Adaptation, Target, component_like
+from specodds.bayes.density import Density
+from specodds.bayes.features import NEGLIGIBLE, Feature
+from specodds.bayes.importance import Weighted, sample_from, sample_posterior
+from specodds.bayes.location import LocationProposal, Table, summing_parts
+from specodds.bayes.proposals import Blend, Draws, FromPrior, Logits, Proposal
+from specodds.bayes.sampler import Start, among_rivals, defended, has_faint_part, laplace_mixture, sharp_peaks
+from specodds.bayes.splitting import Split
+from specodds.bayes.weights import normalised
+from specodds.engine.parallel import Runner
+
+_SPLIT_SIZE, _SWAP_SIZE = 0.04, 0.1  # of a part, beside that in which the old lines stay as they are
+_SWAP_COST = 8.0  # ln L that the new line may lose in an old one's place; its mass is then under 1%
+_CLEAR = 5.0  # σ by which a peak lies inside an amplitude's prior, if its fit is to serve another prior
+
+
+def sample_with_line(
+    null: Weighted, density: Density, sign: int, runner: Runner, precision: float, purpose: str
+) -> Weighted:
+    """The posterior of `density`, which has the null's parameters and a line that enters with this `sign`."""
+    places = [density.layout.names.index(name) for name in null.density.layout.names]
+    features = Feature.find_all(density)
+    new = [feature for feature in features if feature.amplitude not in places]
+    start = None
+    if len(new) == 1 and len(places) + len(new[0].columns) == density.size:
+        start = _Addition(null, density, places, new[0], sign).start(features)
+    return sample_posterior(density, runner, precision, purpose, start)
+
+
+def under_other_prior(
+    known: Weighted, density: Density, runner: Runner, precision: float, purpose: str
+) -> Weighted | None:
+    """The posterior with another prior on a line's amplitude, from the fits and the proposal of `known`.
+    None if those would not serve, because a peak lies near an end of either prior."""
+    changed = [index for index, prior in enumerate(density.priors) if prior != known.density.priors[index]]
+    parts = summing_parts(known.proposal)
+    tables = [table for part in parts for table in part.tables if [table.feature.amplitude] == changed]
+    if not tables:
+        return None
+    cells = tables[0].cells
+    reach = min(np.abs(each.bounds[:, changed]).max() for each in (density, known.density))
+    extents = np.abs(cells.peaks[:, changed[0]]) + _CLEAR * cells.sigma
+    if len(sharp_peaks(tables[0])) and extents[cells.gain.argmax()] > reach:
+        return None
+
+    def changed_part(part: Proposal) -> Proposal:
+        if isinstance(part, LocationProposal):
+            return part.with_tables([replace(table, density=density) for table in part.tables])
+        return FromPrior(density) if isinstance(part, FromPrior) else part
+
+    proposal = Blend(tuple(map(changed_part, known.proposal.parts)), known.proposal.shares)
+    adaptation = Adaptation(proposal, Target.whole(density), runner.rng(f"{purpose}: proposal"))
+    return sample_from(adaptation, Draws(known.t, known.log_weights).efficiency, runner, precision, purpose)
+
+
+@dataclass(frozen=True, eq=False)
+class _Addition:
+    null: Weighted
+    density: Density
+    places: list[int]
+    """The columns of the null's parameters."""
+    line: Feature
+    sign: int
+
+    def start(self, features: list[Feature]) -> Start | None:
+        density, null, line = self.density, self.null, self.line
+        density.require_resolved()
+        anchor = density.best.copy()
+        anchor[self.places], anchor[line.amplitude] = null.density.nearest_mode, 0.0
+        table = Table.scan(density, line, anchor)
+        if table is None:
+            return None
+        sized: list[tuple[Proposal, float]] = [(self._beside(table), 1.0)]
+        if len(peaks := sharp_peaks(table)):
+            sized.append((laplace_mixture(density, np.vstack([peaks, density.best])), 1.0))
+        rivals = [feature for feature in features if feature != line and line.overlaps(feature, density)]
+        roaming = [own.feature for own in self._old_tables(0)]
+        if faint := [feature for feature in rivals if feature in roaming]:
+            tables = [among_rivals(table, faint, anchor), *(own.capped() for own in self._old_tables(-1))]
+            sized.append((LocationProposal(tuple(tables), *self._continuum()), 0.5))
+        firm = [feature for feature in rivals if feature not in roaming]
+        if table.log_masses.max() < NEGLIGIBLE:  # else the line is needed where it is
+            splits = (Split.of(null, density, self.places, line, old, self.sign) for old in firm)
+            sized += [(split, _SPLIT_SIZE) for split in splits if split]
+        sized += [(swap, _SWAP_SIZE) for old in firm if (swap := self._swapped(old, anchor))]
+        parts, sizes = zip(*sized, strict=True)
+        was_searched = has_faint_part(
+            null.density, Feature.find_all(null.density), Draws(null.t, null.log_weights)
+        )
+        is_like_null = not table.obvious
+        proposal = defended(density, list(parts), np.array(sizes))
+        return Start(proposal, features, is_like_null, is_like_null and was_searched)
+
+    def _beside(self, table: Table) -> LocationProposal:
+        """The old lines that roam do not follow the new one's shift, which holds only at their best fit."""
+        shifts = table.cells.shifts.copy()
+        shifts[:, :, [index for own in self._old_tables(0) for index in own.feature.columns]] = 0.0
+        table = replace(table, cells=replace(table.cells, shifts=shifts))
+        return LocationProposal((table,), self.places, self.null.proposal)
+
+    def _old_tables(self, number: int) -> list[Table]:
+        """Of the lines that roam in the null: the first are for each in turn, the last for all at once."""
+        parts = summing_parts(self.null.proposal)
+        return [table.within(self.density, self.places) for table in parts[number].tables] if parts else []
+
+    def _continuum(self) -> tuple[list[int], Proposal]:
+        part = summing_parts(self.null.proposal)[0]
+        return [self.places[index] for index in part.rest], part.continuum
+
+    def _swapped(self, old: Feature, anchor: Floats) -> LocationProposal | None:
+        """The new line in the place of an old one, which roams. None if it fits there too badly."""
+        density, null, line = self.density, self.null, self.line
+        to, source = line.shared_columns(old, density)
+        if self.sign < 0 or line.amplitude not in to:
+            return None
+        x = anchor.copy()
+        x[to], x[old.amplitude] = np.clip(anchor[source], *density.bounds[:, to]), 0.0
+        x = density.modes(x[None], old.columns).x[0]
+        before, after = density.log_likelihood(np.array([anchor, x]))
+        table = Table.scan(density, old, x) if after > before - _SWAP_COST else None
+        if table is None:
+            return None
+
+        inside = np.isfinite(null.log_weights)
+        t, log_weights = np.tile(density.to_t(x), (np.count_nonzero(inside), 1)), null.log_weights[inside]
+        t[:, self.places] = null.t[inside]
+        for part in summing_parts(null.proposal)[:1]:
+            t[:, self._continuum()[0]] = part.unshifted(null.t[inside])
+        points = density.to_x(t)
+        points[:, to] = points[:, source]
+        for index in set(old.coordinates) - set(source):  # a width that the new line does not vary
+            width = density.layout.parameters.get(self._twin(index))
+            misses = np.abs(points[:, index] - (width.value if width else 0.0))
+            log_weights = np.where(misses <= np.quantile(misses, 0.3), log_weights, -math.inf)
+        tables = (table, *self._old_tables(0))
+        rest = sorted(set(range(density.size)) - {index for own in tables for index in own.feature.columns})
+        t = np.clip(density.to_t(points), *density.box)[:, rest]
+        logits = Logits.around(t, density.box[:, rest])
+        return LocationProposal(tables, rest, component_like(t, normalised(log_weights), logits))
+
+    def _twin(self, index: int) -> str:
+        """The new line's parameter of the same name as this one."""
+        free = self.density.layout.free
+        return f"{free[self.line.amplitude].component}.{free[index].spec.name}"

@@ -1,0 +1,134 @@
+"""A line or edge of unknown location gives a posterior a spike at every fluctuation.
+
+The location is never explored. It is cut into cells, and in each the problem has one peak, which is fitted.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from specodds.arrays import Floats
+from specodds.bayes.density import Density
+from specodds.bayes.features import NEGLIGIBLE, Feature
+from specodds.engine.imperfect_evaluators import unshifted
+from specodds.engine.optimiser import holding, minimise
+from specodds.engine.problem import Problem
+from specodds.engine.reduction import covariance_of
+from specodds.inference.locations import energy_grid, without_feature
+from specodds.inference.sharp_features import sharp_features
+
+_WIDTH_QUANTILES = np.array([0, 0.03, 0.08, 0.18, 0.35, 0.6, 1])
+_CELL_ELEMENTS = 20_000_000  # cells × bins, which set the cost of a scan
+_CELL_WIDTH = 0.25  # of a line's observed σ
+_LINEAR_GAIN = 1.5  # in ln L, up to which one Newton step stands for a cell's fit
+_UNDERRATED = 0.4  # that step finds at least this part of a gain; least for a dip that empties its bins
+_FIRST_FITS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The fits with a feature held in each cell. They depend on its amplitude's prior only by its ends."""
+
+    cuts: tuple[Floats, ...]
+    """The cells' edges along each coordinate, as quantiles of its prior."""
+    bare: Floats
+    """The best x without the feature."""
+    peaks: Floats
+    """(cells, size): each cell's best x."""
+    gain: Floats
+    """Of ln L at that peak."""
+    sigma: Floats
+    """The amplitude's error."""
+    pull: Floats
+    """How fast ln L falls with the amplitude, where that is best at 0."""
+    shifts: Floats
+    """(2, cells, size): how the other parameters move in t: at amplitude 0, and for each unit of it."""
+
+    @classmethod
+    def scan(cls, density: Density, feature: Feature, anchor: Floats, held: list[int]) -> "Cells | None":
+        """Around `anchor`, whose `held` columns stay. None if the data are impossible without the feature."""
+        amplitude, own, bare = feature.amplitude, [*feature.columns, *held], anchor[None].copy()
+        rest = [index for index in range(density.size) if index not in own]
+        bare[:, amplitude] = 0.0
+        without = density.modes(bare, own)
+        if not np.isfinite(without.value[0]):
+            return None
+
+        cuts = tuple(cell_cuts(density, index, len(feature.coordinates)) for index in feature.coordinates)
+        middles = np.meshgrid(*((edges[1:] + edges[:-1]) / 2 for edges in cuts), indexing="ij")
+        peaks = np.tile(without.x, (len(prior_masses(cuts)), 1))
+        for index, middle in zip(feature.coordinates, middles, strict=True):
+            peaks[:, index] = density.priors[index].quantile(middle.ravel())
+        bounds = holding(density.layout, peaks, [*feature.coordinates, *held], density.bounds)
+        ends = np.sort(np.r_[0.0, density.bounds[:, amplitude]])[[0, 2]]
+        bounds[:, :, amplitude] = ends[:, None]
+
+        likelihood = density.likelihood_across(feature.columns)
+        pull, weight, slope = _along_amplitude(density, likelihood, peaks, without.x, amplitude, rest)
+        top = np.clip(-pull / weight, *ends)
+        gain, shifts = -top * (pull + weight * top / 2), np.zeros((2, *peaks.shape))
+        peaks[:, amplitude], shifts[1][:, rest] = top, slope
+
+        waiting, highest = gain > _LINEAR_GAIN, 0.0
+        chosen = np.argsort(-gain)[: min(_FIRST_FITS, np.count_nonzero(waiting))]
+        while len(chosen):
+            starts = peaks[chosen]
+            starts[:, amplitude] = 0.0  # the step may lead to where the model is impossible
+            fits = minimise(density.with_pulls(likelihood), starts, None, None, bounds[:, chosen], 0.02, 12).x
+            values = likelihood.value(np.r_[without.x, fits])
+            peaks[chosen], gain[chosen] = fits, np.nan_to_num(values[0] - values[1:], neginf=0.0) / 2
+            found = _along_amplitude(density, likelihood, fits, fits, amplitude, rest)
+            pull[chosen], weight[chosen], shifts[1][np.ix_(chosen, rest)] = found
+            moved = density.to_t(fits) - density.to_t(without.x) - shifts[1, chosen] * fits[:, [amplitude]]
+            shifts[0][np.ix_(chosen, rest)] = moved[:, rest]
+            waiting[chosen], highest = False, max(highest, gain[chosen].max())
+            chosen = np.flatnonzero(waiting & (gain > _UNDERRATED * (highest - 2 * NEGLIGIBLE)))
+        pull = np.abs(pull) * (peaks[:, amplitude] == 0)
+        return cls(cuts, without.x[0], peaks, gain, weight**-0.5, pull, shifts)
+
+
+def _along_amplitude(
+    density: Density, likelihood: Problem, x: Floats, others: Floats, amplitude: int, rest: list[int]
+) -> tuple[Floats, Floats, Floats]:
+    """The slope and curvature of −ln L by the amplitude, which stays linear whatever its prior, and how the
+    `rest` follow it in t. Their precision is taken at `others`: at each row, or at one for all."""
+    _, gradient, fisher, _ = likelihood.curvature(x)
+    cross = np.nan_to_num(fisher[:, rest, amplitude] * np.where(density.logarithmic, x, 1.0)[:, rest])
+    precision = np.nan_to_num(density.precision(others, likelihood)[1][:, rest][:, :, rest])
+    slope, alone = -np.matvec(covariance_of(precision), cross), fisher[:, amplitude, amplitude]
+    weight = np.nan_to_num(np.maximum(alone + np.vecdot(cross, slope), 1e-3 * alone)) + 1e-200
+    return np.nan_to_num(gradient[:, amplitude]), weight, np.nan_to_num(slope)
+
+
+def prior_masses(cuts: tuple[Floats, ...]) -> Floats:
+    return np.ravel(np.prod(np.meshgrid(*map(np.diff, cuts), indexing="ij"), axis=0))
+
+
+def cell_cuts(density: Density, index: int, dimensions: int, step: float = _CELL_WIDTH) -> Floats:
+    """Quantiles of a coordinate's prior. A location is cut every `step` σ of a line, at the nearest edges
+    of the response's energies: a narrow line jumps there on a table, and is smooth between them."""
+    parameter, prior = density.layout.free[index], density.priors[index]
+    if parameter.spec.role == "width":
+        return _WIDTH_QUANTILES
+    most = int(np.clip(_CELL_ELEMENTS // density.problem.bins, 600, 4000)) // (1 if dimensions == 1 else 10)
+    if parameter.spec.role == "redshift":
+        return np.linspace(0, 1, min(most, density.problem.bins) + 1)
+    grids = [unshifted(segment.folds[0]).evaluator for segment in density.problem.segments]
+    edges = np.unique(np.concatenate([np.r_[grid.lo, grid.hi[-1]] for grid in grids])) * parameter.stretch
+    edges = edges[(edges > prior.lower) & (edges < prior.upper)]
+    quantiles = prior.cdf(_resolved_edges(density, index, edges, step, most) if len(edges) > 2 else edges)
+    return np.unique(np.clip(np.r_[quantiles, np.linspace(0, 1, 2 if len(quantiles) > 100 else 33)], 0, 1))
+
+
+def _resolved_edges(density: Density, index: int, edges: Floats, step: float, most: int) -> Floats:
+    problem, stretch = density.problem, density.layout.free[index].stretch
+    spectra = (segment.statistic.binned for segment in problem.segments)
+    grid = stretch * energy_grid(spectra, edges[0] / stretch, edges[-1] / stretch, step, most)
+    kept = edges[np.unique(np.rint(np.interp(grid, edges, np.arange(len(edges)))).astype(int))]
+    if len(grid) < most:
+        return kept
+    # The grid had to be coarser, but every bin keeps its cell where the data suggest a narrow line.
+    bare = without_feature(density.layout, density.best, index)
+    found = sharp_features(problem, bare, problem.observed, kept / stretch)
+    fine = np.argsort(-found.strength)[: min(most, np.count_nonzero(found.strength))]
+    return np.r_[kept, found.lo[fine] * stretch, found.hi[fine] * stretch]
