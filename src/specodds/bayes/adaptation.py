@@ -88,14 +88,22 @@ class Target:
 class _Pool:
     """The draws of all rounds, as one sample from the mixture of their proposals (Cornuet et al. 2012)."""
 
+    first: Blend
+    """Whose parts every proposal begins with."""
     rounds: tuple[tuple[Blend, int], ...]
     """Each proposal, and the number of its draws."""
     t: Floats
+    log_first: Floats
+    """(parts, points): the density of each of those parts."""
     log_targets: Floats
     log_sampled: Floats
     """Σ draws × proposal at each point."""
     log_latest: Floats
     """The last proposal at each point."""
+
+    @classmethod
+    def empty(cls, first: Blend, size: int) -> "_Pool":
+        return cls(first, (), np.zeros((0, size)), np.zeros((len(first.parts), 0)), *np.zeros((3, 0)))
 
     @property
     def log_weights(self) -> Floats:
@@ -103,13 +111,21 @@ class _Pool:
 
     def extended(self, proposal: Blend, draws: Draws) -> "_Pool":
         inside, count = np.isfinite(draws.log_weights), len(draws.t)
-        new, t = draws.t[inside], np.r_[self.t, draws.t[inside]]
-        latest, earlier = proposal.log_density(t), np.full(len(new), -np.inf)
+        new = draws.t[inside]
+        at_new = np.array([part.log_density(new) for part in self.first.parts])
+        t, log_first = np.r_[self.t, new], np.c_[self.log_first, at_new]
+        latest, earlier = _log_blend(proposal, t, log_first), np.full(len(new), -np.inf)
         for past, drawn in self.rounds:
-            earlier = np.logaddexp(earlier, math.log(drawn) + past.log_density(new))
+            earlier = np.logaddexp(earlier, math.log(drawn) + _log_blend(past, new, at_new))
         targets = np.r_[self.log_targets, draws.log_weights[inside] + latest[len(self.t) :]]
         sampled = np.logaddexp(np.r_[self.log_sampled, earlier], math.log(count) + latest)
-        return _Pool((*self.rounds, (proposal, count)), t, targets, sampled, latest)
+        return _Pool(self.first, (*self.rounds, (proposal, count)), t, log_first, targets, sampled, latest)
+
+
+def _log_blend(blend: Blend, t: Floats, known: Floats) -> Floats:
+    """Its density, where that of its first parts is `known`."""
+    parts = np.vstack([known, *(part.log_density(t) for part in blend.parts[len(known) :])])
+    return log_sum_exp(parts + np.log(blend.shares)[:, None])
 
 
 class Adaptation:
@@ -118,7 +134,7 @@ class Adaptation:
     def __init__(self, first: Blend, target: Target, rng: np.random.Generator) -> None:
         self.first, self.target, self.rng = first, target, rng
         self.proposal = first
-        self._pool = _Pool((), np.zeros((0, len(target.columns))), *np.zeros((3, 0)))
+        self._pool = _Pool.empty(first, len(target.columns))
         self._learnt: LogitMixture | None = None
         self._is_whole = len(target.columns) > _FEW
 
@@ -149,8 +165,7 @@ class Adaptation:
         return self
 
     def _tried(self, proposal: Blend) -> Draws:
-        count = min(1000 + 200 * len(self.target.columns), _MOST_TRIED)
-        return Draws.of(proposal, self.target.log_density, self.rng, count)
+        return Draws.of(proposal, self.target.log_density, self.rng, trial_size(len(self.target.columns)))
 
     def _learn(self, proposal: Blend, draws: Draws) -> Blend:
         """Fit a mixture to the draws so far. In many dimensions it is one component for as long as that
@@ -165,7 +180,7 @@ class Adaptation:
         rows, repeats = np.unique(self.rng.choice(len(t), _FITTED, p=weights), return_counts=True)
         if self._is_whole:
             start = component_like(t, weights, self.target.logits(t[rows]))
-            self._learnt, shares = _fitted(start, t, weights, _GUESS_WORTH, self.first)
+            self._learnt, shares = _fitted(start, t, weights, _GUESS_WORTH, pool.log_first, self.first.shares)
         else:
             logits = self._learnt.logits if self._learnt else self.target.logits(t[rows])
             # Gumbel noise makes this a weighted choice without replacement.
@@ -175,10 +190,21 @@ class Adaptation:
             if self._learnt:
                 grown = self._learnt.mixture.with_components(grown, 1 / 3)
             start = LogitMixture(logits, grown)
-            self._learnt, shares = _fitted(start, t[rows], repeats / _FITTED, _CURVATURE_WORTH, self.first)
+            self._learnt, shares = _fitted(
+                start,
+                t[rows],
+                repeats / _FITTED,
+                _CURVATURE_WORTH,
+                pool.log_first[:, rows],
+                self.first.shares,
+            )
         # The first proposal alone knows of peaks that no draw has hit yet.
         shares = (1 - _DEFENSIVE) * shares + _DEFENSIVE * np.r_[self.first.shares, 0.0]
         return Blend((*self.first.parts, _evened(self._learnt)), shares)
+
+
+def trial_size(dimensions: int) -> int:
+    return min(1000 + 200 * dimensions, _MOST_TRIED)
 
 
 def mixture_like(t: Floats, box: Floats, rng: np.random.Generator) -> LogitMixture:
@@ -187,7 +213,9 @@ def mixture_like(t: Floats, box: Floats, rng: np.random.Generator) -> LogitMixtu
     logits = Logits.around(t, box)
     spread = _spread(logits, t) / count ** (1 / t.shape[1])
     start = LogitMixture(logits, _seeded(logits, rng.choice(t, count), np.zeros_like(spread), spread))
-    return _evened(_fitted(start, t, np.full(len(t), 1 / len(t)), _GUESS_WORTH)[0])
+    return _evened(
+        _fitted(start, t, np.full(len(t), 1 / len(t)), _GUESS_WORTH, np.zeros((0, len(t))), np.zeros(0))[0]
+    )
 
 
 def component_like(t: Floats, weights: Floats, logits: Logits) -> LogitMixture:
@@ -225,12 +253,11 @@ def _seeded(logits: Logits | Warped, seeds: Floats, precisions: Floats, widest: 
 
 
 def _fitted(
-    start: LogitMixture, t: Floats, weights: Floats, worth: float, fixed: Blend | None = None
+    start: LogitMixture, t: Floats, weights: Floats, worth: float, log_fixed: Floats, shares: Floats
 ) -> tuple[LogitMixture, Floats]:
-    """Expectation-maximisation beside the parts of `fixed`, whose best shares are returned with its own."""
+    """Expectation-maximisation beside some fixed parts, whose best shares are returned with its own."""
     (u, log_stretch), mixture = start.logits.forward(t), start.mixture
-    others = fixed.log_parts(t) + log_stretch if fixed else np.zeros((0, len(t)))
-    shares = fixed.shares if fixed else np.zeros(0)
+    others = log_fixed + np.log(shares)[:, None] + log_stretch
     for _ in range(_EM_STEPS):
         parts = np.vstack([others, mixture.log_parts(u)])
         memberships = np.exp(parts - log_sum_exp(parts)) * weights + 1e-100

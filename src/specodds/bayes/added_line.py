@@ -134,7 +134,7 @@ class _Addition:
             return None
 
         inside = np.isfinite(null.log_weights)
-        t, log_weights = np.tile(density.to_t(x), (np.count_nonzero(inside), 1)), null.log_weights[inside]
+        t, log_weights = np.tile(density.to_t(x), (int(inside.sum()), 1)), null.log_weights[inside]
         t[:, self.places] = null.t[inside]
         for part in summing_parts(null.proposal)[:1]:
             t[:, self._continuum()[0]] = part.unshifted(null.t[inside])

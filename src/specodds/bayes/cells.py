@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specodds.arrays import Floats
+from specodds.arrays import Bools, Floats
 from specodds.bayes.density import Density
 from specodds.bayes.features import NEGLIGIBLE, Feature
 from specodds.engine.imperfect_evaluators import unshifted
@@ -23,6 +23,7 @@ _CELL_WIDTH = 0.25  # of a line's observed σ
 _LINEAR_GAIN = 1.5  # in ln L, up to which one Newton step stands for a cell's fit
 _UNDERRATED = 0.4  # that step finds at least this part of a gain; least for a dip that empties its bins
 _FIRST_FITS = 32
+_STEADY = 3.0  # a norm that falls by more in some cell may reach 0, and so has no logarithm
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ class Cells:
     """How fast ln L falls with the amplitude, where that is best at 0."""
     shifts: Floats
     """(2, cells, size): how the other parameters move in t: at amplitude 0, and for each unit of it."""
+    scaled: Bools
+    """The continuum's norms, which move in their logarithms instead. That keeps them on their ridge."""
 
     @classmethod
     def scan(cls, density: Density, feature: Feature, anchor: Floats, held: list[int]) -> "Cells | None":
@@ -68,6 +71,9 @@ class Cells:
         top = np.clip(-pull / weight, *ends)
         gain, shifts = -top * (pull + weight * top / 2), np.zeros((2, *peaks.shape))
         peaks[:, amplitude], shifts[1][:, rest] = top, slope
+        origin = density.to_t(without.x)
+        reached = origin.repeat(len(peaks), axis=0)  # the others in t, where the amplitude is at `start`
+        start = np.zeros((len(peaks), 1))
 
         waiting, highest = gain > _LINEAR_GAIN, 0.0
         chosen = np.argsort(-gain)[: min(_FIRST_FITS, np.count_nonzero(waiting))]
@@ -78,13 +84,25 @@ class Cells:
             values = likelihood.value(np.r_[without.x, fits])
             peaks[chosen], gain[chosen] = fits, np.nan_to_num(values[0] - values[1:], neginf=0.0) / 2
             found = _along_amplitude(density, likelihood, fits, fits, amplitude, rest)
-            pull[chosen], weight[chosen], shifts[1][np.ix_(chosen, rest)] = found
-            moved = density.to_t(fits) - density.to_t(without.x) - shifts[1, chosen] * fits[:, [amplitude]]
-            shifts[0][np.ix_(chosen, rest)] = moved[:, rest]
+            pull[chosen], weight[chosen], shifts[1][chosen[:, None], rest] = found
+            reached[chosen], start[chosen, 0] = density.to_t(fits), fits[:, amplitude]
             waiting[chosen], highest = False, max(highest, gain[chosen].max())
             chosen = np.flatnonzero(waiting & (gain > _UNDERRATED * (highest - 2 * NEGLIGIBLE)))
+
+        scaled = np.isin(np.arange(density.size), _continuum_norms(density))
+        scaled &= (reached > origin / _STEADY).all(axis=0) & (origin[0] > 0)
+        shifts[1][:, scaled] /= reached[:, scaled]
+        moved = reached - origin
+        moved[:, scaled] = np.log(reached[:, scaled] / origin[:, scaled])
+        shifts[0][:, rest] = (moved - shifts[1] * start)[:, rest]
         pull = np.abs(pull) * (peaks[:, amplitude] == 0)
-        return cls(cuts, without.x[0], peaks, gain, weight**-0.5, pull, shifts)
+        return cls(cuts, without.x[0], peaks, gain, weight**-0.5, pull, shifts, scaled)
+
+
+def _continuum_norms(density: Density) -> list[int]:
+    """Those whose t is the norm itself. A line's moves linearly, as it gives way to another."""
+    lines = {feature.amplitude for feature in Feature.find_all(density)}
+    return [i for i in density.layout.columns_with("norm") if i not in lines and not density.logarithmic[i]]
 
 
 def _along_amplitude(

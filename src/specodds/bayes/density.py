@@ -21,6 +21,7 @@ from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
 from specodds.engine.refit import Refitter
 from specodds.exceptions import InputError, UntrustworthyError
+from specodds.inference.locations import location_grid
 from specodds.inference.modes import Modes, find_modes
 from specodds.inference.undefined import is_undefined, place_text, suspect_columns
 from specodds.models.component_type import LEAST_ROOT
@@ -28,6 +29,7 @@ from specodds.models.layout import Layout
 from specodds.models.priors import LogUniform, Normal, Prior, Uniform
 
 _SHARP_FALL = 3.0  # of ln L from one energy bin to the next
+_WINDOW, _MOST_STEPS = 3.0, 100_000  # observed σ to each side of a labelled line; σ in a band
 _PRIOR_PROBES = 512  # an undefined share of the prior that they miss hardly moves ln Z
 _ROUNDED_AWAY = 1e13  # a statistic whose rounding error would rival its changes
 
@@ -41,8 +43,9 @@ class Density:
     defaulted: tuple[str, ...] = ()
     """Parameters whose prior the user did not give: it is flat, and far wider than the posterior."""
     labelled: bool = False
-    """Whether lines keep their labels: the copies of a peak in which they have changed places are left out.
-    These multiply two models' evidences alike, and predict the same spectra."""
+    """Whether lines keep their labels. A default prior then holds a line near its fitted energy. Under other
+    priors the copies of a peak in which lines have changed places are left out: they multiply two models'
+    evidences alike, and predict the same spectra."""
 
     @classmethod
     def of(cls, problem: Problem, best: Floats, labelled: bool = False) -> "Density":
@@ -54,6 +57,8 @@ class Density:
             p.prior or _wide_prior(layout, index, best[index], sigma[index])
             for index, p in enumerate(layout.free)
         )
+        if labelled:
+            priors = tuple(_own_window(problem, i, best, sigma[i], prior) for i, prior in enumerate(priors))
         defaulted = tuple(p.name for p in layout.free if p.prior is None)
         return cls(problem, priors, np.array(best), defaulted, labelled)
 
@@ -121,7 +126,12 @@ class Density:
 
     def log_likelihood(self, x: Floats) -> Floats:
         """With all its constants."""
-        return self._constant - 0.5 * self.refitter.value(x) if len(x) else np.zeros(0)
+        # Lines are evaluated as far as the widest among neighbouring rows reaches.
+        order = np.argsort(x[:, self.layout.columns_with("width")].max(axis=1, initial=0.0), kind="stable")
+        out = np.empty(len(x))
+        if len(x):
+            out[order] = self._constant - 0.5 * self.refitter.value(x[order])
+        return out
 
     def log_density(self, t: Floats) -> Floats:
         """ln(prior × likelihood) in t, whose integral is the evidence."""
@@ -282,6 +292,22 @@ def _wide_prior(layout: Layout, index: int, value: float, sigma: float) -> Prior
         reach = 2 * (high - low) + 3 * abs(value)
         low, high = _rounded(value - reach, -1), _rounded(value + reach, 1)
     return Uniform(max(low, lower), min(high, upper))
+
+
+def _own_window(problem: Problem, index: int, best: Floats, sigma: float, prior: Prior) -> Prior:
+    """The `prior`, but if it is the default for a line's energy, only its part around the fitted line."""
+    layout, parameter = problem.layout, problem.layout.free[index]
+    owned = (p for p in layout.parameters.values() if p.component == parameter.component)
+    width = next((p for p in owned if p.spec.role == "width"), None)
+    if parameter.prior or parameter.spec.role != "location" or width is None:
+        return prior
+    own = layout.values(best)[width.name] if width.spec.unit == parameter.spec.unit else 0.0
+    grid = location_grid(problem, index, 1.0, _MOST_STEPS, own)
+    step = float(np.interp(best[index], grid[1:], np.diff(grid)))
+    reach = max(_WINDOW * max(step, own), 2 * _WINDOW * sigma)
+    digits = 1 - math.floor(math.log10(reach))
+    low, high = (round(float(best[index] + side * reach), digits) for side in (-1, 1))
+    return Uniform(max(low, prior.lower), min(high, prior.upper))
 
 
 def _rounded(value: float, direction: int) -> float:

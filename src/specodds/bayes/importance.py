@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.bayes.adaptation import GOOD, POOR, Adaptation
+from specodds.bayes.adaptation import GOOD, POOR, Adaptation, trial_size
 from specodds.bayes.density import Density
 from specodds.bayes.proposals import Blend, Draws, FromPrior
 from specodds.bayes.sampler import Start, adapted_proposal, unsearched_locations
@@ -20,6 +20,7 @@ PRECISION = 0.005
 
 _BLOCK, _FEWEST, _MOST = 4000, 8000, 400_000
 _PATIENCE = 40_000  # draws, beyond which the error that is asked for grows with their number
+_WORTH_A_ROUND = 8  # trials' worth of draws, of which a round of adaptation would save less than it costs
 _CONFINED = 30.0  # posterior σ in a prior's range, within which a location has no second peak that is missed
 
 
@@ -70,7 +71,8 @@ def sample_posterior(
     if not density.size:
         t, prior = np.zeros((_FEWEST, 0)), Blend((FromPrior(density),), np.ones(1))
         return Weighted(density, prior, t, np.repeat(density.log_density(t[:1]), len(t)))
-    enough = 1 / (1 + _FEWEST * precision**2)  # the efficiency with which the fewest draws will do
+    cheap = max(_FEWEST, _WORTH_A_ROUND * trial_size(density.size))
+    enough = 1 / (1 + cheap * precision**2)  # the efficiency with which so many draws will do
     goal = float(np.clip(enough, 1.5 * POOR, GOOD))
     adaptation = adapted_proposal(density, runner, purpose, goal, start=start)
     expected = adaptation.trial.efficiency

@@ -5,9 +5,11 @@ them, moved as each cell's fit says that the amplitude moves it.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d
 
 from specodds.arrays import Floats, Ints
@@ -48,7 +50,7 @@ class Table:
         anchor = anchor.copy()
         anchor[[other.amplitude for other in absent or ()]] = 0.0
         cells = Cells.scan(density, feature, anchor, [i for other in absent or () for i in other.columns])
-        return cells and cls(density, feature, cells)
+        return cls(density, feature, cells) if cells else None
 
     @cached_property
     def levels(self) -> Floats:
@@ -96,15 +98,19 @@ class Table:
     def within(self, density: Density, places: list[int]) -> "Table":
         """For a larger model, which has this one's parameters in the columns `places`."""
 
-        def spread(values: Floats) -> Floats:
-            out = np.zeros((*values.shape[:-1], density.size))
+        def spread(values: NDArray[Any]) -> NDArray[Any]:
+            out = np.zeros((*values.shape[:-1], density.size), values.dtype)
             out[..., places] = values
             return out
 
         amplitude, *coordinates = (places[index] for index in self.feature.columns)
-        cells = self.cells
+        old = self.cells
         cells = replace(
-            cells, bare=spread(cells.bare), peaks=spread(cells.peaks), shifts=spread(cells.shifts)
+            old,
+            bare=spread(old.bare),
+            peaks=spread(old.peaks),
+            shifts=spread(old.shifts),
+            scaled=spread(old.scaled),
         )
         return Table(density, Feature(amplitude, tuple(coordinates)), cells, self.emphasis)
 
@@ -135,14 +141,17 @@ class Table:
         return cells, self.log_shares[cells, level] - np.log(mass)
 
     def shift(self, cells: Ints, x: Floats) -> Floats:
-        return self.cells.shifts[0, cells] + self.cells.shifts[1, cells] * x[:, self.feature.amplitude, None]
+        """(2, rows, size): what is added to t, and what to its logarithm."""
+        shift = self.cells.shifts[0, cells] + self.cells.shifts[1, cells] * x[:, self.feature.amplitude, None]
+        return np.array([shift * ~self.cells.scaled, np.clip(shift, -5, 5) * self.cells.scaled])
 
     @cached_property
     def mean_shift(self) -> Floats:
         """The mean size of the shift of each parameter."""
         shares = np.exp(self.log_shares)
         offsets, slopes = np.abs(self.cells.shifts)
-        return shares.sum(axis=1) @ offsets + np.vecdot(shares, np.abs(self._amplitudes)) @ slopes
+        mean = shares.sum(axis=1) @ offsets + np.vecdot(shares, np.abs(self._amplitudes)) @ slopes
+        return mean * np.where(self.cells.scaled, self.cells.bare, 1.0)
 
     @property
     def _top(self) -> Floats:
@@ -215,7 +224,8 @@ class LocationProposal:
         t = np.zeros((count, self.density.size))
         cells = [table.draw(rng, t) for table in self.tables]
         fractions = rng.choice(self._hedge[0], (count, 1), p=self._hedge[1])
-        t[:, self.rest] = self.continuum.draw(rng, count) + fractions * self._shift(cells, self._x(t))
+        added, log_factors = fractions * self._shift(cells, self._x(t))
+        t[:, self.rest] = self.continuum.draw(rng, count) * np.exp(log_factors) + added
         return t
 
     def log_density(self, t: Floats) -> Floats:
@@ -224,21 +234,24 @@ class LocationProposal:
         own = self.density.log_prior(t, [index for table in self.tables for index in table.feature.columns])
         rest, shift = t[:, self.rest], self._shift(list(cells), x)
         moved = [
-            np.log(share) + self.continuum.log_density(rest - part * shift) for part, share in self._hedge.T
+            np.log(share)
+            + self.continuum.log_density(_undone(rest, part * shift))
+            - part * shift[1].sum(axis=1)
+            for part, share in self._hedge.T
         ]
         return own + sum(ratios) + log_sum_exp(np.array(moved))
 
     def unshifted(self, t: Floats) -> Floats:
         """(rows, rest): the continuum, had the features not moved it."""
         x = self._x(t)
-        return t[:, self.rest] - self._shift([table.locate(x)[0] for table in self.tables], x)
+        return _undone(t[:, self.rest], self._shift([table.locate(x)[0] for table in self.tables], x))
 
     def _x(self, t: Floats) -> Floats:
         return np.clip(self.density.to_x(t), *self.density.bounds)
 
     def _shift(self, cells: list[Ints], x: Floats) -> Floats:
         shifts = [table.shift(own, x) for table, own in zip(self.tables, cells, strict=True)]
-        return np.sum(shifts, axis=0)[:, self.rest]
+        return reduce(np.add, shifts)[:, :, self.rest]
 
     @cached_property
     def _hedge(self) -> Floats:
@@ -252,6 +265,10 @@ class LocationProposal:
         )
         pressed = (np.abs(self.density.box[:, self.rest] - middle) < 2 * sigma) & (shift > _FELT * sigma)
         return _HEDGED if pressed.any() else np.ones((2, 1))
+
+
+def _undone(t: Floats, shift: Floats) -> Floats:
+    return (t - shift[0]) * np.exp(-shift[1])
 
 
 def summing_parts(proposal: Blend) -> list[LocationProposal]:
