@@ -83,9 +83,10 @@ def _counts_matrix(source: Region, response: Response, bins: Bins) -> csr_array:
     contiguous = channels[-1] - channels[0] + 1 == channels.size
     whole = response.matrix
     if channels.size == response.channels:  # the indices, a third of a large matrix, are then shared
-        matrix = csr_array((whole.data.copy(), whole.indices, whole.indptr.copy()), shape=whole.shape)
+        matrix = csr_array((whole.data.astype(float), whole.indices, whole.indptr.copy()), shape=whole.shape)
     else:
         matrix = whole[:, slice(channels[0], channels[-1] + 1) if contiguous else channels]
+        matrix.data = matrix.data.astype(float, copy=False)
     area = np.ones(matrix.shape[0]) if response.area is None else response.area
     for top in range(0, matrix.shape[0], _ROWS_AT_ONCE):
         starts = matrix.indptr[top : top + _ROWS_AT_ONCE + 1]

@@ -123,13 +123,17 @@ class FitsTable:
 
     def array(self, name: str, rows: slice = slice(None)) -> NDArray[np.floating[Any]]:
         """(rows, numbers in each). Single precision is kept, as a table model may take gigabytes."""
-        column, lengths = self._column(name), self.lengths(name)[rows]
+        lengths = self.lengths(name)[rows]
         width = int(lengths.max(initial=0))
         if np.any(lengths != width):
             raise damaged(self.path, f"the rows of its column {name} differ in length")
-        stored = self._stored(name, lengths, rows)
+        return self.compact(name, lengths, rows).reshape(len(lengths), width)
+
+    def compact(self, name: str, counts: Ints, rows: slice = slice(None)) -> NDArray[np.floating[Any]]:
+        """As `leading`, but floats keep the file's precision and byte order."""
+        column, stored = self._column(name), self._stored(name, counts, rows)
         is_plain = stored.dtype.kind == "f" and self._scaling(column) == (1, 0)
-        return (stored if is_plain else self._physical(column, stored)).reshape(len(lengths), width)
+        return stored if is_plain else self._physical(column, stored)
 
     def leading(self, name: str, counts: Ints) -> Floats:
         """The first `counts[i]` numbers of each row i, end to end."""

@@ -144,7 +144,9 @@ def _during(slices: list[_Matrix], interval: Interval | Floats | None) -> _Matri
     path = slices[0].response.files[0].path
     weights = slice_weights(path, [each.interval for each in slices], interval)
     spanned = [(weight, each.response) for weight, each in zip(weights, slices, strict=True) if weight > 0]
-    mean = _sum_blocks([replace(own, matrix=own.matrix * weight) for weight, own in spanned], path)
+    mean = _sum_blocks(
+        [replace(own, matrix=own.matrix.astype(float) * weight) for weight, own in spanned], path
+    )
     return slices[weights.argmax()]._replace(response=mean)
 
 
@@ -216,11 +218,12 @@ def _read_block(table: FitsTable, bounds: FitsTable, matrices: list[FitsTable]) 
     offsets = np.concatenate(([0], np.cumsum(widths)))
     limits.check_size(table.path, offsets[-1], limits.MAX_MATRIX_ELEMENTS, "matrix elements")
     row_offsets = offsets[np.concatenate(([0], np.cumsum(groups)))]
-    values = table.leading("MATRIX", np.diff(row_offsets))
+    values = table.compact("MATRIX", np.diff(row_offsets))  # doubles would add 125 MB to a calorimeter's
+    values = values.astype(values.dtype.newbyteorder("="), order="C").ravel()
     columns = np.repeat((starts - offsets[:-1]).astype(np.int32), widths)
     columns += np.arange(columns.size, dtype=np.int32)
     if table.unit("MATRIX").lower() in ("m2", "m**2", "m^2"):
-        values = to_cm2(values, "m2", table.path)
+        values = to_cm2(values.astype(float), "m2", table.path)
     matrix = csr_array((values, columns, row_offsets.astype(np.int32)), shape=(table.rows, reach))
     if reach > bounds.rows:
         matrix = matrix[:, : bounds.rows]
@@ -260,7 +263,7 @@ def _mend_first_edge(lo: Floats, hi: Floats) -> Floats:
 def _sum_blocks(blocks: list[Response], path: str) -> Response:
     """The sum of several MATRIX tables, on the finest of their energy grids."""
     finest = max(blocks, key=lambda block: block.energy_lo.size)
-    others = (_on_grid(block, finest, path) for block in blocks if block is not finest)
+    others = (_on_grid(block, finest, path).astype(float) for block in blocks if block is not finest)
     return replace(finest, matrix=lock(sum(others, finest.matrix)))
 
 
