@@ -166,12 +166,16 @@ class Alike(NamedTuple):
             parts = zip(segment.folds, photons, self.planes, strict=True)
             yield number, [Folding.of(fold.matrix.panels, *own, planes) for fold, own, planes in parts]
 
-    def chunks(self, rows: int, derive: bool) -> Iterator[slice]:
+    def chunks(self, x: Floats, derive: bool) -> Iterator[slice]:
         """The rows whose photons are evaluated together."""
-        fold = self.segments[0].folds[0]
-        size = max(fold.matrix.shape[0], 32) * (1 + derive * len(fold.evaluator.columns))
-        step = max(_PHOTON_ELEMENTS // size, 8)
-        return (slice(top, top + step) for top in range(0, rows, step))
+        folds, step = self.segments[0].folds, len(x)
+        for fold in folds:
+            planes, energies = 1 + derive * len(fold.evaluator.columns), max(fold.matrix.shape[0], 32)
+            if fold.narrow and step * planes * energies > _PHOTON_ELEMENTS:
+                first, end = fold.evaluator.support(x)
+                energies = max(int((end - first).max()), 32)
+            step = min(step, max(_PHOTON_ELEMENTS // (planes * energies), 8))
+        return (slice(top, top + step) for top in range(0, len(x), max(step, 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -315,7 +319,7 @@ class Problem:
     ) -> Iterator[tuple[slice, int, list[Folding]]]:
         """In turn: some rows of x, a spectrum's number, and the photons that give its source counts."""
         for group in self.groups:
-            for part in group.chunks(len(x), derive):
+            for part in group.chunks(x, derive):
                 for own in group.foldings(x[part], derive, None if totals is None else totals[part]):
                     yield part, *own
 
