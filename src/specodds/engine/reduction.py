@@ -19,6 +19,7 @@ _RADIUS = 5.0  # σ around the best fit that the basis covers
 _TOLERANCE = 3e-4  # norm of an energy's residual over all samples, in σ of the data
 _CANCELLATION = 1e-9  # of a squared norm; what subtraction leaves below this is worked out anew
 _ROUNDING = 1e-12  # of the largest norm, below which a residual is rounding error
+_AT_ONCE = 1 << 19  # elements; all of a calorimeter's together would take hundreds of megabytes
 _USUAL_RANK, _MAX_RANK = 96, 256
 _NARROW = 64  # energies; a line that reaches no more is folded exactly, as a basis would save little
 
@@ -102,11 +103,7 @@ def _reduce_folds(folds: tuple[Fold, ...], samples: Floats, information: float) 
         if (reach := int((end - first).max())) <= _NARROW:
             return folds
         worthwhile = min(worthwhile, reach // 2)
-    with np.errstate(all="ignore"):
-        snapshots = fold.evaluator.expand(samples, fold.evaluator.columns)
-        snapshots /= (np.abs(snapshots) @ efficiency)[..., None]
-    snapshots[~np.isfinite(snapshots)] = 0.0
-    typical = np.abs(snapshots[0, 0]) + 0.01 * np.abs(snapshots).mean(axis=(0, 1))
+    snapshots, typical = _snapshots(fold, samples, efficiency)
     weights = np.sqrt(
         np.divide(information * efficiency, typical, out=np.zeros(grid), where=typical > 1e-200)
     )
@@ -120,6 +117,21 @@ def _reduce_folds(folds: tuple[Fold, ...], samples: Floats, information: float) 
     return tuple(Fold(own.evaluator.on(energies), own.matrix.combined(basis)) for own in folds)
 
 
+@np.errstate(all="ignore")
+def _snapshots(fold: Fold, samples: Floats, efficiency: Floats) -> tuple[Floats, Floats]:
+    """The photons and their derivatives, each scaled to one count, and their typical size at each energy."""
+    columns = fold.evaluator.columns
+    snapshots, sizes = np.empty((len(samples), 1 + len(columns), len(efficiency))), np.zeros(len(efficiency))
+    step = max(_AT_ONCE // snapshots[0].size, 1)
+    for top in range(0, len(samples), step):
+        planes = fold.evaluator.expand(samples[top : top + step], columns)
+        planes /= (np.abs(planes) @ efficiency)[..., None]
+        planes[~np.isfinite(planes)] = 0.0
+        snapshots[top : top + step] = planes
+        sizes += np.abs(planes).mean(axis=1).sum(axis=0) / len(samples)
+    return snapshots, np.abs(snapshots[0, 0]) + 0.01 * sizes
+
+
 def _pivoted_qr(matrix: Floats, most: int) -> tuple[Ints, Floats]:
     """The columns that span the others to the tolerance, but no more than `most`, and their rows of R.
 
@@ -131,9 +143,10 @@ def _pivoted_qr(matrix: Floats, most: int) -> tuple[Ints, Floats]:
     for rank in range(most):
         known = basis[:rank]
         if left.max() < noise:
-            residuals = known.T @ triangle[:rank]
-            residuals -= matrix
-            left = np.einsum("ij,ij->j", residuals, residuals)
+            left[:], step = 0.0, max(_AT_ONCE // matrix.shape[1], 1)
+            for top in range(0, len(matrix), step):
+                residuals = known.T[top : top + step] @ triangle[:rank] - matrix[top : top + step]
+                left += np.einsum("ij,ij->j", residuals, residuals)
             noise = _CANCELLATION * left.max()
         left[chosen[:rank]] = 0.0
         if not left.max() > negligible**2:
