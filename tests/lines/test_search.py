@@ -65,7 +65,10 @@ def test_a_search_that_stops_at_a_threshold_detects_the_same_lines(counts, rate)
     profiles = search.hypothesis.profiles(search.continuum, search.bank.coordinates[nodes])
     lines = 6 * search.norm_errors[nodes, None] * profiles
     observations = search.null.draw(np.random.default_rng(2), search.source + lines, search.background)
-    exact, quick = (own.run(observations).delta for own in (search, replace(search, levels=((20.0, 20.0),))))
+    exact, quick = (
+        own.run(observations).delta
+        for own in (search, replace(search, levels=((20.0, 20.0),), is_shown=False))
+    )
     assert 0.2 < np.mean(exact > 20) < 0.95
     assert np.array_equal(exact > 20, quick > 20)
 

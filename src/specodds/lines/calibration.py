@@ -158,7 +158,7 @@ class Calibration:
         total = _THRESHOLD_SPECTRA if total is None and self.observed > REACH else total
         truth = partial(draw_truths, posterior) if posterior else None
         purpose += f" for line {self.number}" if self.number > 1 else ""
-        search = replace(self.search, levels=levels)
+        search = replace(self.search, levels=levels, is_shown=posterior is not None)
         sample = simulate_ratio(search, self.runner, purpose, total, self.observed, truth, tilts)
         if tilts is None:
             return sample

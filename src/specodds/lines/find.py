@@ -83,7 +83,7 @@ class _Plan:
     @stage("scanning the data")
     def step(self, fit: Fit, number: int) -> _Step:
         search = Search.of(self.hypothesis(fit.analysis), fit.problem, fit.x)
-        scan, peaks = scan_data(search)
+        scan, peaks = scan_data(replace(search, is_shown=number == 1))
         best, *others = (peak.delta for peak in peaks)
         calibration = Calibration(
             search, self.runner, best, self.sampling, number, tuple(others), number < self.max_lines

@@ -49,10 +49,11 @@ class FirstOrder:
         given = _Given(self, gradient, self.curvature.fisher if fisher is None else fisher)
         return minimise(given, x, given.gradient, tolerance=1e-12, steps=2).x
 
-    def remainders(self, x: Floats, gradient: Floats, fisher: Floats) -> Floats:
+    def remainders(self, x: Floats, curvature: Curvature) -> Floats:
         """What that step promises to take off the statistic."""
-        found = minimise(_Given(self, gradient, fisher), x, gradient, tolerance=math.inf, steps=1)
-        return np.where(found.converged, found.remainder, np.inf)
+        given = _Given(self, curvature.gradient, curvature.fisher)
+        found = minimise(given, x, given.gradient, tolerance=math.inf, steps=1)
+        return np.where(found.converged & np.isfinite(curvature.value), found.remainder, np.inf)
 
 
 class _Given:

@@ -159,7 +159,7 @@ def _upper_limits(
     root = math.sqrt(threshold) + float(ndtri(power))
     spectra = max(_SPECTRA, math.ceil(_FEWEST_RARE / min(power, 1 - power)))
     allowed = _AGREEMENT * math.sqrt(power * (1 - power) / spectra)
-    search = replace(search, levels=((threshold, threshold),))
+    search = replace(search, levels=((threshold, threshold),), is_shown=False)
     for turn in range(1 + _MEASUREMENTS):
         root = max(root, _LEAST_ROOT)
         norms = injected_norms(search, nodes, sign, root**2)

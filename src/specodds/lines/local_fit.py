@@ -10,10 +10,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from specodds.arrays import Bools, Floats, Indices, Ints
-from specodds.compiled import inner_kernel, kernel
+from specodds.compiled import inner_kernel
 from specodds.engine.accumulate import COUNTS, SECOND
 from specodds.engine.bounded_step import bounded_step, step_workspace
-from specodds.engine.per_bin import bin_fall, bin_slopes
+from specodds.engine.per_bin import POISSON, bin_fall, bin_slopes
 from specodds.engine.problem import Problem
 
 MEAN, SLOPE, WEIGHT, _OFF_MEAN, OFF_SLOPE, OFF_WEIGHT = range(6)
@@ -114,7 +114,6 @@ class Scratch(NamedTuple):
     work: Floats
 
 
-@kernel
 def make_scratch(setup: SearchSetup, nulls: Nulls) -> Scratch:
     free, blocks = nulls.gradient.shape[1], nulls.level_variance.shape[1]
     size = 1 + setup.features + free
@@ -127,31 +126,29 @@ def make_scratch(setup: SearchSetup, nulls: Nulls) -> Scratch:
 
 @inner_kernel
 def load_row(setup: SearchSetup, nulls: Nulls, row: int, scratch: Scratch) -> None:
-    null, cross, y, second = (
-        scratch.null,
-        scratch.cross,
-        nulls.observations[row, COUNTS],
-        nulls.observations[row, SECOND],
-    )
+    null, cross, predicted, bkg = scratch.null, scratch.cross, nulls.predicted[row], nulls.bkg[row]
+    y, second = nulls.observations[row, COUNTS], nulls.observations[row, SECOND]
+    means, slopes, weights, others = null[MEAN], null[SLOPE], null[WEIGHT], 0
+    for i in range(len(means)):  # the common form gets a loop without branches, which vectorises
+        means[i] = predicted[0, i] + bkg[i]
+        slopes[i], weights[i], _ = bin_slopes(POISSON, y[i], 0.0, means[i], 0.0)
+        others += setup.form[i] != POISSON
+    for i in range(len(means) if others else 0):
+        slopes[i], weights[i], _ = bin_slopes(setup.form[i], y[i], second[i], means[i], setup.dispersion[i])
     for block in range(cross.shape[1]):
         for p in range(len(cross)):
             cross[p, block] = 0.0
-    for i in range(len(setup.form)):
-        null[MEAN, i] = nulls.predicted[row, 0, i] + nulls.bkg[row, i]
-        null[SLOPE, i], null[WEIGHT, i], _ = bin_slopes(
-            setup.form[i], y[i], second[i], null[MEAN, i], setup.dispersion[i]
-        )
+    for i in range(len(means) if cross.shape[1] else 0):
         block = setup.block[i]
         if block >= 0:
-            off = null[_OFF_MEAN, i] = max(nulls.bkg[row, i] / setup.scale[i], 1e-12)
+            off = null[_OFF_MEAN, i] = max(bkg[i] / setup.scale[i], 1e-12)
             null[OFF_SLOPE, i], null[OFF_WEIGHT, i], _ = bin_slopes(
                 setup.off_form[i], second[i], setup.off_variance[i], off, 0.0
             )
             scratch.levels[_LEVEL, block] = off / setup.share[i]
+            reach = weights[i] * setup.scale[i] * setup.share[i]
             for p in range(len(cross)):
-                cross[p, block] += (
-                    null[WEIGHT, i] * setup.scale[i] * setup.share[i] * nulls.predicted[row, 1 + p, i]
-                )
+                cross[p, block] += reach * predicted[1 + p, i]
 
 
 @inner_kernel

@@ -135,7 +135,8 @@ class Nearby:
         counts, fall, linear = np.zeros((3, len(nodes)))
         fits = LocalFits(counts, fall, linear, self._background[rows], self._steps[rows])
         guarded = self._guarded[rows] & featured
-        _fit_nodes(search.setup, nulls, nodes, guarded, limits, injected, self._yield_slopes[rows], fits)
+        scratch, slopes = make_scratch(search.setup, nulls), self._yield_slopes[rows]
+        _fit_nodes(search.setup, nulls, scratch, nodes, guarded, limits, injected, slopes, fits)
         self._fall[rows], self.linear[rows], self._background[rows], self._steps[rows] = fits[1:]
         return fits
 
@@ -154,6 +155,7 @@ def _step_at_one_norm(setup: SearchSetup, nulls: Nulls, node: int, drift: Floats
 def _fit_nodes(
     setup: SearchSetup,
     nulls: Nulls,
+    scratch: Scratch,
     nodes: Ints,
     guarded: Bools,
     limits: Floats,
@@ -161,7 +163,7 @@ def _fit_nodes(
     yield_slopes: Floats,
     out: LocalFits,
 ) -> None:
-    scratch, free = make_scratch(setup, nulls), nulls.gradient.shape[1]
+    free = nulls.gradient.shape[1]
     y, second = nulls.observations[0, COUNTS], nulls.observations[0, SECOND]
     load_row(setup, nulls, 0, scratch)
     original, drift = y.copy(), np.zeros_like(scratch.hessian)

@@ -1,8 +1,10 @@
 """Find a scan's peaks, and their positions between the nodes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from specodds.arrays import Bools, Floats, Ints
 from specodds.lines.bank import Bank
@@ -13,34 +15,44 @@ _BLUNT = 4.0  # probes this far below the top of a strong line are too far apart
 _MAX_ROUNDS = 12
 
 
-def vertices(bank: Bank, heights: Floats, ceilings: Floats) -> tuple[Ints, Ints, Floats, Floats]:
-    """The local maxima of (rows, nodes) `heights`, and of `ceilings` away from those.
+def vertices(
+    bank: Bank, rows: Ints, nodes: Ints, heights: Floats, ceilings: Floats
+) -> tuple[Ints, Floats, Floats]:
+    """The local maxima of `heights`, and of `ceilings` away from those. Both are given at some nodes of some
+    rows, in order, and are 0 elsewhere.
 
-    Returns their rows, nodes, and coordinates and heights at the top of a parabola through three nodes.
+    Returns their places among those, and the coordinates and heights at the top of each one's parabola.
     """
-    rows, nodes = np.nonzero(heights)
-    around = np.array([bank.neighbours[0, nodes], nodes, bank.neighbours[1, nodes]])
+    keys, own = np.append(rows * len(bank.track) + nodes, -1), np.flatnonzero(heights)
+
+    def at(curve: NDArray[Any], places: Ints) -> NDArray[Any]:
+        """In the rows of `own`."""
+        wanted = rows[own] * len(bank.track) + places
+        found = np.searchsorted(keys[:-1], wanted)
+        return np.where(keys[found] == wanted, np.append(curve, 0)[found], 0)
+
+    around = np.array([bank.neighbours[0, nodes[own]], nodes[own], bank.neighbours[1, nodes[own]]])
 
     def tops(curve: Floats) -> Bools:
-        before, here, after = curve[rows, around]
-        return ((here > before) | (around[0] == nodes)) & (here >= after)
+        before, here, after = at(curve, around)
+        return ((here > before) | (around[0] == around[1])) & (here >= after)
 
-    is_peak = np.zeros(heights.shape, bool)
-    is_peak[rows, nodes] = tops(heights)
-    keep = is_peak[rows, nodes] | (tops(ceilings) & ~is_peak[rows, around].any(axis=0))
-    rows, nodes, around = rows[keep], nodes[keep], around[:, keep]
+    is_peak = np.zeros(len(heights), bool)
+    is_peak[own] = tops(heights)
+    keep = is_peak[own] | (tops(ceilings) & ~at(is_peak, around).any(axis=0))
+    own, nodes, around = own[keep], around[1, keep], around[:, keep]
     coordinates = bank.coordinates[nodes]
     if (around == nodes).all():
-        return rows, nodes, coordinates, heights[rows, nodes]
+        return own, coordinates, heights[own]
     # At the end of a track the parabola goes through the last three nodes.
     middle = np.where(around[0] == nodes, around[2], np.where(around[2] == nodes, around[0], nodes))
     trio = np.array([bank.neighbours[0, middle], middle, bank.neighbours[1, middle]])
-    places, values, own = bank.coordinates[trio, 0], heights[rows, trio], heights[rows, nodes]
+    places, values, least = bank.coordinates[trio, 0], at(heights, trio), heights[own]
     position, height = _parabola(places, values, *bank.coordinates[around[::2], 0])
-    usable = (values > 0).all(axis=0) & (height > own) & is_peak[rows, nodes]
+    usable = (values > 0).all(axis=0) & (height > least) & is_peak[own]
     position = bank.snap(np.where(usable, position, coordinates[:, 0]))
-    height = np.where(usable, _parabola(places, values, position, position)[1], own)
-    return rows, nodes, bank.moved(nodes, position), np.maximum(height, own)
+    height = np.where(usable, _parabola(places, values, position, position)[1], least)
+    return own, bank.moved(nodes, position), np.maximum(height, least)
 
 
 def climb(fit: Callable[[Trials], Fitted], bank: Bank, trials: Trials, delta: Floats) -> Trials:

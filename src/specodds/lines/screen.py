@@ -5,14 +5,15 @@ what a refit would add, and its size sets the error.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from specodds.arrays import Bools, Floats
-from specodds.compiled import inner_kernel, kernel
+from specodds.arrays import Bools, Floats, Ints
+from specodds.compiled import inner_kernel
 from specodds.engine.accumulate import COUNTS
 from specodds.engine.bounded_step import bounded_step
-from specodds.engine.per_bin import NEGATIVE_BINOMIAL
+from specodds.lanes import LANES, float_at, load, spread, store
 from specodds.lines.local_fit import (
     MEAN,
     OFF_SLOPE,
@@ -34,6 +35,8 @@ MAX_DEPTH = 0.99
 """An absorption line takes at most this part of the continuum's counts in any bin."""
 
 _LINEAR_ERROR, _BENT_ERROR = 0.3, 8.0  # of the step's gain: always, and for each unit of relative shift
+_SAFETY = 1.25  # by which ΔC may exceed the score statistic
+_SURE, _NEARLY = 0.75, 0.9  # of an estimate, which a refit surely reaches; of a level, which may reach it
 
 ESTIMATE, ERROR, LINE_COUNTS, FEATURE_COUNTS, NULL_FEATURE_COUNTS = range(5)
 
@@ -90,15 +93,19 @@ def _estimate(
     out[ESTIMATE], out[ERROR] = estimate if estimate > 0 else 0.0, error if error < math.inf else 0.0
 
 
-@kernel
-def amplitude_variances(setup: SearchSetup, nulls: Nulls, couplings: Floats) -> Floats:
-    """(3, nodes): the variance of a faint line's counts for the first row, with all else held; refitted; and
-    with a line in the background too. Fills in `couplings`, as `Sensitivity` has them."""
-    scratch, first = make_scratch(setup, nulls), 1 + setup.features
-    size, variances = len(scratch.step), np.empty((3, len(setup.starts) - 1))
+@inner_kernel
+def amplitude_variances(
+    setup: SearchSetup, nulls: Nulls, scratch: Scratch, variances: Floats, couplings: Floats
+) -> None:
+    """Fill in the (3, nodes) `variances` of a faint line's counts for the first row: with all else held;
+    refitted; and with a line in the background too. And the `couplings`, as `Sensitivity` has them."""
+    first, size = 1 + setup.features, len(scratch.step)
     load_row(setup, nulls, 0, scratch)
     for node in range(variances.shape[1]):
-        variances[0, node] = 1 / max(_score(setup, node, scratch)[1], 1e-100)
+        weight = 0.0
+        for entry in range(setup.starts[node], setup.starts[node + 1]):
+            weight += setup.cores[entry] ** 2 * scratch.null[WEIGHT, setup.bins[entry]]
+        variances[0, node] = 1 / max(weight, 1e-100)
         start_afresh(setup, node, scratch)
         expand(setup, nulls, 0, node, size - first, 0.0, scratch)
         for u in range(first):
@@ -121,17 +128,23 @@ def amplitude_variances(setup: SearchSetup, nulls: Nulls, couplings: Floats) -> 
             )
             # Bins without weight tell nothing, and the step then leaves the line where it is.
             variances[case, node] = max(variances[case, node], variances[0, node])
-    return variances
 
 
 @inner_kernel
-def _score(setup: SearchSetup, node: int, scratch: Scratch) -> tuple[float, float]:
-    slopes, weights, slope, weight = scratch.null[SLOPE], scratch.null[WEIGHT], 0.0, 0.0
-    for entry in range(setup.starts[node], setup.starts[node + 1]):
-        i, core = setup.bins[entry], setup.cores[entry]
-        slope += core * slopes[i]
-        weight += core * core * weights[i]
-    return -slope, weight
+def _scores(profiles: Floats, runs: Ints, null: Floats, sums: Floats) -> None:
+    """(2, nodes, padded): each node's sums of its profile × slope, and of the square × weight. The `profiles`
+    and `runs` are `Panels` of nodes."""
+    for at in range(0, sums.size, LANES):
+        store(sums, at, spread(0.0))
+    for run in range(len(runs)):
+        at, other = runs[run, 0], runs[run, 0] + sums.shape[1]
+        slope, weight = load(sums, at), load(sums, other)
+        for i in range(runs[run, 1], runs[run, 2]):
+            core = load(profiles, runs[run, 3] + i * LANES)
+            slope += core * spread(float_at(null, SLOPE * null.shape[1] + i))
+            weight += core * core * spread(float_at(null, WEIGHT * null.shape[1] + i))
+        store(sums, at, slope)
+        store(sums, other, weight)
 
 
 @inner_kernel
@@ -159,65 +172,136 @@ def _kept_by_source(setup: SearchSetup, node: int, scratch: Scratch, excess: flo
     return min(max(1 - lost * weight / excess**2, 0.0) + 0.1, 1.0)
 
 
-@kernel
+class Sieve(NamedTuple):
+    """What passes over most nodes by their score statistic alone. The first two are `Panels` of nodes."""
+
+    profiles: Floats
+    runs: Ints
+    inflation: Floats
+    """By node: how much a refit can raise that statistic; 0 for one that is not searched."""
+    depths: Floats
+    guarded: Bools
+    emission: bool
+    absorption: bool
+    is_poisson: bool
+    is_alone: bool
+    """Whether there is one spectrum, whose background may hold the line."""
+
+
+class Screened(NamedTuple):
+    """The nodes that were estimated, in the order of their rows, then their own."""
+
+    rows: Ints
+    nodes: Ints
+    values: Floats
+    """(n, 5): ΔC, its error, and the amplitudes."""
+
+
 def screen(
+    setup: SearchSetup, sieve: Sieve, nulls: Nulls, remainders: Floats, levels: Floats | None
+) -> Screened:
+    """Estimate the nodes that could be their row's highest and reach one of the (n, 2) ranges of `levels`,
+    unless the row is surely beyond that range. Without `levels`, estimate all.
+
+    A null's fit may be short of its minimum by its entry in `remainders`.
+    """
+    nodes, scratch = len(sieve.inflation), make_scratch(setup, nulls)
+    places, values = np.empty(len(remainders) * nodes, np.int64), np.empty((len(remainders) * nodes, 5))
+    work = np.zeros((3, -(-nodes // LANES) * LANES))
+    ranges = np.zeros((0, 2)) if levels is None else levels
+    count = _screen(setup, sieve, nulls, remainders, ranges, scratch, work[:2], work[2], places, values)
+    order = np.argsort(places[:count])
+    return Screened(*np.divmod(places[order], nodes), values[order])
+
+
+@inner_kernel
+def _tightened(
     setup: SearchSetup,
+    sieve: Sieve,
+    counts: Floats,
+    node: int,
+    scratch: Scratch,
+    sums: Floats,
+    ceiling: float,
+) -> float:
+    """A lower `ceiling` for an emission line, where few counts or the background allow one."""
+    excess, weight = -sums[0, node], sums[1, node]
+    if ceiling > 2.5 and excess > 1 and sieve.is_poisson:
+        ceiling = min(
+            ceiling, _SAFETY * _poisson_ceiling(setup, counts, node, excess) * sieve.inflation[node]
+        )
+    if ceiling > 1 and excess > 0 and sieve.guarded[node] and sieve.is_alone:
+        ceiling *= _kept_by_source(setup, node, scratch, excess, weight)
+    return ceiling
+
+
+@inner_kernel
+def _falls_short(ceiling: float, slack: float, needed: float) -> bool:
+    """Whether (√ceiling + √slack)² does."""
+    gap = needed - 0.5 - ceiling - slack
+    return gap > 0 and gap * gap > 4 * ceiling * slack
+
+
+@inner_kernel
+def _screen(
+    setup: SearchSetup,
+    sieve: Sieve,
     nulls: Nulls,
     remainders: Floats,
-    inflation: Floats,
-    guarded: Bools,
-    emission: bool,
-    absorption: bool,
-    everywhere: bool,
-) -> Floats:
-    """(rows, nodes, 5): ΔC, its error, and the amplitudes.
-
-    A null's fit may be short of its minimum by its entry in `remainders`. Unless `everywhere`, a node
-    is left at 0 if its score statistic, raised by what a refit can add (`inflation`) and by a margin, is
-    below the best estimate.
-    """
-    nodes = len(setup.starts) - 1
-    out, scratch, scores = (
-        np.zeros((len(nulls.predicted), nodes, 5)),
-        make_scratch(setup, nulls),
-        np.empty(nodes),
-    )
-    alone, poisson = (setup.feature == 1).all(), (setup.form <= NEGATIVE_BINOMIAL).all()
-    for row in range(len(nulls.predicted)):
+    levels: Floats,
+    scratch: Scratch,
+    sums: Floats,
+    ceilings: Floats,
+    places: Ints,
+    values: Floats,
+) -> int:
+    """Fill in the `places`, as row × nodes + node, and their `values`. Returns how many there are."""
+    nodes, count = len(sieve.inflation), 0
+    for row in range(len(remainders)):
         load_row(setup, nulls, row, scratch)
-        top = 0
+        _scores(sieve.profiles, sieve.runs, scratch.null, sums)
         for node in range(nodes):
-            excess, weight = _score(setup, node, scratch)
-            wanted = emission if excess > 0 else absorption
-            scores[node] = excess * abs(excess) / weight * inflation[node] if wanted else 0.0
-            if scores[node] > 2 and excess > 1 and poisson:
-                most = _poisson_ceiling(setup, nulls.observations[row, COUNTS], node, excess)
-                scores[node] = min(scores[node], most * inflation[node])
-            if scores[node] > 1 and guarded[node] and alone:
-                scores[node] *= _kept_by_source(setup, node, scratch, excess, weight)
-            top = node if abs(scores[node]) > abs(scores[top]) else top
-        floor, remainder = 0.0, remainders[row]
-        for turn in range(2 * nodes + 1):
-            node = top if turn == 0 else turn - 1 if turn <= nodes else turn - 1 - nodes
-            score = scores[node]
-            if turn <= nodes:
-                # Few counts make a deficit more significant than its score says, by a factor of up to 2.
-                ceiling = (1.25 if score > 0 else 2.5) * abs(score) + 0.5
-                slack = remainder * max(inflation[node] - 1, 0.0)
-                is_due = (
-                    everywhere
-                    or ceiling + slack >= floor
-                    or 4 * ceiling * slack > (floor - ceiling - slack) ** 2
-                )
-            else:  # a peak that could win needs its neighbours, for its parabola
-                beside = max(
-                    out[row, max(node - 1, 0), ESTIMATE], out[row, min(node + 1, nodes - 1), ESTIMATE]
-                )
-                is_due = beside > 0.8 * floor
-            if is_due and score != 0 and out[row, node, LINE_COUNTS] == 0:
+            excess = -sums[0, node]
+            counts = excess / sums[1, node] * sieve.inflation[node]
+            # Few counts make a deficit more significant than its score says, by a factor of up to 2.
+            dip = 1 + min(-counts * sieve.depths[node], 1.0) if sieve.absorption else 0.0
+            ceilings[node] = _SAFETY * excess * counts * (1.0 * sieve.emission if excess > 0 else dip)
+        seen, node, highest = nulls.observations[row, COUNTS], 0, 0.0
+        for other in range(nodes):
+            if ceilings[other] > highest:
+                ceiling = _tightened(setup, sieve, seen, other, scratch, sums, ceilings[other])
+                node, highest = (other, ceiling) if ceiling > highest else (node, highest)
+
+        # The most hopeful node, then all that could matter, then their neighbours for a parabola.
+        floor = sure = needed = 0.0
+        remainder, turn, beside = remainders[row], 0, 2 * count
+        while True:
+            if ceilings[node] > 0:
+                out, ceilings[node] = values[count], 0.0
+                out[FEATURE_COUNTS] = out[NULL_FEATURE_COUNTS] = 0.0
                 _estimate(
-                    setup, nulls, row, node, score > 0, guarded[node], remainder, scratch, out[row, node]
+                    setup, nulls, row, node, sums[0, node] < 0, sieve.guarded[node], remainder, scratch, out
                 )
-                if turn <= nodes:
-                    floor = max(floor, out[row, node, ESTIMATE] - out[row, node, ERROR])
-    return out
+                places[count] = row * nodes + node
+                count += 1
+                floor = max(floor, out[ESTIMATE] - out[ERROR])
+                sure = max(sure, _SURE * out[ESTIMATE] - 2 * out[ERROR] - 0.5)
+                needed = math.inf if len(levels) else 0.0
+                for level in range(len(levels)):
+                    if levels[level, 1] >= sure:
+                        needed = min(needed, max(floor, _NEARLY * levels[level, 0]))
+            while turn < nodes and needed < math.inf:
+                node, turn = turn, turn + 1
+                ceiling, slack = ceilings[node], remainder * max(sieve.inflation[node] - 1, 0.0)
+                if ceiling > 0 and not _falls_short(ceiling, slack, needed):
+                    ceiling = _tightened(setup, sieve, seen, node, scratch, sums, ceiling)
+                    if not _falls_short(ceiling, slack, needed):
+                        break
+            else:
+                while beside < 2 * count and not values[beside // 2, ESTIMATE] > 0.8 * needed:
+                    beside += 1
+                if beside == 2 * count:
+                    break
+                node = min(max(places[beside // 2] - row * nodes + 2 * (beside % 2) - 1, 0), nodes - 1)
+                beside += 1
+    return count

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,20 @@ from numpy.typing import NDArray
 
 from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.optimiser import PRECISE
-from specodds.engine.per_bin import GAUSSIAN
-from specodds.engine.problem import Problem
+from specodds.engine.per_bin import GAUSSIAN, NEGATIVE_BINOMIAL
+from specodds.engine.problem import Curvature, Problem
 from specodds.engine.reduction import neighbourhood, reduce_across
 from specodds.engine.refit import Refitter
 from specodds.inference.null_sample import Outcomes
+from specodds.instrument.panels import Panels
 from specodds.lines.bank import Bank, build_bank
 from specodds.lines.chunks import in_chunks
 from specodds.lines.first_order import FirstOrder
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.line_fit import Fitted, LineFitter, Trials
-from specodds.lines.local_fit import Nulls, SearchSetup, search_setup
+from specodds.lines.local_fit import SearchSetup, search_setup
 from specodds.lines.peaks import climb, vertices
-from specodds.lines.screen import ERROR, ESTIMATE, LINE_COUNTS, screen
+from specodds.lines.screen import ERROR, ESTIMATE, LINE_COUNTS, Screened, Sieve, screen
 from specodds.lines.sensitivity import Sensitivity, linearised
 from specodds.lines.steady_gain import require_steady_gain
 
@@ -38,6 +39,7 @@ _LEEWAY = 0.2  # of ΔC, beyond its margin, for an estimate that no refit follow
 _SPOT_CHECK = 32  # one row in this many is refitted wherever its ΔC lies
 _ASTRAY, _WIDENING = 0.02, 3.0  # if this part of the refits is outside the margins, they grow by this factor
 _RIVAL = 0.7  # of ΔC; a factor's peak that is this near to the best is climbed
+_FLANK = 0.9  # of a peak, which the nodes beside it reach
 _BASIS_NODES = 150  # trial factors from which their reduced basis is made
 _CURVE_REFITS = 20_000_000  # nodes × bins of the data's scan that are refitted rather than estimated
 
@@ -56,10 +58,13 @@ class Search:
     bank: Bank
     setup: SearchSetup
     sensitivity: Sensitivity
+    sieve: Sieve
     refit_null: Refitter
     fit_lines: LineFitter
     levels: Levels = EVERYWHERE
     """The ranges of ΔC in which `run` is exact. One that is surely outside is left as the screen has it."""
+    is_shown: bool = True
+    """Whether the screen seeks the highest peak outside the `levels` too, as a histogram needs."""
 
     @classmethod
     def of(cls, hypothesis: Hypothesis, null: Problem, continuum: Floats) -> "Search":
@@ -82,8 +87,19 @@ class Search:
         fit_lines = LineFitter(
             hypothesis, refit, reduced, sensitivity.guarded, sensitivity.couplings, first_order
         )
+        sieve = _sieve(hypothesis, bank, setup, sensitivity, source)
         return cls(
-            hypothesis, null, continuum, source, background, bank, setup, sensitivity, refit_null, fit_lines
+            hypothesis,
+            null,
+            continuum,
+            source,
+            background,
+            bank,
+            setup,
+            sensitivity,
+            sieve,
+            refit_null,
+            fit_lines,
         )
 
     @property
@@ -94,9 +110,14 @@ class Search:
         """The largest ΔC in each observation. A null fit that needs more than a linear step begins at
         `starts`, by default the data's fit."""
         count = len(observations)
-        starts = np.tile(self.continuum, (count, 1)) if starts is None else starts
-        contenders = partial(self._contenders, observations, starts)
-        x, retried, failed, heights, margins, *columns = in_chunks(contenders, count, len(self.bank.track))
+        x, curvature, remainders, retried, failed = self._rough_nulls(observations, starts)
+        contenders = partial(self._contenders, observations, x, curvature, remainders)
+        row_size = max(len(self.bank.track), self.null.bins * (1 + x.shape[1]) // 2)
+        heights, margins, *columns = in_chunks(contenders, count, row_size)
+        close = remainders < _CLOSE  # from further off, a step must be seen to go down
+        x[close] = self.fit_lines.first_order.step(
+            x[close], curvature.gradient[close], curvature.fisher[close]
+        )
         trials, estimate = Trials(*columns), np.zeros(count)
         np.maximum.at(estimate, trials.rows, heights)
         outcomes = Outcomes(estimate.copy(), retried, failed)
@@ -160,74 +181,95 @@ class Search:
         return outcomes
 
     def scan(self, peaks: int, observed: Floats | None = None) -> tuple[Floats, Trials, Fitted]:
-        """The signed ΔC at every node, and the strongest `peaks`, of one observation or the data."""
+        """The signed ΔC at every node, and the strongest `peaks`, of one observation or the data. Unless the
+        scan `is_shown`, it is exact only where it could reach one of those."""
         observed, bank = self.null.observed if observed is None else observed, self.bank
         nulls = self.refit_null(self.continuum[None], observed, tolerance=PRECISE)
         linear = linearised(self.refit_null.reduced, observed, nulls.x)
-        screened = self._screen(linear, np.zeros(1), everywhere=True)
-        curve, sign = screened[0, :, ESTIMATE].copy(), np.sign(screened[0, :, LINE_COUNTS])
-        affordable = min(_CURVE_REFITS // self.null.bins, np.count_nonzero(sign))
-        nodes = np.argsort(-curve - screened[0, :, ERROR])[:affordable]
+        rows, nodes, values = screened = screen(self.setup, self.sieve, linear, np.zeros(1), None)
+        heights, count = values[:, ESTIMATE].copy(), peaks * len(np.unique(bank.grade))
+        ceilings = heights + self._margins(screened)
+        due = np.argsort(-heights - values[:, ERROR])[: _CURVE_REFITS // self.null.bins]
+        if not self.is_shown:
+            floors = np.maximum(3 * heights - 2 * ceilings, 0.0)
+            tops = np.sort(floors[vertices(bank, rows, nodes, floors, floors)[0]])
+            due = due[ceilings[due] >= (_FLANK * tops[-count] if len(tops) >= count else 0.0)]
 
         def fit(trials: Trials) -> Fitted:
             return self.fit_lines(trials, observed, nulls)
 
-        curve[nodes] = fit(self._trials(screened, 0 * nodes, nodes, bank.coordinates[nodes])).delta
-        rows, nodes, coordinates, heights = vertices(bank, curve[None], curve[None])
-        best = np.argsort(-heights)[: peaks * len(np.unique(bank.grade))]
-        trials = self._trials(screened, rows[best], nodes[best], coordinates[best])
+        heights[due] = fit(_trials(screened, due, bank.coordinates[nodes[due]])).delta
+        places, coordinates, tops = vertices(bank, rows, nodes, heights, heights)
+        best = np.argsort(-tops)[:count]
+        trials, curve = _trials(screened, places[best], coordinates[best]), np.zeros(len(bank.track))
         if self.hypothesis.position:
             trials = climb(fit, bank, trials, fit(trials).delta)
-        return sign * curve, trials, self.fit_lines(trials, observed, nulls, 100 * PRECISE)
+        curve[nodes] = np.sign(values[:, LINE_COUNTS]) * heights
+        return curve, trials, self.fit_lines(trials, observed, nulls, 100 * PRECISE)
 
-    def _contenders(self, observations: Floats, starts: Floats, part: slice) -> tuple[NDArray[Any], ...]:
-        """For each row: where its null's fit should go on, and whether that was retried and failed. For each
-        of the screen's peaks: the estimated ΔC, by how much it could be more, and its `Trials`."""
-        seen, first_order, null = observations[part], self.fit_lines.first_order, self.refit_null.reduced
-        x, (retried, failed) = first_order.starts(seen), np.zeros((2, len(seen)), bool)
-        nulls = linearised(null, seen, x)
-        remainders = first_order.remainders(x, nulls.gradient, nulls.fisher)
-        if (far := ~(remainders < _NEAR)).any():
-            x[far], _, retried[far], failed[far] = self.refit_null(
-                starts[part][far], seen[far], tolerance=_CLOSE
-            )
-            for whole, own in zip(nulls[1:], linearised(null, seen[far], x[far])[1:], strict=True):
+    def _rough_nulls(
+        self, observations: Floats, starts: Floats | None
+    ) -> tuple[Floats, Curvature, Floats, Bools, Bools]:
+        """Near enough to each null's minimum for the screen: x, the curvature there, what a step would still
+        gain, and whether a fit was retried and failed."""
+        first_order, null = self.fit_lines.first_order, self.refit_null.reduced
+        x, (retried, failed) = first_order.starts(observations), np.zeros((2, len(observations)), bool)
+        curvature = null.curvature(x, observations)
+        remainders = first_order.remainders(x, curvature)
+        if len(far := np.flatnonzero(~(remainders < _NEAR))):
+            start = np.tile(self.continuum, (len(far), 1)) if starts is None else starts[far]
+            x[far], _, retried[far], failed[far] = self.refit_null(start, observations, far, tolerance=_CLOSE)
+            nearer = null.curvature(x[far], observations, far)
+            for whole, own in zip(curvature, nearer, strict=True):
                 whole[far] = own
-            remainders = np.fmin(first_order.remainders(x, nulls.gradient, nulls.fisher), _NEAR)
-        close = remainders < _CLOSE  # from further off, a step must be seen to go down
-        x[close] = first_order.step(x[close], nulls.gradient[close], nulls.fisher[close])
+            remainders[far] = np.fmin(first_order.remainders(x[far], nearer), _NEAR)
+        return x, curvature, remainders, retried, failed
 
-        screened = self._screen(nulls, remainders, everywhere=False)
-        estimate = screened[..., ESTIMATE].copy()
-        margin, found = np.zeros(estimate.shape), np.nonzero(estimate)
-        margin[found] = self._margins(screened[found], found[1])
-        rows, nodes, coordinates, heights = vertices(self.bank, estimate, estimate + margin)
-        trials = self._trials(screened, rows, nodes, coordinates)
-        return x, retried, failed, heights, margin[rows, nodes], *trials._replace(rows=rows + part.start)
+    def _contenders(
+        self, observations: Floats, x: Floats, curvature: Curvature, remainders: Floats, part: slice
+    ) -> tuple[NDArray[Any], ...]:
+        """For the screen's peaks: the estimated ΔC, by how much it could be more, and their `Trials`."""
+        own = Curvature._make(array[part] for array in curvature)
+        nulls = linearised(self.refit_null.reduced, observations[part], x[part], own)
+        levels = EVERYWHERE if self.is_shown or self.hypothesis.is_factor else self.levels
+        rows, nodes, values = screened = screen(
+            self.setup, self.sieve, nulls, remainders[part], np.array(levels, float)
+        )
+        estimate, margin = values[:, ESTIMATE], self._margins(screened)
+        places, coordinates, heights = vertices(self.bank, rows, nodes, estimate, estimate + margin)
+        trials = _trials(screened, places, coordinates)
+        return heights, margin[places], *trials._replace(rows=trials.rows + part.start)
 
-    def _margins(self, screened: Floats, nodes: Ints) -> Floats:
-        """How far a refit near each of these nodes may exceed the screen's estimate."""
-        estimate, counts = screened[:, ESTIMATE], screened[:, LINE_COUNTS]
-        margin = screened[:, ERROR] + 0.02 * estimate + 0.05
-        depth = np.minimum(np.abs(counts) * self._depths[nodes], 1.0)
+    def _margins(self, screened: Screened) -> Floats:
+        """How far a refit near each node may exceed the screen's estimate."""
+        estimate, counts = screened.values[:, ESTIMATE], screened.values[:, LINE_COUNTS]
+        margin = screened.values[:, ERROR] + 0.02 * estimate + 0.05
+        depth = np.minimum(np.abs(counts) * self.sieve.depths[screened.nodes], 1.0)
         if self.hypothesis.is_factor:  # the deeper it is, the less its shape is that of the first order
             return margin + _SATURATION_ERROR * depth * (estimate + 1) + _RIVAL / 2
         return margin + _DIP_ERROR * depth * estimate * (counts < 0)
 
-    @cached_property
-    def _depths(self) -> Floats:
-        return self.bank.depths(self.source)
 
-    @staticmethod
-    def _trials(screened: Floats, rows: Ints, nodes: Ints, coordinates: Floats) -> Trials:
-        return Trials(rows, nodes, coordinates, *screened[rows, nodes, LINE_COUNTS:].T)
+def _trials(screened: Screened, places: Ints, coordinates: Floats) -> Trials:
+    starts = screened.values[places, LINE_COUNTS:].T
+    return Trials(screened.rows[places], screened.nodes[places], coordinates, *starts)
 
-    def _screen(self, nulls: Nulls, remainders: Floats, everywhere: bool) -> Floats:
-        signs, sensitivity = self.hypothesis.signs, self.sensitivity
-        inflation = sensitivity.inflation * sensitivity.distinct
-        return screen(
-            self.setup, nulls, remainders, inflation, sensitivity.guarded, 1 in signs, -1 in signs, everywhere
-        )
+
+def _sieve(
+    hypothesis: Hypothesis, bank: Bank, setup: SearchSetup, sensitivity: Sensitivity, source: Floats
+) -> Sieve:
+    panels = Panels.of(bank.cores.T.tocsr())
+    return Sieve(
+        profiles=panels.elements,
+        runs=panels.runs,
+        inflation=sensitivity.inflation * sensitivity.distinct,
+        depths=bank.depths(source),
+        guarded=sensitivity.guarded,
+        emission=1 in hypothesis.signs,
+        absorption=-1 in hypothesis.signs,
+        is_poisson=bool((setup.form <= NEGATIVE_BINOMIAL).all()),
+        is_alone=bool((setup.feature == 1).all()),
+    )
 
 
 def _reduced_with_factor(

@@ -7,11 +7,11 @@ from scipy.ndimage import uniform_filter1d
 
 from specodds.arrays import Bools, Floats
 from specodds.engine.accumulate import fit_levels
-from specodds.engine.problem import Problem
+from specodds.engine.problem import Curvature, Problem
 from specodds.inference.derived import is_line
 from specodds.lines.bank import Bank
 from specodds.lines.hypothesis import Hypothesis
-from specodds.lines.local_fit import Nulls, SearchSetup
+from specodds.lines.local_fit import Nulls, SearchSetup, make_scratch
 from specodds.lines.screen import amplitude_variances
 
 _DEGENERATE = 20.0  # factor by which a refit raises the variance of a line
@@ -40,7 +40,8 @@ class Sensitivity:
     @classmethod
     def of(cls, hypothesis: Hypothesis, bank: Bank, setup: SearchSetup, data: Nulls) -> "Sensitivity":
         couplings = np.zeros((len(bank.track), 2, data.gradient.shape[1]))
-        held, refitted, with_background_line = amplitude_variances(setup, data, couplings)
+        held, refitted, with_background_line = variances = np.empty((3, len(bank.track)))
+        amplitude_variances(setup, data, make_scratch(setup, data), variances, couplings)
         excess = np.nan_to_num(np.minimum(with_background_line / refitted - 1, 4 * _GUARD))
         # A running mean, because ΔC takes a small step wherever the guard switches.
         coarse = uniform_filter1d(excess, _GUARD_NODES, mode="nearest") > _GUARD
@@ -58,9 +59,9 @@ class Sensitivity:
         )
 
 
-def linearised(null: Problem, observations: Floats, x: Floats) -> Nulls:
+def linearised(null: Problem, observations: Floats, x: Floats, curvature: Curvature | None = None) -> Nulls:
     """The null's fits `x` to the `observations`, as the local fits need them."""
-    predicted, curvature = null.predict(x, derive=True), null.curvature(x, observations)
+    predicted, curvature = null.predict(x, derive=True), curvature or null.curvature(x, observations)
     bkg, variances = np.zeros((len(x), null.bins)), [np.zeros((len(x), 0))]
     for segment, bins in zip(null.segments, null.slices, strict=True):
         if len(segment.statistic.levels.variance):
