@@ -188,3 +188,15 @@ def test_the_demo_shows_its_line_in_text_json_and_a_plot(tmp_path):
     )
     with pytest.raises(so.InputError, match="exists"):
         found.plot(tmp_path / "demo.png")
+
+
+def test_spectra_that_add_up_are_searched_as_their_sum():
+    parts = [observe(seed, 3000, line=12, energy=3) for seed in (1, 2, 3)]
+    counts = sum(part.source.counts for part in parts)
+    options = {"compute": "p-value", "sims": 1500, "max_lines": 1, "seed": 1, "workers": 1}
+    joint, whole = (
+        so.find_lines(data, CONTINUUM, **options) for data in (parts, parts[0].with_counts(counts))
+    )
+    assert joint.candidates[0].delta_statistic == pytest.approx(whole.candidates[0].delta_statistic, abs=0.02)
+    assert np.median(joint.null.delta) == pytest.approx(np.median(whole.null.delta), abs=0.3)
+    assert len(joint.hypothesis.analysis.spectra) == 3

@@ -19,6 +19,7 @@ RELATIVE_ERROR = 0.1
 """Of a p-value, at which simulation stops unless a number of spectra is given."""
 
 _FEWEST, _MOST = 1_000, 10_000
+_LARGER_BLOCKS = 3  # than usual, since few of their spectra are refitted, and small batches are dear
 _ANCHOR = 30  # simulations beyond the point from which a tail is extrapolated
 
 
@@ -145,10 +146,8 @@ def simulate_ratio(
         expect(max(_FEWEST, count * (error / RELATIVE_ERROR) ** 2))
         return count >= _FEWEST and error <= RELATIVE_ERROR
 
-    most, size = (
-        total or _MOST,
-        block_size(max(ratio.null.bins, len(proposal.shares) // 4 if proposal else 0)),
-    )
+    row_size = max(ratio.null.bins, len(proposal.shares) // 4 if proposal else 0)
+    most, size = total or _MOST, block_size(max(row_size // _LARGER_BLOCKS, 1))
     delta, weights, retried, failed = collect(
         runner.simulate(purpose, block, most, size if total else min(size, _FEWEST // 2)),
         most,

@@ -12,6 +12,7 @@ from specodds.bayes.predictive import require_reliable
 from specodds.engine.analysis import Analysis, Data, as_spectra
 from specodds.engine.blas import single_threaded_blas
 from specodds.engine.parallel import Progress, Runner, Workers, whole_number
+from specodds.engine.summing import summed
 from specodds.exceptions import InputError, SpecoddsError, UntrustworthyError
 from specodds.frequentist.fitting import Fit
 from specodds.inference.choices import chosen_answers
@@ -47,6 +48,7 @@ class _Step(NamedTuple):
     """One search, on the continuum and the lines accepted so far."""
 
     fit: Fit
+    search: Search
     scan: Scan
     peaks: list[Peak]
     calibration: Calibration
@@ -86,9 +88,22 @@ class _Plan:
         scan, peaks = scan_data(replace(search, is_shown=number == 1))
         best, *others = (peak.delta for peak in peaks)
         calibration = Calibration(
-            search, self.runner, best, self.sampling, number, tuple(others), number < self.max_lines
+            self._for_simulations(search),
+            self.runner,
+            best,
+            self.sampling,
+            number,
+            tuple(others),
+            number < self.max_lines,
         )
-        return _Step(fit, scan, peaks, calibration)
+        return _Step(fit, search, scan, peaks, calibration)
+
+    def _for_simulations(self, search: Search) -> Search:
+        """The same search, but of their sum where some spectra can be added up without loss."""
+        analysis, parameters = search.hypothesis.analysis, search.hypothesis.layout.parameters.values()
+        if any(p.spectrum for p in parameters) or (fewer := summed(analysis)) is analysis:
+            return search
+        return Search.of(self.hypothesis(fewer), fewer.problem, search.continuum)
 
     @contextmanager
     def attempting(self, answer: str, optional: bool) -> Iterator[None]:
@@ -218,7 +233,7 @@ def _find(plan: _Plan, first: _Step, chosen: Chosen, on_smooth: Callable[[], Lin
         plan.notes.insert(0, Doubt("unconverged", f"The lines could not be measured. {error}", True))
     return LineSearch(
         continuum=first.fit,
-        hypothesis=first.calibration.search.hypothesis,
+        hypothesis=first.search.hypothesis,
         line=plan.line_text,
         scan=first.scan,
         candidates=tuple(candidates),
@@ -244,7 +259,7 @@ def _follow(plan: _Plan, step: _Step) -> tuple[list[Candidate], _Step, Fit]:
     added: list[Candidate] = []
     first = step.calibration
     while True:
-        search, best, number = step.calibration.search, step.peaks[0], len(added) + 1
+        search, best, number = step.search, step.peaks[0], len(added) + 1
         advanced("searches for a line", number - 1, searches, at_most=True)
         if wider := _wider_lines(step, added):
             step = plan.step(wider, number)
@@ -310,9 +325,8 @@ def _wider_lines(step: _Step, added: list[Candidate]) -> Fit | None:
 def _bayesian(plan: _Plan, step: _Step) -> tuple[NullSample | None, Odds | None]:
     if not plan.answers & {"ppp", "bayes"}:
         return None, None
-    posterior = require_reliable(
-        sample_posterior(Density.of(step.fit.problem, step.fit.x, labelled=True), plan.runner)
-    )
+    density = Density.of(step.calibration.search.null, step.fit.x, labelled=True)
+    posterior = require_reliable(sample_posterior(density, plan.runner))
     predictive = step.calibration.predictive(posterior) if "ppp" in plan.answers else None
     if "bayes" not in plan.answers:
         return predictive, None

@@ -160,10 +160,11 @@ def _upper_limits(
     spectra = max(_SPECTRA, math.ceil(_FEWEST_RARE / min(power, 1 - power)))
     allowed = _AGREEMENT * math.sqrt(power * (1 - power) / spectra)
     search = replace(search, levels=((threshold, threshold),), is_shown=False)
+    per_root = np.full(len(nodes), np.nan)
     for turn in range(1 + _MEASUREMENTS):
         root = max(root, _LEAST_ROOT)
-        norms = injected_norms(search, nodes, sign, root**2)
-        possible = np.isfinite(norms)
+        norms = injected_norms(search, nodes, sign, root**2, root * per_root)
+        per_root, possible = norms / root, np.isfinite(norms)
         if not possible.any():
             return norms, Estimate(math.nan, math.nan)
         purpose = f"injecting {'lines' if sign > 0 else 'dips'}, round {turn + 1}"

@@ -14,10 +14,12 @@ from specodds.lines.chunks import in_chunks
 from specodds.lines.first_order import FirstOrder
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.screen import MAX_DEPTH
+from specodds.lines.sensitivity import Sensitivity
 
 TOLERANCE = 0.01
 """Of C. The last step, which is counted but not taken, leaves far less."""
 
+_LINEAR_INFLATION = 4.0
 _SATURATED = 30.0  # times the strength at which a factor would empty a bin, were it linear
 _FEATURE_HEIGHT = 2e-3  # of its peak, where a line in the background is cut off
 
@@ -50,10 +52,7 @@ class LineFitter:
     hypothesis: Hypothesis
     refit: Refitter
     null: Problem
-    guarded: Bools
-    """By node: whether the background may hold the line too."""
-    couplings: Floats
-    """As `Sensitivity` has them."""
+    sensitivity: Sensitivity
     first_order: FirstOrder
     """About the null's best fit, at whose gain the trials' coordinates are given."""
 
@@ -96,6 +95,12 @@ class LineFitter:
             return np.minimum(_SATURATED * depth, self.hypothesis.layout.bounds[1, self.hypothesis.amplitude])
         return MAX_DEPTH * depth
 
+    def given_way(self, continua: Floats, nodes: Ints, counts: Floats) -> Floats:
+        """The continua after their linear response to (rows, 2) `counts`: of each node's line, and of the
+        same in the backgrounds. Where they could take up most of the line, they are not linear, and stay."""
+        linear = self.sensitivity.inflation[nodes, None] < _LINEAR_INFLATION
+        return self.first_order.step(continua, np.vecmat(counts * linear, self.sensitivity.couplings[nodes]))
+
     def _fit(self, trials: Trials, observations: Floats, nulls: Refits, tolerance: float) -> Fitted:
         hypothesis, rows = self.hypothesis, trials.rows
         continuum, amplitude, dips = nulls.x[rows], hypothesis.amplitude, trials.counts < 0
@@ -116,7 +121,7 @@ class LineFitter:
             bounds[:, dips, amplitude:] = 0.0
             bounds[0, dips, amplitude] = -self.deepest(continuum[dips], profiles[dips])
         # Where the null may hold the line in its background, that fit joins the batch.
-        count, guarded = len(rows), self.guarded[trials.nodes] & ~dips
+        count, guarded = len(rows), self.sensitivity.guarded[trials.nodes] & ~dips
         bounds[:, ~guarded, features] = 0.0
         without, shifted = bounds[:, guarded], bare[guarded]
         without[:, :, amplitude], shifted[:, features] = 0.0, trials.null_feature_counts[guarded, None]
@@ -125,19 +130,14 @@ class LineFitter:
         if hypothesis.featured:
             seen, places = self.with_features(observations[rows], profiles, guarded), owners
         limits, start = np.concatenate([bounds, without], axis=1), np.vstack([start, shifted])
-        start = self._given_way(start, limits, trials.nodes[owners], total[owners])
+        lines = np.clip(start[:, amplitude : limits.shape[2]], *limits[:, :, amplitude:])
+        counts = np.column_stack(
+            [hypothesis.polarity * lines[:, 0] * total[owners], lines[:, 1:2].sum(axis=1)]
+        )
+        start[:, :amplitude] = self.given_way(start[:, :amplitude], trials.nodes[owners], counts)
         walled = dips[owners] & (not hypothesis.is_factor)
         fits = self.refit(start, seen, places, limits, tolerance, bare[owners], walled)
         null_value = nulls.value[rows]
         null_value[guarded] = fits.value[count:]
         retried, failed = (np.bincount(owners, flags, count) > 0 for flags in (fits.retried, fits.failed))
         return Fitted(np.maximum(null_value - fits.value[:count], 0.0), fits.x[:count], retried, failed)
-
-    def _given_way(self, start: Floats, bounds: Floats, nodes: Ints, yields: Floats) -> Floats:
-        """The starts, after the continuum's linear response to their lines."""
-        hypothesis, amplitude = self.hypothesis, self.hypothesis.amplitude
-        lines = np.clip(start[:, amplitude : bounds.shape[2]], *bounds[:, :, amplitude:])
-        counts = hypothesis.polarity * lines[:, 0] * yields, lines[:, 1:2].sum(axis=1)
-        gradient = np.vecmat(np.column_stack(counts), self.couplings[nodes])
-        start[:, :amplitude] = self.first_order.step(start[:, :amplitude], gradient)
-        return start

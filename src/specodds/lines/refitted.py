@@ -41,6 +41,7 @@ class Refitted:
         refit = self._fitter.refit
         self._reference = refit if self._hypothesis.is_factor else refit.reduced
         self._x, self._lowest = self._point(slice(None), 0.0), np.zeros(len(nodes))
+        self._injected = np.zeros(len(nodes))
 
     @cached_property
     def most(self) -> Floats:
@@ -70,6 +71,7 @@ class Refitted:
     def rise(self, rows: Ints, sizes: Floats) -> Heights:
         """The root of how much worse than the `best` these sizes fit the data."""
         amplitude = self._hypothesis.amplitude
+        self._give_way(rows, self._sign * sizes - self._hypothesis.polarity * self._x[rows, amplitude])
         self._x[rows, amplitude] = self._hypothesis.polarity * self._sign * sizes
         safe = self._x[rows]  # a dip that is too deep for this row's continuum still fits on the null's
         safe[:, :amplitude] = self._search.continuum
@@ -88,6 +90,8 @@ class Refitted:
         """The root of ΔC in noiseless spectra with lines of these sizes."""
         x, features, refit = self._x, self._hypothesis.features, self._fitter.refit
         seen = self._observations(rows, sizes)
+        self._give_way(rows, self._sign * (self._injected[rows] - sizes))
+        self._injected[rows] = sizes
         truth = self._reference.value(self._point(rows, sizes), seen)
         # From 0 in an empty block, the steps of a line in the background are too short to count as progress.
         counts = sizes * self._search.bank.yields[self.nodes[rows]] * self._guarded[rows]
@@ -115,6 +119,12 @@ class Refitted:
                 fitted[:, 0, bins], fitted[:, 1, bins] = source[:, bins] + bkg, bkg / scale
         every, steps = np.broadcast_to(np.arange(null.bins), source.shape), np.zeros(self.continua.shape)
         return Noiseless(every, seen[:, :FEATURE], fitted, steps, np.ones(len(steps)))
+
+    def _give_way(self, rows: Ints, norms: Floats) -> None:
+        """Move the continuum by its linear response to lines of these norms."""
+        nodes = self.nodes[rows]
+        counts = np.column_stack([norms * self._search.bank.yields[nodes], np.zeros(len(rows))])
+        self.continua[rows] = self._fitter.given_way(self.continua[rows], nodes, counts)
 
     @cached_property
     def _data(self) -> Floats:

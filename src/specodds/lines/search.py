@@ -84,9 +84,7 @@ class Search:
         refit = Refitter(full, quick, refit_null.box)
         expected = linearised(reduced, null.noiseless(source[None], background, continuum), continuum[None])
         first_order = FirstOrder.of(reduced, continuum, setup, expected)
-        fit_lines = LineFitter(
-            hypothesis, refit, reduced, sensitivity.guarded, sensitivity.couplings, first_order
-        )
+        fit_lines = LineFitter(hypothesis, refit, reduced, sensitivity, first_order)
         sieve = _sieve(hypothesis, bank, setup, sensitivity, source)
         return cls(
             hypothesis,

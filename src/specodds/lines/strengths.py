@@ -61,10 +61,15 @@ def upper_bounds(search: Search, nodes: Ints, sign: int, rise: float) -> tuple[F
     return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve)), continua[nodes]
 
 
-def injected_norms(search: Search, nodes: Ints, sign: int, delta: float) -> Floats:
+def injected_norms(
+    search: Search, nodes: Ints, sign: int, delta: float, near: Floats | None = None
+) -> Floats:
     """Of the lines that give `delta` in spectra without noise, whose ΔC is the median. No dip may be deep
-    enough."""
-    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, delta, _solver(search, sign, delta)))
+    enough. Some may be known to lie `near` these norms."""
+    guesses = np.full(len(search.bank.track), np.nan)
+    guesses[nodes] = np.nan if near is None else np.abs(near)
+    solve = _solver(search, sign, delta, guesses)
+    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, delta, solve))
 
 
 def false_lines(search: Search, nodes: Ints, sign: int, delta: float) -> Iterator[Noiseless]:
@@ -84,7 +89,9 @@ def false_lines(search: Search, nodes: Ints, sign: int, delta: float) -> Iterato
         yield Solved(nearby, sizes).noiseless()
 
 
-def _solver(search: Search, sign: int, delta: float) -> Callable[[Nearby | Refitted], tuple[Floats, Bools]]:
+def _solver(
+    search: Search, sign: int, delta: float, near: Floats | None = None
+) -> Callable[[Nearby | Refitted], tuple[Floats, Bools]]:
     poisson = all(segment.statistic.kind.is_poisson for segment in search.null.segments)
 
     def solve(lines: Nearby | Refitted) -> tuple[Floats, Bools]:
@@ -95,6 +102,8 @@ def _solver(search: Search, sign: int, delta: float) -> Callable[[Nearby | Refit
         if search.hypothesis.polarity < 0:  # it saturates, and so may need far more
             room = lines.most
         guesses = gaussian + counts / 6 * (sign > 0 and poisson)  # the next term of the Poisson series
+        if near is not None:
+            guesses = np.where(near[lines.nodes] > 0, near[lines.nodes], guesses)
         found = find_crossings(
             lines.misfit, goals, guesses, accuracy=_ACCURACY, resolution=_ACCURACY / 10, room=room
         )
