@@ -7,6 +7,8 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -101,21 +103,35 @@ class Atlas:
         """Those of `rows` that an expansion serves, with its chart."""
         if (at_home := self.is_home(points[rows])).any():
             yield self.central, rows[at_home]
-        rows = rows[~at_home]
+        if not (len(rows := rows[~at_home]) and self.boxes):
+            return
         halvings = _HALVINGS if points.shape[1] <= _FEW_DIMENSIONS or any(map(len, self.corners)) else 0
-        for shell, box in enumerate(self.boxes):
+        near = self.boxes[:2] + (self._neighbours if halvings else [])
+        for place, box in enumerate(near + self.boxes[2:]):
             if not len(rows):
                 return
-            inside = _inside(points[rows], box)
-            if shell > 1 and not halvings and not self._chart(self.boxes[1], self._looser).expansion:
+            if place == len(near) and not halvings and not self._chart(near[1], self._looser).expansion:
                 return  # what fails in a box fails in a wider one
-            yield from self._within(box, points, rows[inside], halvings, shell)
+            inside, fewest = _inside(points[rows], box), 1 if place < len(near) else _STRAYS
+            yield from self._within(box, points, rows[inside], halvings, fewest, place > 0)
             rows = rows[~inside]
 
+    @cached_property
+    def _neighbours(self) -> list[Floats]:
+        """The parts of the second shell that lie against a face of the first. A fit that leaves that mostly
+        does so along one parameter, and then asks for hundreds of rows, one at a time."""
+        boxes = []
+        for axis, side in product(range(self.boxes[0].shape[1]) if self.boxes[2:] else (), (0, 1)):
+            box = self.boxes[1].copy()
+            box[1 - side, axis], box[side, axis] = box[side, axis], self.boxes[2][side, axis]
+            if box[0, axis] < box[1, axis]:
+                boxes.append(box)
+        return boxes
+
     def _within(
-        self, box: Floats, points: Floats, rows: Ints, halvings: int, shell: int
+        self, box: Floats, points: Floats, rows: Ints, halvings: int, fewest: int, shell: bool
     ) -> Iterator[tuple[Chart, Ints]]:
-        if len(rows) < (1 if shell < 2 else _STRAYS):
+        if len(rows) < fewest:
             return
         chart = self._chart(box, self._looser if shell else self.accuracy)
         if chart.expansion:
@@ -126,7 +142,7 @@ class Atlas:
             for face, own in ((1, ~above), (0, above)):
                 part = box.copy()
                 part[face, axis] = place
-                yield from self._within(part, points, rows[own], halvings - 1, shell)
+                yield from self._within(part, points, rows[own], halvings - 1, fewest, shell)
 
     @property
     def _looser(self) -> Accuracy:
