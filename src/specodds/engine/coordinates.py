@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
-from specodds.arrays import Floats
+from specodds.arrays import Bools, Floats
 from specodds.exceptions import InputError
 
 _PLACES = (1 - np.cos(np.linspace(0, np.pi, 7))) / 2  # along each parameter
 _TRIAL_DEGREE = 3
-_PLAIN = 1.0, 0.0
-_CLEARLY = 3.0  # times smaller must the residual be, for a coordinate to replace the plain one
+_PLAIN, _LOGARITHM = (1.0, 0.0), (0.0, 0.0)
+_CLEARLY = 3.0  # times smaller must the residual be, for a coordinate to replace the usual one
 
 
 class Coordinates(NamedTuple):
@@ -38,10 +38,18 @@ class Coordinates(NamedTuple):
 
 
 def straightening(
-    spectra: Callable[[Floats], Floats], box: Floats, centre: Floats, shares: Callable[[Floats], Floats]
+    spectra: Callable[[Floats], Floats],
+    box: Floats,
+    centre: Floats,
+    shares: Callable[[Floats], Floats],
+    scales: Bools,
 ) -> Coordinates:
-    """Try each parameter alone across `box`. `shares` weighs the bins of spectra."""
-    found = [_straightest(spectra, centre, axis, low, high, shares) for axis, (low, high) in enumerate(box.T)]
+    """Try each parameter alone across `box`. `shares` weighs the bins of spectra. The usual coordinate of the
+    `scales` is their logarithm, in which wider boxes do not run into zero."""
+    found = [
+        _straightest(spectra, centre, axis, low, high, shares, _LOGARITHM if scale and low > 0 else _PLAIN)
+        for axis, (low, high, scale) in enumerate(zip(*box, scales, strict=True))
+    ]
     return Coordinates(*np.array(found).T)
 
 
@@ -53,13 +61,14 @@ def _straightest(
     low: float,
     high: float,
     shares: Callable[[Floats], Floats],
+    usual: tuple[float, float],
 ) -> tuple[float, float]:
     """The power and the shift."""
     places = low * (high / low) ** _PLACES if high > 3 * low > 0 else low + (high - low) * _PLACES
     try:
         along = spectra(np.where(np.arange(len(centre)) == axis, places[:, None], centre))
     except InputError:
-        return _PLAIN
+        return usual
     used = ((along > 0) & np.isfinite(along)).all(axis=0)
     logs, weights = np.log(along[:, used]), np.nan_to_num(shares(along)[:, used])
 
@@ -69,5 +78,5 @@ def _straightest(
         return float(((logs - design @ np.linalg.pinv(design) @ logs) ** 2 * weights).sum(axis=1).mean())
 
     shifts = [0.0] * int(low > 0) + [high / 16, high / 4] * int(0 <= low < high / 3)
-    best = min(product((0.0, -0.5, -1.0), shifts), key=lambda trial: error(*trial), default=_PLAIN)
-    return best if _CLEARLY * error(*best) + 1e-12 < error(*_PLAIN) else _PLAIN
+    best = min([_PLAIN, *product((0.0, -0.5, -1.0), shifts)], key=lambda trial: error(*trial))
+    return best if _CLEARLY * error(*best) + 1e-12 < error(*usual) else usual

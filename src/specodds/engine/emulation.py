@@ -171,8 +171,9 @@ def _true_formula(part: Component, seen: SeenCounts, box: Floats, centre: Floats
     varied = box[0] < box[1]
     plain = Coordinates(np.ones(varied.sum()), np.zeros(varied.sum()))
     true = TrueFormula(true_type(part.component_type), seen.edges, box[0], varied, plain)
-    coordinates = straightening(true, box[:, varied], centre[varied], seen.shares)
-    squared = np.array([spec.squared for spec in part.component_type.arguments])[varied]
+    specs = part.component_type.arguments
+    scales, squared = np.array([(spec.logarithmic, spec.squared) for spec in specs])[varied].T
+    coordinates = straightening(true, box[:, varied], centre[varied], seen.shares, scales)
     coordinates.powers[squared], coordinates.shifts[squared] = 2.0, LEAST_ROOT  # see `Spec.squared`
     return replace(true, coordinates=coordinates)
 
