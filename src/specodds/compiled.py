@@ -19,7 +19,7 @@ def kernel(function: _Function) -> _Function:
 
 
 def inner_kernel(function: _Function) -> _Function:
-    """A kernel that allocates nothing and is called in hot loops, so it does without reference counting."""
+    """A kernel that allocates nothing, so it does without reference counting and compiles faster."""
     return _compile(function, _nrt=False)
 
 
@@ -31,5 +31,5 @@ def inlined_kernel(function: _Function) -> _Function:
 def _compile(function: _Function, **options: Any) -> _Function:
     if config.DISABLE_JIT:  # for a debugger
         return function
-    settings = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    settings = {"fastmath": _FAST_MATH, "error_model": "numpy"}
     return cast(_Function, Kernel(function, settings | options))

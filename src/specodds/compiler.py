@@ -1,9 +1,8 @@
 """Numba's compiler and cache, spared the work that no kernel needs.
 
 Numba turns every function into machine code with wrappers for Python and C, does so again for each constant
-that it is called with, and optimises it anew inside each caller. Here a kernel that a kernel calls is only
-translated, once, and the kernel that Python calls is optimised as a whole. All use of Numba's internals is in
-this file."""
+that it is called with, and optimises it anew inside each caller. Here each kernel is translated once, and
+only one that Python calls is optimised, as a whole. These classes rest on Numba's internals."""
 
 import gc
 import hashlib
@@ -15,6 +14,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+import llvmlite.binding as llvm
 import numpy as np
 from numba import types
 from numba.core.caching import FunctionCache
@@ -26,17 +26,22 @@ from numba.core.runtime import rtsys
 from specodds.progress import LOG, compiling
 
 
-class _EntryLibrary(JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        """Callees become private, so that LLVM may drop their unused arguments and fold the constant ones."""
-        for function in self._final_module.functions:
-            if function.linkage.name == "linkonce_odr" and function.name.startswith("_ZN8specodds"):
-                function.linkage = "internal"
-        super()._optimize_final_module()
+class _Library(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """Only tidy up. Numba would run most of the optimiser here, and all of it again later."""
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                passes = llvm.create_new_function_pass_manager()
+                passes.add_sroa_pass()
+                passes.add_simplify_cfg_pass()
+                passes.add_instruction_combine_pass()
+                passes.add_refprune_pass()  # counting references in a loop would keep it from vectorising
+                passes.run(function, self._codegen._pass_builder())
 
 
-class _CalleeLibrary(JITCodeLibrary):
-    """Is only ever linked into others."""
+class _Translation(_Library):
+    """A kernel in LLVM's language, which is only ever linked into a `_Program`."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -45,22 +50,28 @@ class _CalleeLibrary(JITCodeLibrary):
         self._finalized = True
 
 
-class _EntryCompiler(Compiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _EntryLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        with compiling(), _without_collecting():
-            return super().compile_extra(function)
+class _Program(_Library):
+    """A kernel that Python calls, with all its callees."""
+
+    def _optimize_final_module(self) -> None:
+        """Kernels become private, so that LLVM may drop their unused arguments and fold the constant ones."""
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr" and function.name.startswith("_ZN8specodds"):
+                function.linkage = "internal"
+        super()._optimize_final_module()
 
 
-class _CalleeCompiler(Compiler):
+class _Translator(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.flags.no_compile = self.state.flags.no_cpython_wrapper = True
+        self.state.library = _Translation(self.state.targetctx.codegen(), function.__qualname__)
+        flags = self.state.flags
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         return super().compile_extra(function)
 
 
 class _Callee(CPUDispatcher):
+    """A kernel as other kernels see it."""
+
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
 
@@ -68,6 +79,20 @@ class _Callee(CPUDispatcher):
         """With no machine code to stand for it, its description does."""
         self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
         self.overloads[tuple(result.signature.args)] = result._replace(entry_point=result.fndesc)
+
+    def as_program(self, arguments: tuple[Any, ...], _return_type: None) -> Any:
+        with compiling(), _without_collecting():
+            self.compile(arguments)
+            result: Any = self.overloads[arguments]
+            description, environment = result.fndesc, result.environment
+            context = result.target_context.subtarget(environment=environment, fndesc=description)
+            program = _Program(context.codegen(), description.qualname)
+            program.enable_object_caching()
+            program.add_linking_library(result.library)
+            with context.push_code_library(program):
+                context.create_cpython_wrapper(program, description, environment, result.call_helper, True)
+            entry = context.get_executable(program, description, environment)
+            return result._replace(library=program, entry_point=entry, metadata={})
 
 
 class _Cache(FunctionCache):
@@ -91,14 +116,14 @@ class _Cache(FunctionCache):
 
 class Kernel(CPUDispatcher):
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        options = options | {"nopython": True, "no_cfunc_wrapper": True}
-        super().__init__(function, targetoptions=options, pipeline_class=_EntryCompiler)
+        super().__init__(function, targetoptions=options | {"nopython": True})
 
     def __reduce__(self) -> str:
         return str(self.py_func.__qualname__)
 
     def compile(self, signature: Any) -> Any:
         if not self.overloads:  # only now are all of its callees defined
+            self._compiler.compile = self._callee.as_program
             try:
                 self._cache = _Cache(self.py_func, self._stamp)
             except RuntimeError:  # Numba found no folder to write to, as in a read-only container
@@ -107,25 +132,21 @@ class Kernel(CPUDispatcher):
 
     @property
     def _numba_type_(self) -> types.Dispatcher:
-        """What another kernel sees of this one."""
         return types.Dispatcher(self._callee)
 
     @cached_property
     def _callee(self) -> _Callee:
-        return _Callee(self.py_func, targetoptions=self.targetoptions, pipeline_class=_CalleeCompiler)
+        return _Callee(self.py_func, targetoptions=self.targetoptions, pipeline_class=_Translator)
 
     @cached_property
     def _stamp(self) -> bytes:
         """A digest of its source and options, and of the kernels, constants and types that it uses."""
         function = self.py_func
         digest = hashlib.sha256(_digest_of(__file__) + _digest_of(function.__code__.co_filename))
-        digest.update(
-            repr(self.targetoptions | {"fastmath": sorted(self.targetoptions["fastmath"])}).encode()
-        )
-        for used in (
-            *map(function.__globals__.get, _names(function.__code__)),
-            *function.__annotations__.values(),
-        ):
+        options = self.targetoptions | {"fastmath": sorted(self.targetoptions["fastmath"])}
+        digest.update(repr(options).encode())
+        named = map(function.__globals__.get, _names(function.__code__))
+        for used in (*named, *function.__annotations__.values()):
             if isinstance(used, Kernel):
                 digest.update(used._stamp)
             elif isinstance(used, np.ndarray):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from specodds.arrays import Floats, Ints
-from specodds.compiled import inner_kernel, kernel
+from specodds.compiled import inner_kernel
 from specodds.engine.levels import BLOCK_ROWS, CROSS, WEIGHT, Levels, add_background, weigh_levels
 from specodds.engine.per_bin import POISSON, bin_slopes, bin_value
-from specodds.instrument.panels import fold
+from specodds.instrument.panels import Folding, fold, fold_workspace
 from specodds.lanes import LANES, aligned_zeros, load, load_some, spread, store, total
 
 COUNTS, SECOND, FEATURE = range(3)
@@ -17,14 +17,25 @@ _TILE = 12  # planes that are folded at a time: they stay in the cache until the
 _SLOPE, _WEIGHT, _WEIGHTED = range(3)
 
 
-def workspace(rows: int, planes: int, bins: int) -> tuple[Floats, Floats]:
-    """What `accumulate` needs for so many rows: counts, and three more values for each bin."""
+def workspace(
+    rows: int, planes: int, bins: int, levels: Levels, foldings: list[Folding]
+) -> tuple[Floats, Floats, Floats, Floats, Ints, Ints]:
+    """What `accumulate` needs for so many rows: counts, three more values for each bin, values for each
+    block, the spans outside which each plane of counts is zero, and room for `fold`."""
     tile, padded = max(min(_TILE // planes, rows), 1), -(-bins // LANES) * LANES
     zeros = aligned_zeros((3 + tile * planes) * padded).reshape(-1, padded)
-    return zeros[3:].reshape(tile, planes, padded), zeros[:3]
+    by_block = np.empty((BLOCK_ROWS + planes, len(levels.edges) - 1))
+    return (
+        zeros[3:].reshape(tile, planes, padded),
+        zeros[:3],
+        by_block[:BLOCK_ROWS],
+        by_block[BLOCK_ROWS:],
+        np.empty((tile, planes, 2), np.int64),
+        fold_workspace(foldings, tile),
+    )
 
 
-@kernel
+@inner_kernel
 def accumulate(
     form: int,
     levels: Levels,
@@ -38,6 +49,10 @@ def accumulate(
     columns: Ints,
     counts: Floats,
     by_bin: Floats,
+    blocks: Floats,
+    cross: Floats,
+    spans: Ints,
+    groups: Ints,
     value: Floats,
     gradient: Floats,
     fisher: Floats,
@@ -46,12 +61,10 @@ def accumulate(
 
     `foldings` are the `addresses` of its photons, which give 1 + columns planes of counts. Row b is compared
     with `observations[rows[b]]` from bin `first`. If `strengths` is not empty, it holds the strength of the
-    background's line, which is the last of `columns`. `counts` and `by_bin` are a `workspace`.
+    background's line, which is the last of `columns`. `counts` to `groups` are a `workspace`.
     """
     tile, planes, padded = counts.shape
     featured, dispersion, block_count = len(strengths) > 0, levels.dispersion, len(levels.edges) - 1
-    blocks, cross = np.empty((BLOCK_ROWS, block_count)), np.empty((planes, block_count))
-    spans = np.empty((tile, planes, 2), np.int64)  # outside which each plane of counts is zero
     slope, weight = by_bin[_SLOPE], by_bin[_WEIGHT]
     for b in range(len(rows)):
         slot = b % tile
@@ -59,7 +72,7 @@ def accumulate(
             for row in range(tile):
                 for plane in range(planes):
                     spans[row, plane, 0], spans[row, plane, 1] = (padded, 0) if plane else (0, padded)
-            fold(foldings, b, min(tile, len(rows) - b), counts, 0, spans)
+            fold(foldings, b, min(tile, len(rows) - b), counts, 0, spans, groups)
         seen, m = observations[rows[b]], counts[slot, 0]
         y, second = seen[COUNTS, first : first + bins], seen[SECOND, first : first + bins]
         feature = seen[FEATURE, first : first + bins] if featured else y[:0]
@@ -166,12 +179,27 @@ def _refit_levels(
                 fisher[columns[q - 1], columns[p - 1]] -= product
 
 
-@kernel
 def fit_levels(levels: Levels, source: Floats, observations: Floats) -> tuple[Floats, Floats]:
     """For each row of one spectrum: the background under each bin, and the variance of each level."""
     bins, block_count = source.shape[1], len(levels.edges) - 1
     bkg, variances = np.empty((len(source), bins)), np.empty((len(source), block_count))
-    weight, blocks = np.empty(bins), np.empty((BLOCK_ROWS, block_count))
+    _fit_levels(
+        levels, source, observations, np.empty(bins), np.empty((BLOCK_ROWS, block_count)), bkg, variances
+    )
+    return bkg, variances
+
+
+@inner_kernel
+def _fit_levels(
+    levels: Levels,
+    source: Floats,
+    observations: Floats,
+    weight: Floats,
+    blocks: Floats,
+    bkg: Floats,
+    variances: Floats,
+) -> None:
+    bins, block_count = len(weight), blocks.shape[1]
     for b in range(len(source)):
         y, m = observations[b, COUNTS], bkg[b]
         for i in range(bins):
@@ -184,4 +212,3 @@ def fit_levels(levels: Levels, source: Floats, observations: Floats) -> tuple[Fl
         weigh_levels(levels, weight, blocks)
         for block in range(block_count):
             variances[b, block] = blocks[WEIGHT, block]
-    return bkg, variances

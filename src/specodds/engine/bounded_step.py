@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.compiled import inner_kernel, kernel
+from specodds.compiled import inner_kernel
 
 _RIDGE = 1e-12  # on the unit diagonal: degenerate parameters share a step instead of dividing by zero
 _FREE, _AT_LOWER, _AT_UPPER, _HELD = 0.0, 1.0, -1.0, 2.0
 
 
-@kernel
 def step_workspace(size: int) -> Floats:
     return np.empty((size + 3, size))
 

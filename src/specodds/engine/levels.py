@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Floats, Indices, Ints
-from specodds.compiled import inner_kernel, kernel
+from specodds.compiled import inner_kernel
 from specodds.engine.per_bin import GAUSSIAN, POISSON, bin_slopes, bin_value
 from specodds.lanes import LANES, load_some, magnitude, spread, total
 
@@ -57,7 +57,7 @@ _EMPTY = np.zeros(0)
 NO_LEVELS = Levels(np.zeros(1, np.uint64), _EMPTY, _EMPTY, _EMPTY, _EMPTY, POISSON, False, _EMPTY)
 
 
-@kernel
+@inner_kernel
 def _pooled_level(form: int, on: float, off: float, source: float, scale: float, variance: float) -> float:
     """The best level if the block were one bin: the root of a quadratic, taken without cancellation."""
     if form == POISSON:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.compiled import kernel
+from specodds.compiled import inner_kernel
 from specodds.engine.bounded_step import bounded_step, quadratic_fall, step_workspace
 from specodds.engine.problem import Curvature, default_rows
 from specodds.models.component_type import LEAST_ROOT
@@ -66,11 +66,15 @@ def minimise(
     best = Curvature(np.full(count, np.inf), np.zeros((count, size)), *np.zeros((2, count, size, size)))
     control = np.tile([0.0, 1.0, 0.0, 0.0, 0.0], (count, 1))
     reach = _reach(layout)
+    work = step_workspace(size), np.empty((4, size)), np.empty((size, size)), np.empty((size, size))
+    in_counts = np.empty(size, bool)
     for _ in range(steps):
         if not len(active):
             break
         found = _curvature_in_squares(objective, trial[active], squared, observations, rows[active])
-        _advance(active, found, best, x, trial, lower, upper, reach, control, status, tolerance)
+        _advance(
+            active, found, best, x, trial, lower, upper, reach, control, status, tolerance, *work, in_counts
+        )
         active = active[status[active] == RUNNING]
     x[:, squared] = np.sqrt(x[:, squared])
     return Minima(
@@ -127,7 +131,7 @@ def _reach(layout: Layout) -> Floats:
     return reach
 
 
-@kernel
+@inner_kernel
 def _advance(
     active: Ints,
     found: Curvature,
@@ -140,17 +144,15 @@ def _advance(
     control: Floats,
     status: Ints,
     tolerance: float,
+    work: Floats,
+    vectors: Floats,
+    hessian: Floats,
+    drift: Floats,
+    in_counts: Bools,
 ) -> None:
     """Accept or reject each row's trial, then propose the next or stop."""
     size = lower.shape[1]
-    work, vectors, hessian, drift = (
-        step_workspace(size),
-        np.empty((4, size)),
-        np.empty((size, size)),
-        np.empty((size, size)),
-    )
     gradient, low, high, step = vectors[0], vectors[1], vectors[2], vectors[3]
-    in_counts = np.empty(size, np.bool_)
     for k, row in enumerate(active):
         state = control[row]
         fall = best.value[row] - found.value[k]
@@ -221,7 +223,7 @@ def _advance(
             status[row] = CONVERGED if predicted_decrease < max(QUICK, 10 * tolerance) else STALLED
 
 
-@kernel
+@inner_kernel
 def change_variables(
     x: Floats, drift: Floats, gradient: Floats, fisher: Floats, new_gradient: Floats, new_fisher: Floats
 ) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.compiled import kernel
+from specodds.compiled import inner_kernel
 from specodds.data.binned import Binned, BinnedBackground
 from specodds.engine.excesses import narrow_excesses
 from specodds.instrument.resolution import line_widths
@@ -127,20 +127,20 @@ def _variance(background: BinnedBackground) -> Floats:
     return background.counts if background.errors is None else np.maximum(background.errors, 1e-6) ** 2
 
 
-@kernel
+@inner_kernel
 def _precision(sums: Floats, first: int, end: int) -> float:
     """A block's counts; for Gaussian data, as many as would measure its level equally well."""
     counts = sums[_COUNTS, end] - sums[_COUNTS, first]
     return counts**2 / (sums[_VARIANCE, end] - sums[_VARIANCE, first]) if counts > 0 else 0.0
 
 
-@kernel
+@inner_kernel
 def _log_likelihood(sums: Floats, first: int, end: int) -> float:
     counts = sums[_COUNTS, end] - sums[_COUNTS, first]
     return counts * math.log(counts / (sums[_TREND, end] - sums[_TREND, first])) if counts > 0 else 0.0
 
 
-@kernel
+@inner_kernel
 def _change(sums: Floats, gaussian: bool, first: int, at: int, end: int) -> float:
     """How much the statistic falls when a block is cut at `at`."""
     if not gaussian:
@@ -154,24 +154,22 @@ def _change(sums: Floats, gaussian: bool, first: int, at: int, end: int) -> floa
     return step**2 / variance
 
 
-@kernel
+@inner_kernel
 def _cut(sums: Floats, gaussian: bool, split: float, is_edge: Bools) -> None:
     """Mark further edges, from the cumulative sums."""
-    edges = np.flatnonzero(is_edge)
-    pending = [(edges[k], edges[k + 1]) for k in range(len(edges) - 1)]
-    while pending:
-        first, end = pending.pop()
-        if end - first < 2:
-            continue
-        held, best, cut = _precision(sums, first, end), CHANGE_STATISTIC, -1
+    first = 0
+    while first < len(is_edge) - 1:
+        end = first + 1
+        while not is_edge[end]:
+            end += 1
+        held, best, cut = _precision(sums, first, end), CHANGE_STATISTIC, first
         if held < 4 * split:  # a fuller block is halved in any case
             for at in range(first + 1, end):
                 change = _change(sums, gaussian, first, at, end)
                 if change > best:
                     best, cut = change, at
-        if cut < 0 and held >= split:
+        if cut == first and held >= split:
             cut = (first + end) // 2
-        if cut > 0:
-            is_edge[cut] = True
-            pending.append((first, cut))
-            pending.append((cut, end))
+        is_edge[cut] = True
+        if cut == first:  # the block stays whole; otherwise its first part is next
+            first = end

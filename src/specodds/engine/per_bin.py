@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.compiled import inlined_kernel, kernel
+from specodds.compiled import inlined_kernel, inner_kernel, kernel
 
 POISSON, NEGATIVE_BINOMIAL, SIGNED_POISSON, GAUSSIAN, MODEL_VARIANCE = range(5)
 """NEGATIVE_BINOMIAL is POISSON with a dispersion. SIGNED_POISSON, with or without one, lets an empty bin
@@ -70,7 +70,7 @@ def bin_slopes(
     return 0.5 * (1 - ratio), weight * max(ratio, 1.0), weight * ratio
 
 
-@kernel
+@inner_kernel
 def bin_fall(form: int, y: float, variance: float, m: float, added: float, dispersion: float) -> float:
     """How much the statistic falls when the expectation rises by `added`; for counts, with few logarithms."""
     if form <= SIGNED_POISSON:

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.compiled import kernel
+from specodds.compiled import inner_kernel
 from specodds.engine.per_bin import log
 from specodds.exceptions import UntrustworthyError
 from specodds.models.library.exponential import exp
@@ -44,16 +44,15 @@ def _draw(rng: np.random.Generator, mean: Floats) -> Floats:
         part = mean[top : top + _CHUNK]
         uniform = rng.random(len(part))
         second = rng.random(len(part)) if part.max() >= _LARGE else uniform
-        _attempt(part, uniform, second, counts[top : top + _CHUNK])
+        _attempt(part, uniform, second, counts[top : top + _CHUNK], np.empty(_GROUP))
     again = np.flatnonzero(counts == _REJECTED)
     counts[again] = _draw(rng, mean[again])
     return counts
 
 
-@kernel
-def _attempt(means: Floats, uniform: Floats, second: Floats, counts: Floats) -> None:
-    """One try at each count. Overwrites `uniform`."""
-    chance = np.empty(_GROUP)
+@inner_kernel
+def _attempt(means: Floats, uniform: Floats, second: Floats, counts: Floats, chance: Floats) -> None:
+    """One try at each count. Overwrites `uniform`, and `chance`, which is room for one group."""
     for top in range(0, len(means), _GROUP):
         end = top + _GROUP
         mean, u, v, count = means[top:end], uniform[top:end], second[top:end], counts[top:end]

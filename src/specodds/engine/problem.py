@@ -128,7 +128,7 @@ class Segment:
             self.bins,
             _NONE if self.feature is None else x[:, self.feature].copy(),
             np.array(self.columns * derive, np.int64),
-            *workspace(len(x), 1 + derive * len(self.columns), self.bins),
+            *workspace(len(x), 1 + derive * len(self.columns), self.bins, statistic.levels, foldings),
             *sums[:3],
         )
 

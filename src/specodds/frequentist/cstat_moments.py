@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from specodds.arrays import Bools, Floats
-from specodds.compiled import kernel
+from specodds.compiled import inner_kernel
 from specodds.engine.reduction import covariance_of
 
 _SMALLEST_MEAN, _LARGEST_MEAN = 1e-12, 1e6
@@ -84,10 +84,15 @@ def _mean_table() -> tuple[Floats, Floats]:
     return logs, _bin_cumulants(np.exp(logs), np.zeros_like(logs))[0]
 
 
-@kernel
 def _bin_cumulants(expected: Floats, slope: Floats) -> Floats:
     """(8, bins): the mean of r = C − slope × z, then its cumulants rz, rr, rrr, rrrr, rzz, rrz, rrzz."""
-    out, nodes = np.empty((8, len(expected))), np.empty((3, 128))
+    out = np.empty((8, len(expected)))
+    _sum_over_counts(expected, slope, np.empty((3, 128)), out)
+    return out
+
+
+@inner_kernel
+def _sum_over_counts(expected: Floats, slope: Floats, nodes: Floats, out: Floats) -> None:
     for i in range(len(expected)):
         m = min(expected[i], _LARGEST_MEAN)
         sigma, log_m = math.sqrt(m), math.log(m)
@@ -118,4 +123,3 @@ def _bin_cumulants(expected: Floats, slope: Floats) -> Floats:
             rrzz += weighted * r * z * z
         out[0, i], out[1, i], out[2, i], out[3, i] = mean, rz, rr, rrr
         out[4, i], out[5, i], out[6, i], out[7, i] = rrrr - 3 * rr * rr, rzz, rrz, rrzz - rr - 2 * rz * rz
-    return out

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from specodds.arrays import Floats, spread_points
-from specodds.compiled import kernel
+from specodds.compiled import inner_kernel
 from specodds.engine.bounded_step import bounded_step, step_workspace
 from specodds.engine.optimiser import holding, minimise
 from specodds.engine.problem import Curvature, Problem
@@ -114,15 +114,28 @@ def _values(layout: Layout, index: int, fractions: Floats) -> Floats:
     return values_across(low, high, fractions, logarithmic=high > 3 * low)
 
 
-@kernel
 def _linear_minima(pulls: Floats, value: Floats, gradient: Floats, fisher: Floats, room: Floats) -> Floats:
     """(rows, nodes): the minimum of each node's quadratic, up to a constant for each row."""
-    size = gradient.shape[1]
-    out, slope, step, work = np.empty(pulls.shape[:2]), np.empty(size), np.empty(size), step_workspace(size)
+    size, out = gradient.shape[1], np.empty(pulls.shape[:2])
+    _minimise_nodes(pulls, value, gradient, fisher, room, np.empty((2, size)), step_workspace(size), out)
+    return out
+
+
+@inner_kernel
+def _minimise_nodes(
+    pulls: Floats,
+    value: Floats,
+    gradient: Floats,
+    fisher: Floats,
+    room: Floats,
+    vectors: Floats,
+    work: Floats,
+    out: Floats,
+) -> None:
+    size, slope, step = gradient.shape[1], vectors[0], vectors[1]
     for row in range(len(out)):
         for node in range(len(value)):
             for p in range(size):
                 slope[p] = gradient[node, p] + pulls[row, node, 1 + p]
             fall = bounded_step(size, slope, fisher[node], room[0, node], room[1, node], 0.0, step, work)
             out[row, node] = value[node] + 2 * pulls[row, node, 0] - fall
-    return out

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints, read_only
-from specodds.compiled import kernel
+from specodds.compiled import inner_kernel
 from specodds.lanes import LANES, add_some, aligned_zeros, float_at, integer_at, load, spread
 
 _CACHED_ELEMENTS = 1 << 15  # of the matrix, through which all photons pass before the next are read
 _ELEMENTS, _RUNS, _RUN_COUNT, _STRETCH, _BINS, _PHOTONS, _PLANES, _WIDTH, _STARTS, _TARGETS = range(10)
+_OUTPUT = 4  # the workspace's last column, which is by plane of photons and not by group
 
 
 class Panels(NamedTuple):
@@ -33,10 +34,11 @@ class Panels(NamedTuple):
         # Always of one type, so that one compiled kernel serves all.
         parts = matrix.indptr.astype(np.int64), read_only(columns.view()), read_only(values.view())
         counts = np.zeros(-(-matrix.shape[1] // LANES), np.int64)
-        _pack(*parts, counts, np.zeros(0, np.int64), np.zeros(0))
+        current = np.empty_like(counts)
+        _pack(*parts, counts, current, np.zeros(0, np.int64), np.zeros(0))
         firsts, size = np.cumsum(counts) - counts, int(counts.sum())
         energies, elements = np.zeros(size, np.int64), aligned_zeros(size * LANES)
-        _pack(*parts, firsts.copy(), energies, elements)
+        _pack(*parts, firsts.copy(), current, energies, elements)
         begins = np.union1d(np.flatnonzero(np.diff(energies) != 1) + 1, firsts[counts > 0])
         panel, low = np.searchsorted(firsts, begins, "right") - 1, energies[begins]
         runs = [panel * LANES, low, low + np.diff(begins, append=size), (begins - low) * LANES]
@@ -77,11 +79,19 @@ def addresses(foldings: Iterable[Folding]) -> Ints:
 def fold_all(foldings: list[Folding], counts: Floats, first_bin: int = 0) -> None:
     """Add to (rows, planes, bins) `counts`, from `first_bin` on."""
     assert counts.flags.c_contiguous and all(len(own.photons) == len(counts) for own in foldings)
-    fold(addresses(foldings), 0, len(counts), counts, first_bin, np.zeros((*counts.shape[:2], 2), np.int64))
+    spans = np.zeros((*counts.shape[:2], 2), np.int64)
+    fold(addresses(foldings), 0, len(counts), counts, first_bin, spans, fold_workspace(foldings, len(counts)))
 
 
-@kernel
-def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans: Ints) -> None:
+def fold_workspace(foldings: list[Folding], rows: int) -> Ints:
+    """What `fold` needs for so many rows."""
+    return np.empty(
+        (rows * max((own.photons.shape[1] for own in foldings), default=0), _OUTPUT + 1), np.int64
+    )
+
+
+@inner_kernel
+def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans: Ints, groups: Ints) -> None:
     """Add the counts of so many `rows` of photons, from row `top`, to the first rows of `counts`.
 
     The (rows, planes, 2) `spans`, each a first bin and an end, are widened to hold all that is added.
@@ -91,12 +101,10 @@ def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans
         planes, width, starts = table[part, _PLANES], table[part, _WIDTH], table[part, _STARTS]
         # Up to four planes share each load of the matrix. They must share their window too.
         vectors = rows * planes
-        groups = np.empty((vectors, 4), np.int64)
-        outputs = np.empty(vectors, np.int64)
         count = 0
         for vector in range(vectors):
             row, plane = divmod(vector, planes)
-            outputs[vector] = row * counts.shape[1] + integer_at(table[part, _TARGETS], plane)
+            groups[vector, _OUTPUT] = row * counts.shape[1] + integer_at(table[part, _TARGETS], plane)
             source, low, high = (top * planes + vector) * width, 0, width
             while low < high and float_at(photons, source + low) == 0:
                 low += 1
@@ -119,10 +127,10 @@ def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans
                 second, third = min(1, last), min(2, last)
                 in_a = groups[group, 1]
                 in_b, in_c, in_d = in_a + second * width, in_a + third * width, in_a + last * width
-                out_a = outputs[vector] * counts.shape[2] + first_bin
-                out_b = outputs[vector + second] * counts.shape[2] + first_bin
-                out_c = outputs[vector + third] * counts.shape[2] + first_bin
-                out_d = outputs[vector + last] * counts.shape[2] + first_bin
+                out_a = groups[vector, _OUTPUT] * counts.shape[2] + first_bin
+                out_b = groups[vector + second, _OUTPUT] * counts.shape[2] + first_bin
+                out_c = groups[vector + third, _OUTPUT] * counts.shape[2] + first_bin
+                out_d = groups[vector + last, _OUTPUT] * counts.shape[2] + first_bin
                 bins = lowest = table[part, _BINS]
                 highest = 0
                 for run in range(4 * first_run, 4 * end_run, 4):
@@ -147,22 +155,23 @@ def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans
                         add_some(counts, out_d + at, bins - at, d)
                     lowest, highest = min(lowest, at), at + LANES
                 for member in range(vector, vector + last + 1 if highest else vector):
-                    row, plane = divmod(outputs[member], counts.shape[1])
+                    row, plane = divmod(groups[member, _OUTPUT], counts.shape[1])
                     spans[row, plane, 0] = min(spans[row, plane, 0], lowest)
                     spans[row, plane, 1] = max(spans[row, plane, 1], highest)
 
 
-@kernel
+@inner_kernel
 def _pack(
     row_starts: Ints,
     columns: NDArray[np.int32],
     values: Floats,
     slots: Ints,
+    current: Ints,
     energies: Ints,
     elements: Floats,
 ) -> None:
     """Give each energy that reaches a panel the next of that panel's `slots`; fill it, if there is room."""
-    fill, current = len(energies) > 0, np.empty(len(slots), np.int64)
+    fill = len(energies) > 0
     for panel in range(len(slots)):
         current[panel] = -1
     for energy in range(len(row_starts) - 1):

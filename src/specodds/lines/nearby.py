@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.compiled import kernel
+from specodds.compiled import inner_kernel
 from specodds.engine.accumulate import COUNTS, SECOND
 from specodds.engine.bounded_step import bounded_step, quadratic_fall
 from specodds.engine.optimiser import change_variables
@@ -136,12 +136,13 @@ class Nearby:
         fits = LocalFits(counts, fall, linear, self._background[rows], self._steps[rows])
         guarded = self._guarded[rows] & featured
         scratch, slopes = make_scratch(search.setup, nulls), self._yield_slopes[rows]
-        _fit_nodes(search.setup, nulls, scratch, nodes, guarded, limits, injected, slopes, fits)
+        work = scratch, nulls.observations[0, COUNTS].copy(), np.zeros_like(scratch.hessian)
+        _fit_nodes(search.setup, nulls, *work, nodes, guarded, limits, injected, slopes, fits)
         self._fall[rows], self.linear[rows], self._background[rows], self._steps[rows] = fits[1:]
         return fits
 
 
-@kernel
+@inner_kernel
 def _step_at_one_norm(setup: SearchSetup, nulls: Nulls, node: int, drift: Floats, scratch: Scratch) -> float:
     """`newton_step` at one norm of the line, whose counts follow the continuum as `drift` says."""
     size, gradient, hessian, step = len(drift), scratch.gradient, scratch.hessian, scratch.step
@@ -151,11 +152,13 @@ def _step_at_one_norm(setup: SearchSetup, nulls: Nulls, node: int, drift: Floats
     return gain + bounded_step(size, gradient, hessian, scratch.low, scratch.high, 0.0, step, scratch.work)
 
 
-@kernel
+@inner_kernel
 def _fit_nodes(
     setup: SearchSetup,
     nulls: Nulls,
     scratch: Scratch,
+    original: Floats,
+    drift: Floats,
     nodes: Ints,
     guarded: Bools,
     limits: Floats,
@@ -166,7 +169,6 @@ def _fit_nodes(
     free = nulls.gradient.shape[1]
     y, second = nulls.observations[0, COUNTS], nulls.observations[0, SECOND]
     load_row(setup, nulls, 0, scratch)
-    original, drift = y.copy(), np.zeros_like(scratch.hessian)
     for k, node in enumerate(nodes):
         first, end, truth = setup.starts[node], setup.starts[node + 1], 0.0
         for entry in range(first, end):
@@ -179,7 +181,8 @@ def _fit_nodes(
         for u in range(1, 1 + setup.features):
             scratch.limits[1, u] = math.inf if guarded[k] else 0.0
         fall = fit_locally(setup, nulls, 0, node, scratch)
-        drift[0, len(drift) - free :] = -yield_slopes[k]
+        for p in range(free):
+            drift[0, len(drift) - free + p] = -yield_slopes[k, p]
         out.linear[k] = _step_at_one_norm(setup, nulls, node, drift, scratch)
         out.counts[k], out.fall[k] = scratch.amplitude[0] + scratch.step[0], fall + out.linear[k] - truth
         for p in range(free):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.compiled import inner_kernel, kernel
+from specodds.compiled import inner_kernel
 from specodds.models.library.exponential import exp
 
 _UNEVEN = 0.1  # the relative spread of σ in a bin from which two nodes can fail while photons still pass
@@ -15,14 +15,20 @@ _CLASSES = np.exp(np.arange(-50, 25, _CLASS_WIDTH))  # their lower ends, which s
 _NODE = 0.5 - 0.5 / math.sqrt(3)  # Gauss's first of two, in an interval from 0 to 1
 
 
-@kernel
 def two_nodes(energy: Floats, sigma: Floats, lo: Floats, hi: Floats) -> Floats:
     """(4, bins): two cross-sections and the first one's weight, which are the Gauss rule for the spread of σ
     within each bin; then the column above which two are too few.
 
     The mean of exp(−nH σ) over a bin is then right across an edge too, for two exponentials a bin.
     """
-    out, entry = np.empty((4, len(lo))), len(energy) // 2
+    out = np.empty((4, len(lo)))
+    _two_nodes(energy, sigma, lo, hi, out)
+    return out
+
+
+@inner_kernel
+def _two_nodes(energy: Floats, sigma: Floats, lo: Floats, hi: Floats, out: Floats) -> None:
+    entry = len(energy) // 2
     for i in range(len(lo)):
         start, entry = lo[i], _entry_below(energy, lo[i], entry)
         origin = _piece(energy, sigma, entry, start, start)[1]
@@ -37,7 +43,6 @@ def two_nodes(energy: Floats, sigma: Floats, lo: Floats, hi: Floats) -> Floats:
         thin, thick, weight = _gauss_rule(origin, first, second, third)
         out[0, i], out[1, i], out[2, i] = thin, thick, weight
         out[3, i] = _DEPTH_SPREAD / (thick - thin) if thick - thin > _UNEVEN * (origin + first) else math.inf
-    return out
 
 
 @inner_kernel
@@ -55,7 +60,6 @@ def transmit(nodes: Floats, column: Floats, out: Floats) -> int:
     return deep
 
 
-@kernel
 def mend_deep_bins(
     energy: Floats, sigma: Floats, bins: Floats, column: Floats, value: Floats, slope: Floats
 ) -> None:
@@ -63,7 +67,14 @@ def mend_deep_bins(
 
     `bins` is (3, rows or 1, bins): the column from which that is so, and the edges.
     """
-    rules, first, end = np.zeros((len(_CLASSES), 4)), 0, 0
+    _mend(energy, sigma, bins, column, np.zeros((len(_CLASSES), 4)), value, slope)
+
+
+@inner_kernel
+def _mend(
+    energy: Floats, sigma: Floats, bins: Floats, column: Floats, rules: Floats, value: Floats, slope: Floats
+) -> None:
+    first = end = 0
     for i in range(value.shape[1]):
         if bins.shape[1] == 1 and bins[0, 0, i] == math.inf:
             continue
@@ -72,7 +83,8 @@ def mend_deep_bins(
             own = row % bins.shape[1]
             if column[row] > bins[0, own, i]:
                 if own != ruled:
-                    rules[first:end] = 0.0
+                    for k in range(4 * first, 4 * end):
+                        rules[k // 4, k % 4] = 0.0
                     first, end = _classify(energy, sigma, bins[1, own, i], bins[2, own, i], rules)
                     ruled = own
                 mean = change = 0.0
