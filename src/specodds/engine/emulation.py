@@ -78,9 +78,14 @@ def roughly_emulated(problem: Problem) -> Problem:
         box = _span(problem, part, ranges)
         moving = (box[0] < box[1]) & [spec.role == "location" for spec in part.component_type.arguments]
         if not moving.any() and (seen := SeenCounts.of(problem, part, layout.start, alone=True)):
-            true = _true_formula(part, seen, box, _span(problem, part, layout.start[None])[0])
+            start = _span(problem, part, layout.start[None])[:1]
+            true = _true_formula(part, seen, box, start[0])
             accuracy = Accuracy(*(counts * share for share in _ROUGH))
-            if atlas := Atlas(true, seen, accuracy, true.corners).about(true.points(box)):
+            merged = true.merged()
+            serves = merged is not true and seen.misfit(true.at(start), merged.at(start)) <= accuracy.wanted
+            if atlas := Atlas(merged if serves else true, seen, accuracy, true.corners).about(
+                true.points(box)
+            ):
                 types[part.name] = _with(part, Emulator(true, atlas))
                 columns += [
                     link.index for links in _links(problem, part) for link in links if link.index >= 0
@@ -173,7 +178,7 @@ def _true_formula(part: Component, seen: SeenCounts, box: Floats, centre: Floats
     true = TrueFormula(true_type(part.component_type), seen.edges, box[0], varied, plain)
     specs = part.component_type.arguments
     scales, squared = np.array([(spec.logarithmic, spec.squared) for spec in specs])[varied].T
-    coordinates = straightening(true, box[:, varied], centre[varied], seen.shares, scales)
+    coordinates = straightening(true.merged(), box[:, varied], centre[varied], seen.shares, scales)
     coordinates.powers[squared], coordinates.shifts[squared] = 2.0, LEAST_ROOT  # see `Spec.squared`
     return replace(true, coordinates=coordinates)
 

@@ -17,6 +17,7 @@ from specodds.models.on_grid import OnGrid
 from specodds.models.rebinning import rebin
 
 _FLUX_ERROR = 1e-3  # allowed on a grid that the data's check does not cover
+_MERGED_WIDTH = 0.03  # in ln E; a response smooths out the steps that such bins leave in a continuum
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,16 @@ class TrueFormula:
     """All the formula's arguments; those that vary are replaced."""
     varied: Bools
     coordinates: Coordinates
+    called_on: Ints | None = None
+    """The edges between which it is called, if not all. The bins between two of them get one height."""
+
+    def merged(self) -> "TrueFormula":
+        """An approximation on fewer bins, if the formula's cost follows their number and it takes any."""
+        formula = self.component_type.formula
+        if not isinstance(formula, OnGrid) or formula.edges is not None or self.term or self.edges[0] <= 0:
+            return self
+        firsts = np.unique(np.log(self.edges[:-1]) // _MERGED_WIDTH, return_index=True)[1]
+        return replace(self, called_on=np.r_[firsts, len(self.edges) - 1])
 
     @property
     def term(self) -> TermHeights | None:
@@ -59,7 +70,10 @@ class TrueFormula:
         formula, lo, hi = self.component_type.formula, self.edges[:-1], self.edges[1:]
         with np.errstate(all="ignore"):
             if isinstance(formula, OnGrid):
-                return formula.on(self.edges, values)
+                if self.called_on is None:
+                    return formula.on(self.edges, values)
+                heights = formula.on(self.edges[self.called_on], values)
+                return np.repeat(heights, np.diff(self.called_on), axis=1)
             result = formula((lo, hi), *values.T[:, :, None])[0]
         return result / (hi - lo) if self.component_type.additive else result
 
