@@ -149,6 +149,16 @@ def unemulated(problem: Problem) -> Problem:
     return problem.with_types(types) if types else problem
 
 
+def without_shells(problem: Problem) -> Problem:
+    """For a few points far from the fit, at which the true formula is cheaper to call than to emulate."""
+    types = {
+        part.name: replace(kind, formula=replace(emulator, atlas=replace(emulator.atlas, boxes=[])))
+        for part in foreign_components(problem)
+        if isinstance(emulator := (kind := part.component_type).formula, Emulator)
+    }
+    return problem.with_types(types) if types else problem
+
+
 def emulation_error(problem: Problem, x: Floats) -> Floats:
     """For each row, by how much the emulators raise the real data's statistic."""
     if not foreign_components(problem):

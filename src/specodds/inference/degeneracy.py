@@ -3,6 +3,7 @@
 import numpy as np
 
 from specodds.arrays import Bools, Floats
+from specodds.engine.emulation import without_shells
 from specodds.engine.problem import Problem
 
 _NO_CHANGE = 1e-9  # in the statistic
@@ -13,7 +14,7 @@ def without_effect(problem: Problem, x: Floats) -> Bools:
     """Those that can move to either end of their usual range at no cost, as the index of a norm of 0."""
     layout = problem.layout
     moved = np.where(np.eye(len(x), dtype=bool), layout.typical[:, None], x).reshape(2 * len(x), len(x))
-    value = problem.value(np.vstack([x, moved]))
+    value = without_shells(problem).value(np.vstack([x, moved]))
     unchanged = (np.abs(value[1:] - value[0]) < _NO_CHANGE).reshape(2, len(x)).all(axis=0)
     return unchanged & np.array([p.spec.role not in ("norm", "linear") for p in layout.free], dtype=bool)
 

@@ -4,13 +4,10 @@ The region is looked for once for each result, so that the likelihood itself pay
 and tables are defined wherever their parameters may lie, and are not examined.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from specodds.arrays import Bools, Floats
-from specodds.engine.emulation import foreign_components
-from specodds.engine.emulator import Emulator
+from specodds.engine.emulation import without_shells
 from specodds.engine.optimiser import holding, minimise
 from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
@@ -58,7 +55,7 @@ def place_text(problem: Problem, x: Floats) -> str:
 
 def undefined_nearby(problem: Problem, best: Floats) -> list[Doubt]:
     """Whether the model turns undefined at parameters that the data still allow."""
-    problem = _without_shells(problem)
+    problem = without_shells(problem)
     walls = [wall for index in suspect_columns(problem) for wall in _walls(problem, best, index)]
     if not walls:
         return []
@@ -70,16 +67,6 @@ def undefined_nearby(problem: Problem, best: Floats) -> list[Doubt]:
         f"{problem.layout.names[index]} to where it is defined."
     )
     return [Doubt("undefined_model", text, bool(sigma < _CUTTING))] if sigma < _NEAR else []
-
-
-def _without_shells(problem: Problem) -> Problem:
-    """The few points far from the fit go to the true formula, as emulating it there would take more calls."""
-    types = {
-        part.name: replace(kind, formula=replace(emulator, atlas=replace(emulator.atlas, boxes=[])))
-        for part in foreign_components(problem)
-        if isinstance(emulator := (kind := part.component_type).formula, Emulator)
-    }
-    return problem.with_types(types) if types else problem
 
 
 def _walls(problem: Problem, best: Floats, index: int) -> list[tuple[float, int, Floats]]:
