@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from specodds.arrays import Floats
 from specodds.comparison.exposure import with_exposure
 from specodds.comparison.failures import failed_fit_doubts
+from specodds.comparison.general_ratio import GeneralRatio
 from specodds.comparison.matching import shared_parameters
 from specodds.comparison.pair import Pair
 from specodds.engine.analysis import Analysis, Data, as_spectra
@@ -29,6 +30,7 @@ from specodds.inference.null_sample import NullSample, simulate_ratio
 from specodds.inference.p_values import TIE, Estimate
 from specodds.inference.result import Result, recorded
 from specodds.inference.row import SAMPLING_KEYS, Fields, Row, scalars
+from specodds.lines.search import Search
 from specodds.models import Model
 from specodds.progress import stage
 
@@ -36,6 +38,7 @@ MIN_ALPHA = 1e-4
 _EXCEEDANCES = 25  # null simulations beyond the threshold, at the least
 _OFFSETS = np.array([-1.5, -0.5, 0.4, 1.2, 2.0, 3.0])  # σ from the threshold, of the default curves' signals
 _MAX_POINTS, _MAX_FACTOR = 100, 1e6
+_LEAST_THRESHOLD = 0.75  # of the data's own; at another exposure it is nearly always above this
 _NO_SIGNAL = 0.05  # σ
 
 
@@ -197,12 +200,14 @@ def power(
         alt_sample = simulate_ratio(pair.ratio, runner, "simulating the alternative", sims, truth=source)
 
         signal = math.sqrt(max(search_minimum(pair.null.problem, pair.problem.expected_at(truth.x))[1], 0.0))
-        wanted = np.maximum(math.sqrt(max(_thresholds(null_sample, alpha)[1], 2.0)) + _OFFSETS, 0.3)
+        low, threshold, high = _thresholds(null_sample, alpha)
+        wanted = np.maximum(math.sqrt(max(threshold, 2.0)) + _OFFSETS, 0.3)
         spanning = np.unique(wanted[wanted < signal * math.sqrt(_MAX_FACTOR)]) / signal
 
         def at_strength(factor: float) -> Estimate:
             scaled = pair.ratio.source + factor * (source - pair.ratio.source)
-            sample = simulate_ratio(pair.ratio, runner, f"signal × {factor:.3g}", sims, truth=scaled)
+            ratio = _exact_between(pair.ratio, low, high)
+            sample = simulate_ratio(ratio, runner, f"signal × {factor:.3g}", sims, truth=scaled)
             return _power(null_sample, sample, alpha)
 
         def at_exposure(factor: float) -> Estimate:
@@ -214,7 +219,12 @@ def power(
                 else Fit(longer, longer.problem, pair.null.x, math.nan)
             )
             ratio = Pair(fit, replace(pair.alternative, spectra=longer.spectra)).ratio
-            without = simulate_ratio(ratio, runner, f"exposure × {factor:.3g}, null", nulls)
+            for least in (_LEAST_THRESHOLD * low, 0.0):
+                tail = _exact_between(ratio, least, math.inf)
+                without = simulate_ratio(tail, runner, f"exposure × {factor:.3g}, null", nulls)
+                if (own := _thresholds(without, alpha))[0] >= least:
+                    break
+            ratio = _exact_between(ratio, own[0], own[-1])
             scaled = ratio.source + factor * (source - pair.ratio.source)
             sample = simulate_ratio(ratio, runner, f"exposure × {factor:.3g}", sims, truth=scaled)
             return _power(without, sample, alpha)
@@ -225,6 +235,11 @@ def power(
     return Power(
         given.null, truth, alpha, target, *samples, by_strength, by_exposure, runner.seed, signal, best
     )
+
+
+def _exact_between(ratio: Search | GeneralRatio, low: float, high: float) -> Search | GeneralRatio:
+    """A line search need not refit the spectra that are surely on one side of a threshold."""
+    return replace(ratio, levels=((low, high + TIE),), is_shown=False) if isinstance(ratio, Search) else ratio
 
 
 def _truth(pair: Pair) -> Fit:
