@@ -5,11 +5,14 @@ import os
 import re
 import subprocess
 import sys
+from itertools import islice
 
 import pytest
 
 import specodds as so
 from specodds import progress
+from specodds.cli import run
+from specodds.engine.parallel import Runner
 from specodds.examples import DEMO
 
 ENERGIES = 1.5, 3.0, 4.5
@@ -75,21 +78,8 @@ def test_a_long_run_shows_its_stage_and_the_time_left(is_terminal):
 
 
 def test_the_command_line_is_silent_when_quick_or_asked_to_be(cli, monkeypatch, capsys):
-    from specodds.cli import run
-
-    words = [
-        "lines",
-        str(DEMO),
-        "--model",
-        "powerlaw",
-        "--range",
-        "5:8",
-        "--compute",
-        "p-value",
-        "--seed",
-        "1",
-    ]
-    words += ["--max-lines", "1", "--sims", "200", "--sampling", "importance", "--alpha", "0.01"]
+    options = "--model powerlaw --range 5:8 --compute p-value --max-lines 1 --sims 200 --alpha 0.01 --seed 1"
+    words = ["lines", str(DEMO), *options.split()]
     quiet = cli.text(*words)
     monkeypatch.delenv("SPECODDS_QUIET")
     monkeypatch.setattr(progress, "FINDINGS_HELD", 1e6)
@@ -99,3 +89,11 @@ def test_the_command_line_is_silent_when_quick_or_asked_to_be(cli, monkeypatch, 
     assert run(words) == 0
     printed = capsys.readouterr()
     assert printed.out == quiet and "specodds: Provisional line 1" in printed.err
+
+
+def test_workers_simulate_nothing_beyond_a_round_that_was_enough():
+    begun = []
+    blocks = Runner(seed=1, workers=2).simulate("testing", lambda *_: begun.append(1), 10_000, 100)
+    assert len(list(islice(blocks, 4))) == 4
+    blocks.close()
+    assert len(begun) == 4

@@ -17,6 +17,7 @@ from specodds.progress import advanced
 MAX_SIMULATIONS = 100_000_000
 MAX_WORKERS = 1024
 _BLOCK_ELEMENTS = 1 << 19
+_ROUNDS = 6  # within which most simulations reach their precision, so that working ahead would be wasted
 
 
 @runtime_checkable
@@ -76,13 +77,15 @@ class Runner:
         """The random numbers of one block; each `purpose` has its own."""
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(*purpose.encode(), block)))
 
-    def map(self, task: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    def map(
+        self, task: Callable[[_Item], _Result], items: Iterable[_Item], rounds: int = 0
+    ) -> Iterator[_Result]:
         """Results in order. On a cluster the task works on copies, so it must return all that it finds."""
         pool = self.cluster(task)
         if pool is None and self.workers == 1:
             yield from map(task, items)
         else:
-            yield from in_order(pool or Threads(task, self.workers), items)
+            yield from in_order(pool or Threads(task, self.workers), items, rounds)
 
     def cluster(self, task: Callable[[Any], Any]) -> Pool | None:
         """None without a client, or once that is closed: a result may have sums left for when it is shown."""
@@ -103,7 +106,7 @@ class Runner:
 
         self.report(purpose, 0, total)
         try:
-            for block, result in enumerate(self.map(run, range(0, total, size)), start=1):
+            for block, result in enumerate(self.map(run, range(0, total, size), _ROUNDS), start=1):
                 self.report(purpose, min(block * size, total), total)
                 yield result
         finally:  # the caller may have had enough

@@ -44,10 +44,13 @@ class Threads:
         self._executor.shutdown(wait=not interrupted, cancel_futures=True)
 
 
-def in_order(pool: Pool, items: Iterable[Any]) -> Iterator[Any]:
-    pending: deque[Future[Any]] = deque()
+def in_order(pool: Pool, items: Iterable[Any], rounds: int = 0) -> Iterator[Any]:
+    """In the first `rounds`, of one item for each worker, none begins until the last is used up."""
+    waiting, pending = iter(items), deque[Future[Any]]()
     with _closing(pool):
-        for item in items:
+        for _ in range(rounds):
+            yield from map(pool.outcome, [pool.submit(item) for item in islice(waiting, pool.size)])
+        for item in waiting:
             pending.append(pool.submit(item))
             if len(pending) > _AHEAD * pool.size:
                 yield pool.outcome(pending.popleft())
