@@ -1,4 +1,5 @@
-"""`specodds fit` as a whole process, beside a Sherpa script that does the same.
+"""`specodds fit` as a whole process, beside a Sherpa script that does the same; and what compiling adds to
+a first run.
 
 python benchmarks/start_up.py ../shared/data
 """
@@ -44,6 +45,17 @@ def run(command):
     return seconds, done.stdout.rpartition("cstat = ")[2].split()[0]
 
 
+def compiling(command):
+    """Processor seconds that an empty cache adds, and those of a later run."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment, times = os.environ | {"NUMBA_CACHE_DIR": cache}, []
+        for _ in range(2):
+            before = sum(os.times()[2:4])
+            subprocess.run(command, capture_output=True, check=True, env=environment)
+            times.append(sum(os.times()[2:4]) - before)
+    return times[0] - times[1], times[1]
+
+
 def main(folder):
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     compileall.compile_dir(Path(so.__file__).parent, quiet=1)  # as pip does, unless the install is editable
@@ -57,6 +69,14 @@ def main(folder):
     ours, value = run([sys.executable, "-m", "specodds", "fit", spectrum, *options])
     print(f"fit: {ours:.2f} s (C = {value}); Sherpa {theirs:.2f} s (C = {their_value}); {theirs / ours:.2f}×")
     print(f"--help: {run([sys.executable, '-m', 'specodds', '--help'])[0]:.2f} s")
+    for name in ("fit", "lines"):
+        for background, words in ("without", options), ("with", options[2:]):
+            added, later = compiling(
+                [sys.executable, "-m", "specodds", name, spectrum, *words, "--seed", "1"]
+            )
+            print(
+                f"first {name}, {background} a background: compiles for {added:.1f} s, beside {later:.1f} s"
+            )
 
 
 if __name__ == "__main__":

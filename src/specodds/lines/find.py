@@ -295,10 +295,11 @@ def _provisional(candidate: Candidate, scan: Scan) -> str:
     line, p = candidate.line, candidate.significance
     assert p
     error = f" ± {p.error:.1g}" if p.basis == "simulation" else f" ({p.basis})"
+    value = f"= {p.value:.2g}" if p.value > 1e-300 else "< 1e-300"
     return (
         f"Provisional line {line.number}, before the checks that may doubt it: "
         f"{'absorption' if line.is_dip else 'emission'} at {scan.place_text(candidate.energy)}, "
-        f"{candidate.sigma_local:.1f} σ locally, global p = {p.value:.2g}{error}."
+        f"{candidate.sigma_local:.1f} σ locally, global p {value}{error}."
     )
 
 
