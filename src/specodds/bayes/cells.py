@@ -95,6 +95,9 @@ class Cells:
         moved = reached - origin
         moved[:, scaled] = np.log(reached[:, scaled] / origin[:, scaled])
         shifts[0][:, rest] = (moved - shifts[1] * start)[:, rest]
+        # A fit takes a parameter that the data hardly feel to a prior's end, though its posterior stays put.
+        variances = np.diag(covariance_of(np.nan_to_num(density.precision(without.x)[1][0])))
+        shifts[0][:, variances > np.ptp(density.box, axis=0) ** 2 / 24] = 0.0
         pull = np.abs(pull) * (peaks[:, amplitude] == 0)
         return cls(cuts, without.x[0], peaks, gain, weight**-0.5, pull, shifts, scaled)
 

@@ -19,6 +19,7 @@ PRECISION = 0.005
 """The error of ln Z at which sampling stops."""
 
 _BLOCK, _FEWEST, _MOST = 4000, 8000, 400_000
+_ROUGH = 0.02  # an error for which one block may do
 _PATIENCE = 40_000  # draws, beyond which the error that is asked for grows with their number
 _WORTH_A_ROUND = 8  # trials' worth of draws, of which a round of adaptation would save less than it costs
 _CONFINED = 30.0  # posterior σ in a prior's range, within which a location has no second peak that is missed
@@ -71,20 +72,23 @@ def sample_posterior(
     if not density.size:
         t, prior = np.zeros((_FEWEST, 0)), Blend((FromPrior(density),), np.ones(1))
         return Weighted(density, prior, t, np.repeat(density.log_density(t[:1]), len(t)))
-    cheap = max(_FEWEST, _WORTH_A_ROUND * trial_size(density.size))
-    enough = 1 / (1 + cheap * precision**2)  # the efficiency with which so many draws will do
-    goal = float(np.clip(enough, 1.5 * POOR, GOOD))
-    adaptation = adapted_proposal(density, runner, purpose, goal, start=start)
+    adaptation = adapted_proposal(density, runner, purpose, _goal(density, precision), start=start)
     expected = adaptation.trial.efficiency
     return sample_from(adaptation, expected, runner, precision, purpose)
+
+
+def _goal(density: Density, precision: float) -> float:
+    """The efficiency beyond which adapting would cost more than it saves."""
+    cheap = max(_FEWEST, _WORTH_A_ROUND * trial_size(density.size))
+    return float(np.clip(1 / (1 + cheap * precision**2), 1.5 * POOR, GOOD))
 
 
 def sample_from(
     adaptation: Adaptation, expected: float, runner: Runner, precision: float, purpose: str
 ) -> Weighted:
     """It is adapted further if its draws fall far short of the `expected` efficiency."""
-    density, fewest = adaptation.target.density, _FEWEST if precision <= PRECISION else _BLOCK
-    poor = max(adaptation.poor, min(POOR, 0.4 * expected))
+    density, fewest = adaptation.target.density, _FEWEST if precision < _ROUGH else _BLOCK
+    poor = min(POOR, expected / 3)
 
     def draw(stage: str, least_efficiency: float) -> Draws:
         block, blocks = partial(Draws.of, adaptation.proposal, density.log_density), []
@@ -102,6 +106,6 @@ def sample_from(
     draws = draw(purpose, poor)
     if draws.efficiency < poor:  # they have met what the proposal's trials did not
         adaptation.trial = draws
-        adaptation.improve()
+        adaptation.improve(_goal(density, precision))
         draws = draw(f"{purpose} again", 0.0)
     return Weighted(density, adaptation.proposal, np.clip(draws.t, *density.box), draws.log_weights)

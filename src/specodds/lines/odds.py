@@ -126,6 +126,7 @@ class _Study:
         signs = (
             hypothesis.signs if priors[hypothesis.norm.name].lower >= 0 and not hypothesis.is_factor else (1,)
         )
+        precision *= math.sqrt(len(signs))  # their errors average out
         by_sign = {sign: self._posterior(priors, sign, precision, known) for sign in signs}
         samples = list(by_sign.values())
         total = sum(len(sample.t) for sample in samples)
