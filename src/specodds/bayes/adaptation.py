@@ -11,6 +11,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.bayes.density import Density
+from specodds.bayes.features import continuum_norms
 from specodds.bayes.proposals import Blend, CountLogits, Draws, LogitMixture, Logits, Mixture, Warped
 from specodds.bayes.weights import log_sum_exp, normalised, tempering_power
 from specodds.engine.reduction import covariance_of
@@ -24,6 +25,7 @@ _NEW_COMPONENTS, _MOST_COMPONENTS = 12, 12  # in a round, and in a fit from noth
 _POINTS = 20  # effective points for each dimension, which determine a component
 _CURVATURE_WORTH, _GUESS_WORTH = 10, 0.1  # points for each dimension, that a starting shape counts for
 _DEFENSIVE = 0.1  # share that is kept for the first proposal
+_KNOWN = 4.0  # σ above 0, from which a norm is taken in its logarithm
 _FEW = 4  # dimensions, in which a mixture can follow any shape
 _MOST_TRIED = 6000  # draws in a round
 _EVENING = 0.6  # power of the components' shares: a small one is the likeliest to be underrated
@@ -67,6 +69,18 @@ class Target:
         bent = [place for place in positive if after[place] < _THINNER * before[place]]
         return self._counting(plain, bent) if bent else plain
 
+    def straightened(self, peaks: Mixture) -> LogitMixture | Mixture:
+        """Peaks that were fitted in t, with counts in place of each continuum's norm that is well known."""
+        centres, sigmas = peaks.centres, np.sqrt(np.diagonal(peaks.covariances, axis1=1, axis2=2))
+        is_known = self.density.logarithmic[self.columns] | (centres > _KNOWN * sigmas).all(axis=0)
+        norms = [i for i, c in enumerate(self.columns) if c in continuum_norms(self.density) and is_known[i]]
+        if not norms:
+            return peaks
+        logits = self._counting(Logits(np.zeros(len(self.columns), bool), *np.zeros((2, 0))), norms)
+        slopes = np.linalg.inv(_slopes(logits, centres, np.diag(sigmas.min(axis=0) ** 2)))
+        u, covariances = logits.forward(centres)[0], slopes.mT @ peaks.covariances @ slopes
+        return LogitMixture(logits, Mixture(peaks.shares, u, covariances))
+
     def _counting(self, plain: Logits, norms: list[int]) -> CountLogits:
         closed = plain.closed & ~np.isin(np.arange(len(self.columns)), norms)
         linear = [place for place in norms if not self.density.logarithmic[self.columns[place]]]
@@ -109,6 +123,11 @@ class _Pool:
     def log_weights(self) -> Floats:
         return self.log_targets - self.log_sampled
 
+    def efficiency_of(self, proposal: Blend) -> float:
+        """By all the draws, which may have met what its own did not."""
+        excess = self.log_targets - _log_blend(proposal, self.t, self.log_first)
+        return math.exp(2 * log_sum_exp(self.log_weights) - log_sum_exp(self.log_weights + excess))
+
     def extended(self, proposal: Blend, draws: Draws) -> "_Pool":
         inside, count = np.isfinite(draws.log_weights), len(draws.t)
         new = draws.t[inside]
@@ -149,32 +168,36 @@ class Adaptation:
 
     def improve(self, goal: float = GOOD) -> "Adaptation":
         """Learn until the efficiency reaches `goal`, or has stopped rising."""
-        proposal, latest, stale = self.proposal, self.trial, 0
+        latest, best, stale = self.trial, self.trial.efficiency, 0
+        if best >= goal or np.isfinite(latest.log_weights).sum() < _POINTS:
+            return self
+        self._pool = self._pool.extended(self.proposal, latest)
         for _ in range(_ROUNDS):
-            best = self.trial.efficiency
-            patience = 1 if best > 0.8 * goal else 2
-            if best >= goal or stale >= patience or np.isfinite(latest.log_weights).sum() < _POINTS:
-                break
-            proposal = self._learn(proposal, latest)
+            proposal = self._learn(latest.efficiency)
             latest = self._tried(proposal)
+            self._pool = self._pool.extended(proposal, latest)
+            if latest.efficiency < best / 2:  # an earlier trial may have been lucky
+                best = min(best, self._pool.efficiency_of(self.proposal))
             stale = 0 if latest.efficiency > 1.1 * best or best < self.poor else stale + 1
             if self._is_whole and latest.efficiency < 1.5 * best:
                 self._is_whole, stale = False, 0
-            if latest.efficiency > 0.9 * best:  # the later has seen more, and a trial can be lucky
-                self.proposal, self.trial = proposal, latest
+            if latest.efficiency > 0.9 * best:  # the later has seen more
+                self.proposal, self.trial, best = proposal, latest, latest.efficiency
+            if best >= goal or stale >= (1 if best > 0.8 * goal else 2):
+                break
         return self
 
     def _tried(self, proposal: Blend) -> Draws:
         return Draws.of(proposal, self.target.log_density, self.rng, trial_size(len(self.target.columns)))
 
-    def _learn(self, proposal: Blend, draws: Draws) -> Blend:
+    def _learn(self, efficiency: float) -> Blend:
         """Fit a mixture to the draws so far. In many dimensions it is one component for as long as that
         pays; then components are added where the weights are largest."""
-        pool = self._pool = self._pool.extended(proposal, draws)
+        pool = self._pool
         t, log_weights = pool.t, pool.log_weights
         # A proposal that is too thin costs more than one too thick, so what it lacks counts for more.
         lack = pool.log_targets - pool.log_latest
-        emphasised = log_weights + min(draws.efficiency, 0.4) * lack
+        emphasised = log_weights + min(efficiency, 0.4) * lack
         power = tempering_power(emphasised, _POINTS * t.shape[1])  # keeps a few draws from ruling the fit
         weights = normalised(power * emphasised)
         rows, repeats = np.unique(self.rng.choice(len(t), _FITTED, p=weights), return_counts=True)

@@ -11,18 +11,23 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.bayes.adaptation import Adaptation, Target, component_like
-from specodds.bayes.density import Density
+from specodds.bayes.density import Density, observed_sigma
 from specodds.bayes.features import NEGLIGIBLE, Feature
 from specodds.bayes.importance import Weighted, sample_from, sample_posterior
 from specodds.bayes.location import LocationProposal, Table, summing_parts
-from specodds.bayes.proposals import Blend, Draws, FromPrior, Logits, Proposal
+from specodds.bayes.proposals import Blend, Draws, FromPrior, Logits, Mixture, Proposal
 from specodds.bayes.sampler import Start, among_rivals, defended, has_faint_part, laplace_mixture, sharp_peaks
 from specodds.bayes.splitting import Split
-from specodds.bayes.weights import normalised
+from specodds.bayes.weights import log_sum_exp, normalised
+from specodds.engine.optimiser import holding, minimise
 from specodds.engine.parallel import Runner
+from specodds.engine.reduction import covariance_of
+from specodds.inference.modes import ROUGH
 
 _SPLIT_SIZE, _SWAP_SIZE = 0.04, 0.1  # of a part, beside that in which the old lines stay as they are
 _SWAP_COST = 8.0  # ln L that the new line may lose in an old one's place; its mass is then under 1%
+_LADDERS = {1: np.array([0.1, 0.2, 0.4, 0.6, 0.8]), -1: 2.0 ** np.arange(-2, 2.5, 0.75)}  # of the old flux
+_RUNG, _MOST_RUNGS = 0.3, 24  # the σ of a component in ln(amplitude); and how many are kept
 _CLEAR = 5.0  # σ by which a peak lies inside an amplitude's prior, if its fit is to serve another prior
 
 
@@ -94,6 +99,8 @@ class _Addition:
         if table.log_masses.max() < NEGLIGIBLE:  # else the line is needed where it is
             splits = (Split.of(null, density, self.places, line, old, self.sign) for old in firm)
             sized += [(split, _SPLIT_SIZE) for split in splits if split]
+            if ridges := self._ridges(firm, anchor, log_sum_exp(table.log_masses)):
+                sized.append(ridges)
         sized += [(swap, _SWAP_SIZE) for old in firm if (swap := self._swapped(old, anchor))]
         parts, sizes = zip(*sized, strict=True)
         was_searched = has_faint_part(
@@ -109,6 +116,42 @@ class _Addition:
         shifts[:, :, [index for own in self._old_tables(0) for index in own.feature.columns]] = 0.0
         table = replace(table, cells=replace(table.cells, shifts=shifts))
         return LocationProposal((table,), self.places, self.null.proposal)
+
+    def _ridges(
+        self, rivals: list[Feature], anchor: Floats, log_odds: Floats
+    ) -> tuple[Proposal, float] | None:
+        """Components along the ridges on which an old line makes up for the new one, and their size as a part.
+
+        The new line is held at a ladder of strengths on each side. `log_odds` are those of a line elsewhere.
+        """
+        density, line, amplitude = self.density, self.line, self.line.amplitude
+        free, ladder = density.layout.free, _LADDERS[self.sign]
+        rivals = [old for old in rivals if free[old.amplitude].spec == free[amplitude].spec]
+        if not rivals:
+            return None
+        starts = np.tile(anchor, (len(rivals), 2, len(ladder), 1))
+        for start, old in zip(starts, rivals, strict=True):
+            sigma = observed_sigma(density.problem, old.coordinates[0], anchor)
+            start[..., amplitude] = ladder * anchor[old.amplitude]
+            start[..., old.amplitude] -= self.sign * start[..., amplitude]
+            apart = sigma * np.array([[-1], [1]]) / np.maximum(ladder, 1)
+            start[..., old.coordinates[0]] -= self.sign * ladder * apart / (1 - self.sign * ladder) / 2
+            start[..., line.coordinates[0]] = anchor[old.coordinates[0]] + apart
+        x = np.clip(starts.reshape(-1, density.size), *density.bounds)
+        bounds = holding(density.layout, x, [amplitude], density.bounds)
+        x = minimise(density.penalised, x, bounds=bounds, tolerance=ROUGH, steps=15).x
+        t = np.clip(density.to_t(x), *density.box)
+        height, precision = density.log_density(t), density.peak_precision(x)
+        rung = _RUNG * (1.0 if density.logarithmic[amplitude] else np.abs(x[:, amplitude]) + 1e-100)
+        precision[:, amplitude, amplitude] += rung**-2.0
+        log_mass = height - np.linalg.slogdet(precision / (2 * np.pi))[1] / 2
+        log_mass = np.nan_to_num(log_mass - self.null.log_evidence.value - log_odds, nan=-np.inf)
+        kept = np.argsort(-log_mass)[: min(np.count_nonzero(log_mass > -_SWAP_COST), _MOST_RUNGS)]
+        if not len(kept):
+            return None
+        peaks = Mixture(normalised(log_mass[kept] / 2), t[kept], covariance_of(precision[kept]))
+        size = math.exp(min(log_sum_exp(log_mass[kept]), 0.0) / 2)
+        return Target.whole(density).straightened(peaks.inside(density.box)), size
 
     def _old_tables(self, number: int) -> list[Table]:
         """Of the lines that roam in the null: the first are for each in turn, the last for all at once."""

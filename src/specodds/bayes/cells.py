@@ -9,7 +9,7 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats
 from specodds.bayes.density import Density
-from specodds.bayes.features import NEGLIGIBLE, Feature
+from specodds.bayes.features import NEGLIGIBLE, Feature, continuum_norms
 from specodds.engine.imperfect_evaluators import unshifted
 from specodds.engine.optimiser import holding, minimise
 from specodds.engine.problem import Problem
@@ -89,7 +89,7 @@ class Cells:
             waiting[chosen], highest = False, max(highest, gain[chosen].max())
             chosen = np.flatnonzero(waiting & (gain > _UNDERRATED * (highest - 2 * NEGLIGIBLE)))
 
-        scaled = np.isin(np.arange(density.size), _continuum_norms(density))
+        scaled = np.isin(np.arange(density.size), continuum_norms(density)) & ~density.logarithmic
         scaled &= (reached > origin / _STEADY).all(axis=0) & (origin[0] > 0)
         shifts[1][:, scaled] /= reached[:, scaled]
         moved = reached - origin
@@ -100,12 +100,6 @@ class Cells:
         shifts[0][:, variances > np.ptp(density.box, axis=0) ** 2 / 24] = 0.0
         pull = np.abs(pull) * (peaks[:, amplitude] == 0)
         return cls(cuts, without.x[0], peaks, gain, weight**-0.5, pull, shifts, scaled)
-
-
-def _continuum_norms(density: Density) -> list[int]:
-    """Those whose t is the norm itself. A line's moves linearly, as it gives way to another."""
-    lines = {feature.amplitude for feature in Feature.find_all(density)}
-    return [i for i in density.layout.columns_with("norm") if i not in lines and not density.logarithmic[i]]
 
 
 def _along_amplitude(

@@ -294,17 +294,25 @@ def _wide_prior(layout: Layout, index: int, value: float, sigma: float) -> Prior
     return Uniform(max(low, lower), min(high, upper))
 
 
+def observed_sigma(problem: Problem, index: int, x: Floats) -> float:
+    """Of the line whose energy is at `index`."""
+    layout, location = problem.layout, problem.layout.free[index]
+    kind = location.component, "width", location.spec.unit
+    widths = [
+        name for name, p in layout.parameters.items() if (p.component, p.spec.role, p.spec.unit) == kind
+    ]
+    grid = location_grid(problem, index, 1.0, _MOST_STEPS)
+    resolution = np.interp(x[index], grid[1:], np.diff(grid))
+    return math.hypot(resolution, layout.values(x)[widths[0]] if widths else 0.0)
+
+
 def _own_window(problem: Problem, index: int, best: Floats, sigma: float, prior: Prior) -> Prior:
     """The `prior`, but if it is the default for a line's energy, only its part around the fitted line."""
     layout, parameter = problem.layout, problem.layout.free[index]
-    owned = (p for p in layout.parameters.values() if p.component == parameter.component)
-    width = next((p for p in owned if p.spec.role == "width"), None)
-    if parameter.prior or parameter.spec.role != "location" or width is None:
+    roles = {p.spec.role for p in layout.parameters.values() if p.component == parameter.component}
+    if parameter.prior or parameter.spec.role != "location" or "width" not in roles:
         return prior
-    own = layout.values(best)[width.name] if width.spec.unit == parameter.spec.unit else 0.0
-    grid = location_grid(problem, index, 1.0, _MOST_STEPS, own)
-    step = float(np.interp(best[index], grid[1:], np.diff(grid)))
-    reach = max(_WINDOW * max(step, own), 2 * _WINDOW * sigma)
+    reach = _WINDOW * max(observed_sigma(problem, index, best), 2 * sigma)
     digits = 1 - math.floor(math.log10(reach))
     low, high = (round(float(best[index] + side * reach), digits) for side in (-1, 1))
     return Uniform(max(low, prior.lower), min(high, prior.upper))

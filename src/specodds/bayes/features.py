@@ -75,6 +75,11 @@ class Feature:
         return [feature for _, feature in sorted(found, key=lambda entry: -entry[0])]
 
 
+def continuum_norms(density: Density) -> list[int]:
+    lines = {feature.amplitude for feature in Feature.find_all(density)}
+    return [index for index in density.layout.columns_with("norm") if index not in lines]
+
+
 def overlapping(density: Density, features: list[Feature]) -> list[Feature]:
     """The features whose location priors overlap another's."""
     pairs = [(a, b) for a, b in combinations(features, 2) if a.overlaps(b, density)]

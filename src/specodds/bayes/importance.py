@@ -88,7 +88,7 @@ def sample_from(
 ) -> Weighted:
     """It is adapted further if its draws fall far short of the `expected` efficiency."""
     density, fewest = adaptation.target.density, _FEWEST if precision < _ROUGH else _BLOCK
-    poor = min(POOR, expected / 3)
+    poor = min(adaptation.poor, expected / 3)
 
     def draw(stage: str, least_efficiency: float) -> Draws:
         block, blocks = partial(Draws.of, adaptation.proposal, density.log_density), []

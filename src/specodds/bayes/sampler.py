@@ -94,7 +94,7 @@ def _first_proposal(density: Density, rng: np.random.Generator) -> Start:
     if not parts and not any(feature.moves(density) for feature in features):
         parts.append(find_peaks(density))
     elif not parts or len(np.vstack(peaks)) > len(anchors):
-        parts.append(laplace_mixture(density, np.vstack(peaks)))
+        parts.append(Target.whole(density).straightened(laplace_mixture(density, np.vstack(peaks))))
     return Start(defended(density, parts, np.ones(len(parts))), features)
 
 
