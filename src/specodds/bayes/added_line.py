@@ -120,7 +120,7 @@ class _Addition:
     def _ridges(
         self, rivals: list[Feature], anchor: Floats, log_odds: Floats
     ) -> tuple[Proposal, float] | None:
-        """Components along the ridges on which an old line makes up for the new one, and their size as a part.
+        """Components along the ridges on which an old line makes up for the new one, and their size.
 
         The new line is held at a ladder of strengths on each side. `log_odds` are those of a line elsewhere.
         """
@@ -150,7 +150,7 @@ class _Addition:
         if not len(kept):
             return None
         peaks = Mixture(normalised(log_mass[kept] / 2), t[kept], covariance_of(precision[kept]))
-        size = math.exp(min(log_sum_exp(log_mass[kept]), 0.0) / 2)
+        size = math.exp(min(float(log_sum_exp(log_mass[kept])), 0.0) / 2)
         return Target.whole(density).straightened(peaks.inside(density.box)), size
 
     def _old_tables(self, number: int) -> list[Table]:

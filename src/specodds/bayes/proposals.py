@@ -113,7 +113,9 @@ class Mixture:
     def _profiles(self) -> Floats:
         """(2, 3): the share, degrees of freedom and squared scale of the core and of the wings."""
         size = max(self.centres.shape[1], 1)
-        return np.array([[1 - _WINGS, 4 + 2 * size, 1], [_WINGS, _WING_FREEDOM, 1 + min(3, 9 / size)]])
+        return np.array(
+            [[1 - _WINGS, 4 + size * max(2, size / 8), 1], [_WINGS, _WING_FREEDOM, 1 + min(3, 9 / size)]]
+        )
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         chosen = rng.choice(len(self.shares), count, p=self.shares)
