@@ -232,7 +232,10 @@ class _Fits:
 
     def _values(self, nodes: Ints, norms: Floats) -> Floats:
         search, hypothesis, fitter = self.search, self.search.hypothesis, self.search.fit_lines
-        coordinates, guarded = search.bank.coordinates[nodes], fitter.guarded[nodes] & (norms >= 0)
+        coordinates, guarded = (
+            search.bank.coordinates[nodes],
+            search.sensitivity.guarded[nodes] & (norms >= 0),
+        )
         start, bounds = (
             hypothesis.point(search.continuum, norms, coordinates),
             row_bounds(hypothesis.layout, len(nodes)),
