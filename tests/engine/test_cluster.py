@@ -56,7 +56,8 @@ def test_sources_that_share_a_response_send_it_once(client, monkeypatch, tmp_pat
         so.simulate(blank, "powerlaw(PhoIndex=2, norm=1e-3)", seed=n).write(tmp_path / f"{n}.pi")
     run = {"sources": tmp_path / "*.pi", "model": "powerlaw", "seed": 1}
     assert so.batch(so.fit, **run, workers=client).rows == so.batch(so.fit, **run, workers=1).rows
-    assert sizes.count(blank.response.matrix.data.nbytes) == 1
+    matrix = blank.response.matrix
+    assert [size for size in sizes if size > 10_000] == [matrix.data.nbytes, matrix.indices.nbytes]
 
 
 def test_a_real_spectrum_with_a_background_gives_one_result_too(client, shared):
