@@ -39,13 +39,15 @@ def three_lines():
 
 
 def test_a_search_that_is_stopped_has_given_the_lines_before(three_lines, caplog):
+    given = []
+
     def stop(purpose, *_):
         if purpose.endswith("line 4"):
+            given.extend(re.findall(r"Provisional line (\d).*emission at (\S+) keV", caplog.text))
             raise KeyboardInterrupt
 
     with caplog.at_level(logging.INFO, "specodds"), pytest.raises(KeyboardInterrupt):
         so.find_lines(three_lines, "powerlaw", compute="p-value", sims=100, seed=1, workers=1, progress=stop)
-    given = re.findall(r"Provisional line (\d).*emission at (\S+) keV", caplog.text)
     assert [number for number, _ in given] == ["1", "2", "3"]
     assert sorted(float(energy) for _, energy in given) == pytest.approx(ENERGIES, abs=0.05)
 

@@ -20,7 +20,7 @@ FIRST_LINE = 5.0
 """Seconds for which a run stays silent. The pauses then grow, so that a day's log has 300 lines."""
 _PAUSE_SHARE, _LONGEST_PAUSE = 0.25, 300.0
 FINDINGS_HELD = 2.0
-"""Seconds for which findings wait, so that a quick run gives only its result."""
+"""The age of a run until which a lone finding waits, so that a quick run gives only its result."""
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Watch:
 
     def __init__(self) -> None:
         self.stages: list[_Stage] = []
-        self._start, self._held = time.monotonic(), list[str]()
+        self._start, self._held, self._findings = time.monotonic(), list[str](), 0
         self._lock = threading.Lock()
 
     @property
@@ -77,7 +77,8 @@ class Watch:
 
     def hold(self, finding: str) -> None:
         self._held.append(finding)
-        if time.monotonic() - self._start >= FINDINGS_HELD:
+        self._findings += 1
+        if self._findings > 1 or time.monotonic() - self._start >= FINDINGS_HELD:
             self.release()
 
     def release(self) -> None:

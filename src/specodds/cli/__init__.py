@@ -31,7 +31,6 @@ from specodds.report.summary import printable_lines
 BAD_INPUT, NO_ANSWER, INTERRUPTED = 2, 3, 130
 _SECONDS_TO_TIDY_UP = 1.0
 _SECONDS_TO_IMPORT = 2.0
-_SHOW_CURSOR = b"\x1b[?25h\n"  # which a progress bar hides
 _UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO)
 
 app = App(
@@ -129,7 +128,7 @@ def _stop_soon_after_interrupt() -> None:
         while listener.recv(1)[0] != signal.SIGINT:
             pass
         time.sleep(_SECONDS_TO_TIDY_UP)
-        os.write(2, _SHOW_CURSOR * os.isatty(2) + b"specodds: Stopped.\n")
+        os.write(2, b"\n" * os.isatty(2) + b"specodds: Stopped.\n")
         os._exit(INTERRUPTED)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -44,6 +44,7 @@ def shown(name: str, quiet: bool) -> Iterator[None]:
         undo.enter_context(stage(name))
         if sys.stderr.isatty() and not quiet and (watch := current()) and (live := _bars(watch)):
             printer.live = undo.enter_context(live)
+            live.console.show_cursor()  # or a run that is killed would leave it hidden
             undo.callback(setattr, printer, "live", None)
         yield
 
