@@ -21,7 +21,7 @@ _CANCELLATION = 1e-9  # of a squared norm; what subtraction leaves below this is
 _ROUNDING = 1e-12  # of the largest norm, below which a residual is rounding error
 _AT_ONCE = 1 << 19  # elements; all of a calorimeter's together would take hundreds of megabytes
 _USUAL_RANK, _MAX_RANK = 96, 256
-_NARROW = 64  # energies; a line that reaches no more is folded exactly, as a basis would save little
+_LEAST_FOR_A_LINE = 32  # energies; a line whose basis may have no more is folded exactly
 
 
 def covariance_of(fisher: Floats) -> Floats:
@@ -100,9 +100,10 @@ def _reduce_folds(folds: tuple[Fold, ...], samples: Floats, information: float) 
     worthwhile = min(int(np.clip(2 * fold.matrix.sparse.nnz // bins, _USUAL_RANK, _MAX_RANK)), grid // 3)
     if fold.narrow:
         first, end = fold.evaluator.support(samples)
-        if (reach := int((end - first).max())) <= _NARROW:
+        # A line that can shrink to fewer energies than its basis has would slip between them.
+        worthwhile = min(worthwhile, int((end - first).max()) // 2, int((end - first).min()))
+        if worthwhile < _LEAST_FOR_A_LINE:
             return folds
-        worthwhile = min(worthwhile, reach // 2)
     snapshots, typical = _snapshots(fold, samples, efficiency)
     weights = np.sqrt(
         np.divide(information * efficiency, typical, out=np.zeros(grid), where=typical > 1e-200)
