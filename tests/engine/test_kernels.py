@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 import specodds as so
 from specodds.data import ccd_response
 from specodds.engine.analysis import Analysis
+from specodds.engine.optimiser import minimise
 from specodds.engine.per_bin import log
 from specodds.engine.poisson import poisson
 from specodds.engine.refit import Refitter
@@ -68,3 +69,14 @@ def test_a_joint_statistic_is_the_sum_over_its_spectra(norm):
     reduced = Refitter.around(joint, x[0]).reduced
     assert len(reduced.groups) == len(joint.groups)
     np.testing.assert_allclose(reduced.predict(x)[0, 0], counts[0, 0], rtol=1e-4)
+
+
+def test_a_descent_follows_a_curved_valley_in_few_steps():
+    """Two blackbodies of like temperature trade their norms and temperatures along a narrow curve."""
+    model = "bbody(kT=1, norm=1e-3) + bbody(kT=1.3, norm=1e-3)"
+    blank = so.Spectrum.blank(ccd_response(), exposure=1e6)
+    problem = Analysis.of(so.simulate(blank, model, seed=1).select(0.5, 8), model).problem
+    truth = problem.layout.start
+    found = minimise(problem, np.array([[0.85, 3e-4, 1.2, 1.7e-3]]), problem.expected_at(truth), steps=25)
+    assert found.converged[0]
+    np.testing.assert_allclose(found.x[0], truth, rtol=0.02)

@@ -3,6 +3,9 @@
 A norm steps in the counts that its term gives, not in its own units. That straightens the curved valley
 between a norm and an index or a column density, and makes a start that is orders of magnitude off harmless.
 A Gaussian's σ steps in its square, whose derivative does not vanish at 0.
+
+A long step along any other curved valley ends on its wall. Before it is judged, it is corrected by steps that
+are damped so as to go across the valley alone.
 """
 
 import math
@@ -21,7 +24,12 @@ PRECISE, QUICK = 1e-7, 1e-3
 """Tolerances on the statistic: for a result that is reported, and for one of many simulated fits."""
 
 RUNNING, CONVERGED, STALLED, IMPOSSIBLE = range(4)
-_DAMPING, _FRACTION, _PROMISED, _PREDICTED_DECREASE, _STEPS = range(5)
+_FRACTION, _DAMPING, _PREDICTED_DECREASE, _PROMISED, _BEFORE, _FLATNESS, _CORRECTIONS = range(7)
+"""A row's state. The last four are of its step: the fall that it promised, the value that it left, its
+curvature over that of its parameters one by one, and how often it has been corrected."""
+_MOST_CORRECTIONS = 3
+_ACROSS = 30.0  # times a step's flatness: the damping of its corrections
+_NEAR = 30.0  # a step that promises more is far from any valley's floor, and is not corrected
 _MAX_LOG_RESCALE = 30.0
 
 
@@ -64,9 +72,9 @@ def minimise(
         array[:, squared] **= 2
     trial, status, active = x.copy(), np.zeros(count, np.int64), np.arange(count)
     best = Curvature(np.full(count, np.inf), np.zeros((count, size)), *np.zeros((2, count, size, size)))
-    control = np.tile([0.0, 1.0, 0.0, 0.0, 0.0], (count, 1))
+    control = np.tile([1.0, 0.0, 0.0, 0.0, np.inf, 0.0, 0.0], (count, 1))
     reach = _reach(layout)
-    work = step_workspace(size), np.empty((4, size)), np.empty((size, size)), np.empty((size, size))
+    work = step_workspace(size), np.empty((5, size)), np.empty((size, size)), np.empty((size, size))
     in_counts = np.empty(size, bool)
     for _ in range(steps):
         if not len(active):
@@ -152,75 +160,99 @@ def _advance(
 ) -> None:
     """Accept or reject each row's trial, then propose the next or stop."""
     size = lower.shape[1]
-    gradient, low, high, step = vectors[0], vectors[1], vectors[2], vectors[3]
-    for k, row in enumerate(active):
+    gradient, low, high, step, origin = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
+    for k in range(len(active)):
+        row, check = active[k], found.value[k]
         state = control[row]
-        fall = best.value[row] - found.value[k]
-        check = found.value[k]
         for p in range(size):
             check += found.gradient[k, p] * 0.0 + found.fisher[k, p, p] * 0.0
-        if fall >= 0 and check < math.inf:
+        accepted = found.value[k] <= best.value[row] and check < math.inf
+        if accepted:
             best.value[row] = found.value[k]
             for p in range(size):
                 x[row, p], best.gradient[row, p] = trial[row, p], found.gradient[k, p]
                 for q in range(size):
-                    best.fisher[row, p, q], best.totals[row, p, q] = (
-                        found.fisher[k, p, q],
-                        found.totals[k, p, q],
-                    )
-            # Near the minimum, a fall short of the promise means that the true curvature is the larger.
-            overshot = state[_PROMISED] < 1 and fall < 0.5 * state[_PROMISED]
-            state[_FRACTION] = state[_FRACTION] * 0.65 if overshot else min(1.0, 2 * state[_FRACTION])
-            state[_DAMPING] = state[_DAMPING] / 10 if state[_DAMPING] > 1e-5 else 0.0
-        elif state[_STEPS] == 0:
+                    best.fisher[row, p, q] = found.fisher[k, p, q]
+                    best.totals[row, p, q] = found.totals[k, p, q]
+        elif best.value[row] == math.inf:
             status[row] = IMPOSSIBLE
             continue
-        else:
-            state[_FRACTION] *= 0.35
-            state[_DAMPING] = max(10 * state[_DAMPING], 1e-4)
-        state[_STEPS] += 1
+        shortfall = 0.5 * state[_PROMISED] - (state[_BEFORE] - found.value[k])
+        correcting = shortfall > 0 and check < math.inf and state[_CORRECTIONS] < _MOST_CORRECTIONS
+        correcting &= state[_PROMISED] < (1 if accepted else _NEAR)
 
-        for p in range(size):
-            in_counts[p] = 0 < best.totals[row, p, p] < math.inf and lower[row, p] < upper[row, p]
-        while True:
+        while True:  # a correction, if one promises enough; or else a new step from the best point
+            here, at = (found, k) if correcting else (best, row)
+            if not correcting:
+                _judge_step(state, state[_BEFORE] - best.value[row], accepted)
             for p in range(size):
-                for q in range(size):
-                    drift[p, q] = (
-                        best.totals[row, p, q] / best.totals[row, p, p] if in_counts[p] and q != p else 0.0
+                origin[p] = trial[row, p] if correcting else x[row, p]
+                in_counts[p] = 0 < here.totals[at, p, p] < math.inf and lower[row, p] < upper[row, p]
+            damping = state[_DAMPING] + correcting * _ACROSS * state[_FLATNESS]
+            inside = False
+            while not inside:
+                for p in range(size):
+                    for q in range(size):
+                        carried = in_counts[p] and q != p
+                        drift[p, q] = here.totals[at, p, q] / here.totals[at, p, p] if carried else 0.0
+                    low[p] = max(lower[row, p] - origin[p], -reach[0, p] - reach[1, p] * abs(origin[p]))
+                    high[p] = min(upper[row, p] - origin[p], reach[0, p] + reach[2, p] * abs(origin[p]))
+                    if in_counts[
+                        p
+                    ]:  # only a bound at zero means the same in counts; others are checked below
+                        low[p] = -origin[p] if lower[row, p] >= 0 else -math.inf
+                        high[p] = -origin[p] if upper[row, p] <= 0 else math.inf
+                change_variables(origin, drift, here.gradient[at], here.fisher[at], gradient, hessian)
+                if not correcting:
+                    state[_PREDICTED_DECREASE] = bounded_step(
+                        size, gradient, hessian, low, high, 0.0, step, work
                     )
-                low[p] = max(lower[row, p] - x[row, p], -reach[0, p] - reach[1, p] * abs(x[row, p]))
-                high[p] = min(upper[row, p] - x[row, p], reach[0, p] + reach[2, p] * abs(x[row, p]))
-                if in_counts[p]:  # only a bound at zero means the same in counts; others are checked below
-                    low[p] = -x[row, p] if lower[row, p] >= 0 else -math.inf
-                    high[p] = -x[row, p] if upper[row, p] <= 0 else math.inf
-            change_variables(x[row], drift, best.gradient[row], best.fisher[row], gradient, hessian)
-            predicted_decrease = bounded_step(size, gradient, hessian, low, high, 0.0, step, work)
-            if state[_DAMPING] > 0:
-                bounded_step(size, gradient, hessian, low, high, state[_DAMPING], step, work)
-            for p in range(size):
-                step[p] *= state[_FRACTION]
-            inside = True
-            for p in range(size):
-                growth = 0.0
-                for q in range(size):
-                    growth += drift[p, q] * step[q]
-                moved = (x[row, p] + step[p]) * math.exp(
-                    -min(max(growth, -_MAX_LOG_RESCALE), _MAX_LOG_RESCALE)
-                )
-                trial[row, p] = min(max(moved, lower[row, p]), upper[row, p])
-                if in_counts[p] and trial[row, p] != moved:
-                    in_counts[p] = inside = False
-            if inside:
+                if correcting or damping > 0:
+                    bounded_step(size, gradient, hessian, low, high, damping, step, work)
+                for p in range(size):
+                    step[p] *= 1.0 if correcting else state[_FRACTION]
+                inside = True
+                for p in range(size):
+                    growth = 0.0
+                    for q in range(size):
+                        growth += drift[p, q] * step[q]
+                    growth = min(max(growth, -_MAX_LOG_RESCALE), _MAX_LOG_RESCALE)
+                    moved = (origin[p] + step[p]) * math.exp(-growth)
+                    trial[row, p] = min(max(moved, lower[row, p]), upper[row, p])
+                    if in_counts[p] and trial[row, p] != moved:
+                        in_counts[p] = inside = False
+            promised = quadratic_fall(size, gradient, hessian, step)
+            if not correcting or promised > max(shortfall, tolerance):
                 break
-        state[_PROMISED], state[_PREDICTED_DECREASE] = (
-            quadratic_fall(size, gradient, hessian, step),
-            predicted_decrease,
-        )
-        if predicted_decrease < tolerance:
+            correcting = False
+        if correcting:
+            state[_CORRECTIONS] += 1
+            continue
+
+        along, apart = -promised, 1e-300
+        for p in range(size):
+            along -= 2 * gradient[p] * step[p] if step[p] != 0 else 0.0
+            apart += hessian[p, p] * step[p] ** 2 if step[p] != 0 else 0.0
+        state[_PROMISED], state[_BEFORE] = promised, best.value[row]
+        state[_FLATNESS], state[_CORRECTIONS] = max(along, 0.0) / apart, 0.0
+        if state[_PREDICTED_DECREASE] < tolerance:
             status[row] = CONVERGED
-        elif not state[_PROMISED] > 1e-3 * tolerance:
+        elif not promised > 1e-3 * tolerance:
             # No step helps: rounding if little was hoped for, else a kink or a wall.
-            status[row] = CONVERGED if predicted_decrease < max(QUICK, 10 * tolerance) else STALLED
+            status[row] = CONVERGED if state[_PREDICTED_DECREASE] < max(QUICK, 10 * tolerance) else STALLED
+
+
+@inner_kernel
+def _judge_step(state: Floats, fall: float, accepted: bool) -> None:
+    """Lengthen or shorten a row's next step, after one that brought this `fall`."""
+    if accepted or fall > 0:
+        # Near the minimum, a fall short of the promise means that the true curvature is the larger.
+        overshot = state[_PROMISED] < 1 and fall < 0.5 * state[_PROMISED]
+        state[_FRACTION] = state[_FRACTION] * 0.65 if overshot else min(1.0, 2 * state[_FRACTION])
+        state[_DAMPING] = state[_DAMPING] / 10 if state[_DAMPING] > 1e-5 else 0.0
+    else:
+        state[_FRACTION] *= 0.35
+        state[_DAMPING] = max(10 * state[_DAMPING], 1e-4)
 
 
 @inner_kernel
