@@ -24,6 +24,7 @@ _ROUGH = Accuracy(wanted=1e-5, needed=1e-4)  # for each count: errors of 0.3% an
 _RADIUS = 6.0  # σ of the central box, which then holds nearly every simulated fit
 _WIDEST = 30.0  # factor each way, for a scale that the data do not constrain
 _SNAP = 0.2  # of the box: it reaches on to a bound so near, as one of 1000 keV is to 100 in 1/kT
+_RESOLVED = 0.1  # of a box's top: a width that stays above it is a scale, and does not act by its square
 _DETECTABLE = 10.0  # σ of a norm alone: a faint component is emulated well enough for that much of it
 
 
@@ -188,6 +189,8 @@ def _true_formula(part: Component, seen: SeenCounts, box: Floats, centre: Floats
     true = TrueFormula(true_type(part.component_type), seen.edges, box[0], varied, plain)
     specs = part.component_type.arguments
     scales, squared = np.array([(spec.logarithmic, spec.squared) for spec in specs])[varied].T
+    is_resolved = box[0, varied] > _RESOLVED * box[1, varied]
+    scales, squared = scales | (squared & is_resolved), squared & ~is_resolved
     coordinates = straightening(true.merged(), box[:, varied], centre[varied], seen.shares, scales)
     coordinates.powers[squared], coordinates.shifts[squared] = 2.0, LEAST_ROOT  # see `Spec.squared`
     return replace(true, coordinates=coordinates)
