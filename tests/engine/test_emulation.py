@@ -164,3 +164,12 @@ def test_a_plasma_is_emulated_on_both_sides_of_a_tabulated_temperature():
     near = fit.x * (1 + np.outer(np.linspace(-0.02, 0.02, 21), [1, 0]))
     allowed = 2 * 0.002**0.5  # what the worst χ² that passes does to the statistic
     assert fit.problem.value(near) == pytest.approx(Analysis.of(data, model).problem.value(near), abs=allowed)
+
+
+@pytest.mark.parametrize("rows", [1, 70])
+def test_derivatives_are_right_within_an_emulator_and_far_beyond_it(rows):
+    data = spectrum(norm=30.0)
+    own, twin = so.fit(data, ABSORBER * tapered()), so.fit(data, TRUTH)
+    reach = np.geomspace(1, 1e-5, rows)[:, None] * np.random.default_rng(1).uniform(-0.9, 0.9, (rows, 3))
+    ours, theirs = (fit.problem.predict(own.x * (1 + reach), derive=True) for fit in (own, twin))
+    assert (np.abs(ours - theirs).max(axis=2) < 1e-3 * np.abs(theirs).max(axis=2)).all()

@@ -214,3 +214,28 @@ def test_the_interval_on_the_energy_of_a_delta_covers():
         interval = fit.errors("LineE", level=0.9, seed=1, workers=1)["LineE"]
         covered += interval.lower < energy < interval.upper
     assert 32 <= covered < 40
+
+
+@pytest.mark.parametrize("sigma", [0.15, 0.21, 0.5, 1.1, 2.5])
+def test_wide_lines_hold_their_integrals_on_both_sides_of_the_change_to_a_series(sigma):
+    profile = norm(5.03, sigma)
+    emitted = shares(f"gaussian(LineE=5.03, Sigma={sigma}, norm=1)", EVEN)
+    assert emitted == pytest.approx(-np.diff(profile.sf(EVEN)) / profile.sf(0), rel=1e-7, abs=1e-11)
+    nodes, weights = np.polynomial.legendre.leggauss(20)
+    depths = 2 * profile.pdf(EVEN[:-1, None] + 0.05 * (1 + nodes)) / profile.sf(0)
+    passed = shares(f"gabs(LineE=5.03, Sigma={sigma}, Strength=2)*{FLAT}", EVEN)
+    assert passed == pytest.approx(0.05 * np.exp(-depths) @ weights, abs=1e-8)
+
+
+def test_lines_on_a_continuum_lose_nothing_where_they_are_left_out():
+    lines = "gaussian(LineE=1.1, Sigma=0.02) + gaussian(LineE=5, Sigma=0.2) + gaussian(LineE=12, Sigma=0.1)"
+    placed = through_response(f"constant*tbabs*(powerlaw + {lines})", EVEN)
+    x = placed.layout.start * np.random.default_rng(0).uniform(0.97, 1.03, (40, len(placed.columns)))
+
+    def expanded(rows):
+        totals = np.zeros((len(rows), len(placed.columns), len(placed.columns)))
+        planes = placed.expand(rows, placed.columns, None, (np.linspace(1, 2, 80), totals))
+        return np.hstack([planes.reshape(len(rows), -1), totals.reshape(len(rows), -1)])
+
+    alone = np.concatenate([expanded(row[None]) for row in x])
+    np.testing.assert_allclose(expanded(x), alone, rtol=1e-10, atol=1e-13)

@@ -134,7 +134,7 @@ def _emulated_type(problem: Problem, part: Component, x: Floats, near: Floats) -
         true = _true_formula(part, seen, box, exact_at)
         roams = any(spec.role == "location" for spec in np.array(true.component_type.arguments)[true.varied])
         # A term of our own is quicker to compute at stray rows than to chart there.
-        roams |= bool(true.term and not any(p.component_type.foreign for p in true.term.model.components))
+        roams |= true.own_term is not None
         limits = true.points(_span(problem, part, problem.layout.bounds))
         limits[np.isnan(limits)] = -np.inf
         centre = true.points(at).mean(axis=0)

@@ -48,6 +48,12 @@ class TrueFormula:
         heights = formula.heights if isinstance(formula, OnGrid) else None
         return heights if isinstance(heights, TermHeights) else None
 
+    @property
+    def own_term(self) -> TermHeights | None:
+        """If it is a convolved term of built-in components alone."""
+        term = self.term
+        return term if term and not any(p.component_type.foreign for p in term.model.components) else None
+
     def points(self, values: Floats) -> Floats:
         return np.ascontiguousarray(self.coordinates.of(values[:, self.varied]))
 
@@ -134,7 +140,7 @@ class Emulator:
             planes = gathered(pieces, len(places))
             planes *= true.coordinates.slopes(values[:, places]).T[:, :, None]
             if true.term and rest.any():
-                exact = true.term.planes(true.edges, values[rest], true.varied)[1:]
+                exact = true.term.planes(true.edges, values[rest], true.varied, True)[1:]
                 planes[:, rest] = [rebin(true.edges, plane, *own) for plane in exact]
             return planes
 
@@ -148,8 +154,10 @@ class Emulator:
         kind = self.true.component_type
         if kind.local:
             return kind.formula(bins, *columns)[0], {}
-        heights = self.true.at(np.hstack(columns))  # it must see the whole grid
-        integrals = rebin(self.true.edges, heights, *bins)
+        true, values = self.true, np.hstack(columns)  # it must see the whole grid
+        term = true.own_term
+        heights = term.planes(true.edges, values, true.varied, False)[0] if term else true.at(values)
+        integrals = rebin(true.edges, heights, *bins)
         return integrals if kind.additive else integrals / (bins[1] - bins[0]), {}
 
 

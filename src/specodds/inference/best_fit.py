@@ -20,6 +20,7 @@ from specodds.inference.locations import location_grid
 from specodds.inference.modes import HOPELESS, ROUGH, find_modes, is_simple, promising_starts, reviving_starts
 from specodds.inference.relocation import relocated
 from specodds.inference.sharp_features import sharp_starts
+from specodds.models.component_type import ComponentType
 from specodds.models.layout import Layout
 from specodds.progress import stage
 
@@ -46,7 +47,12 @@ def best_fit(analysis: Analysis, also_from: Floats | None = None) -> Settled:
     """Fit the real data. Primini's method changes the problem."""
     analysis = with_first_fit(analysis, _searched)
     problem = analysis.problem
-    start = _staged_mode(analysis, also_from) if analysis.first_fit else _searched(problem, also_from)
+    if analysis.first_fit:
+        start = _staged_mode(analysis, also_from)
+    else:
+        start, types = _global_mode(problem, problem.observed, also_from, roam=True)
+        if types:  # they serve again if the fit has not moved far since
+            analysis, problem = analysis.with_types(types), problem.with_types(types)
     fit = settled(analysis, problem, start)
     if not any(segment.statistic.kind.iterated for segment in problem.segments):
         return fit
@@ -95,13 +101,13 @@ def search_minimum(
     problem: Problem, observation: Floats, also_from: Floats | None = None, roam: bool = True
 ) -> tuple[Floats, float]:
     """The lowest minimum for one observation."""
-    found = settle(problem, _global_mode(problem, observation, also_from, roam)[None], observation)
+    found = settle(problem, _global_mode(problem, observation, also_from, roam)[0][None], observation)
     require_converged(problem, found.converged)
     return found.x[0], float(found.value[0])
 
 
 def _searched(problem: Problem, also_from: Floats | None = None) -> Floats:
-    return _global_mode(problem, problem.observed, also_from, roam=True)
+    return _global_mode(problem, problem.observed, also_from, roam=True)[0]
 
 
 def _staged_mode(analysis: Analysis, also_from: Floats | None) -> Floats:
@@ -112,9 +118,11 @@ def _staged_mode(analysis: Analysis, also_from: Floats | None) -> Floats:
     return _lowest_mode(problem, np.vstack([x, reviving_starts(problem, observed, x)]), observed)[0]
 
 
-def _global_mode(problem: Problem, observation: Floats, also_from: Floats | None, roam: bool) -> Floats:
+def _global_mode(
+    problem: Problem, observation: Floats, also_from: Floats | None, roam: bool
+) -> tuple[Floats, dict[str, ComponentType]]:
     """A line, edge or break that the user placed starts there; others are tried across the band, if they may
-    `roam`."""
+    `roam`. With the mode come any emulators that were built for that."""
     layout = problem.layout
     roaming = [index for index in layout.columns_with("location") if roam and not _is_placed(layout, index)]
     plain = StandIns(problem, observation, problem, False)
@@ -137,7 +145,7 @@ def _global_mode(problem: Problem, observation: Floats, also_from: Floats | None
     for index in layout.columns_with("gain"):
         if len(shifted := gain_starts(quick.smoothed, observation, x, index)):
             x, value = _lowest_mode(quick.smoothed, np.vstack([x, shifted]), observation)
-    if roaming and (types := emulated_types(problem, x)):
+    if types := emulated_types(problem, x) if roaming else {}:
         quick = stand_ins(problem.with_types(types), observation)
     unmoved = 0  # features that have been tried elsewhere since the fit last improved
     for index in roaming * _RELOCATIONS:
@@ -152,7 +160,7 @@ def _global_mode(problem: Problem, observation: Floats, also_from: Floats | None
             break
     if len(revived := _descended(quick, reviving_starts(*quick[:2], x), observation)):
         x, _ = _lowest_mode(quick.smoothed, np.vstack([x, revived]), observation)
-    return x
+    return x, types
 
 
 def _descended(quick: StandIns, starts: Floats, observation: Floats) -> Floats:

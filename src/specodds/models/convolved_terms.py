@@ -102,15 +102,16 @@ class TermHeights:
     on_table: bool
 
     def __call__(self, edges: Floats, values: Floats) -> Floats:
-        return self.planes(edges, values, np.zeros(len(self.names), bool))[0]
+        return self.planes(edges, values, np.zeros(len(self.names), bool), False)[0]
 
-    def planes(self, edges: Floats, values: Floats, derived: Bools) -> Floats:
-        """(1 + derived, rows, bins): the heights, then their derivatives by those parameters."""
-        moving = derived | (values != values[0]).any(axis=0)
+    def planes(self, edges: Floats, values: Floats, varied: Bools, derive: bool) -> Floats:
+        """(planes, rows, bins): the heights, then any derivatives by the `varied` parameters. Calls that
+        differ only in those share one tree."""
+        moving = varied | (values != values[0]).any(axis=0)
         held = tuple(
             None if moves else value for moves, value in zip(moving, values[0].tolist(), strict=True)
         )
-        columns = np.flatnonzero(derived[moving]).tolist()
+        columns = np.flatnonzero(varied[moving]).tolist() if derive else []
         with np.errstate(all="ignore"):
             planes = _tree(self, edges.tobytes(), held).expand(values[:, moving], columns)
         return planes.swapaxes(0, 1) / np.diff(edges)

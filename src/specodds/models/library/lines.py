@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import wofz
 
 from specodds.arrays import Floats
@@ -26,6 +27,7 @@ LINE_FLUX = "photons/cm²/s"
 LINE_ENERGY = Spec("LineE", 6.5, POSITIVE, unit="keV", role="location", domain=POSITIVE)
 SIGMA = Spec("Sigma", 0.1, POSITIVE, unit="keV", role="width", domain=POSITIVE)
 REACH = 6.0  # in σ; 1e-9 of the flux lies beyond
+_UNDERFLOW = 37.0  # in σ; exponentials that underflow are slow
 _ASYMPTOTIC = 100.0  # in σ; beyond, differences lose the slopes of a Voigt profile, and a series has them
 
 
@@ -55,16 +57,31 @@ def _densities(points: Floats, lines: Floats, wings: bool | None) -> Floats:
 
     energy, sigma, fwhm = lines.T[:, :, None]
     visible, sigma = np.maximum(sigma, fwhm) >= NO_WIDTH, np.maximum(sigma, NO_WIDTH)
-    at = points - energy + 0.5j * fwhm
-    density = wofz(at / (math.sqrt(2) * sigma)) / (math.sqrt(2 * math.pi) * sigma)
-    far, q = np.abs(at) > _ASYMPTOTIC * sigma, (sigma / at) ** 2
-    slope = np.where(far, -density / at * (1 + q * (2 + 10 * q)), (1j / math.pi - at * density) / sigma**2)
-    by_sigma = np.where(far, -slope * sigma / at * (2 + 6 * q), -(density + at * slope) / sigma)
-    planes = np.where(visible, [density.real, -slope.real, by_sigma.real, -slope.imag / 2], 0.0)
+    planes = _voigt(points - energy + 0.5j * fwhm, sigma) if wings else _normal(points - energy, sigma)
+    planes[:, ~visible[:, 0]] = 0.0
     below = lost(lines, wings)[:, :, None]
     planes /= 1 - below[0]
     planes[1:] += planes[0] * below[1:] / (1 - below[0])
     return planes
+
+
+def _normal(offset: Floats, sigma: Floats) -> Floats:
+    z = offset / sigma
+    planes, near = np.zeros((4, *z.shape)), ~(np.abs(z) > _UNDERFLOW)
+    np.exp(-0.5 * z * z, out=planes[0], where=near)
+    planes[0] /= math.sqrt(2 * math.pi) * sigma
+    planes[1] = planes[0] * z / sigma
+    planes[2] = planes[1] * z - planes[0] / sigma
+    return planes
+
+
+def _voigt(at: NDArray[np.complex128], sigma: Floats) -> Floats:
+    """`at` is the offset from the centre, plus i times the Lorentzian's half-width."""
+    density = wofz(at / (math.sqrt(2) * sigma)) / (math.sqrt(2 * math.pi) * sigma)
+    far, q = np.abs(at) > _ASYMPTOTIC * sigma, (sigma / at) ** 2
+    slope = np.where(far, -density / at * (1 + q * (2 + 10 * q)), (1j / math.pi - at * density) / sigma**2)
+    by_sigma = np.where(far, -slope * sigma / at * (2 + 6 * q), -(density + at * slope) / sigma)
+    return np.array([density.real, -slope.real, by_sigma.real, -slope.imag / 2])
 
 
 def _gaussian_support(energy: Floats, sigma: Floats) -> tuple[Floats, Floats]:
