@@ -116,6 +116,8 @@ def _tail(
         return NOTHING
     sigma, half = max(sigma, NO_WIDTH), max(fwhm / 2, NO_WIDTH)
     (share, by_offset, by_sigma, by_half), middle = integrals(side * (edge - energy), sigma, half, wings)
+    if blur == 1:  # a delta's own slopes are huge, and the compiler may reorder the sums that remove them
+        by_offset = by_sigma = by_half = 0.0
     if blur > 0:
         first = integrals(side * (before - energy), sigma, half, wings)[1]
         last = integrals(side * (after - energy), sigma, half, wings)[1]
