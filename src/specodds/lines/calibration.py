@@ -28,7 +28,8 @@ REACH = 64.0
 _PLAIN_P, _PLAIN_EXCEEDANCES = 0.03, 100
 _THRESHOLD_SPECTRA = 1000
 _CLEAR = 1e-3  # of alpha; a rough p-value below this leaves no doubt that the search goes on
-_BELOW, _ABOVE = 1.5, 0.5  # of ΔC: where a threshold is expected, about its rough value
+_WINDOW = 1.5  # of ΔC, to each side of where a threshold is expected
+_COMMON = 0.05  # a p-value whose threshold any plain sample knows
 
 
 @dataclass(frozen=True)
@@ -126,8 +127,10 @@ class Calibration:
 
     @cached_property
     def _windows(self) -> Levels:
-        """Where the thresholds are expected."""
-        return _around(map(self._rough_threshold, self._tail_p_values))
+        """Where the thresholds are expected. Null spectra, if there are any yet, correct the rough ones."""
+        known = self.null.threshold(_COMMON) if "null" in vars(self) else None
+        offset = known - self._rough_threshold(_COMMON) if known else 0.0
+        return _around(self._rough_threshold(p) + offset for p in self._tail_p_values)
 
     def _thresholds(self, sample: NullSample) -> list[float]:
         return list(filter(None, map(sample.threshold, self._tail_p_values)))
@@ -167,4 +170,4 @@ class Calibration:
 
 
 def _around(thresholds: Iterable[float]) -> Levels:
-    return tuple((level - _BELOW, level + _ABOVE) for level in thresholds)
+    return tuple((level - _WINDOW, level + _WINDOW) for level in thresholds)

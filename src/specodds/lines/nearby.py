@@ -28,7 +28,6 @@ from specodds.lines.local_fit import (
     newton_step,
     take_step,
 )
-from specodds.lines.refitted import Noiseless
 from specodds.lines.screen import MAX_DEPTH
 from specodds.lines.search import Search
 from specodds.lines.sensitivity import linearised
@@ -50,8 +49,22 @@ class LocalFits(NamedTuple):
     """(nodes, free): the continuum's."""
 
 
+class Noiseless(NamedTuple):
+    """For each node, a spectrum without noise that holds its line."""
+
+    bins: Ints
+    """(nodes, width): the bins that the next two cover."""
+    observations: Floats
+    fitted: Floats
+    """The null's best fit to each, as an observation."""
+    steps: Floats
+    """(nodes, free): a linear step of the continuum, in all bins, that belongs to that fit too."""
+    costs: Floats
+    """By how much the likeliest false line there raises C over the null's, in units of its ΔC."""
+
+
 class Nearby:
-    """Does what `Refitted` does."""
+    """Does what `Refitted` does, and gives the `noiseless` spectra behind its last misfits."""
 
     def __init__(self, search: Search, nodes: Ints, sign: int) -> None:
         self.nodes, self._search, self._sign = nodes, search, sign

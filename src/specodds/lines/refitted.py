@@ -1,31 +1,15 @@
 """A line at each of many nodes, with the whole spectrum refitted at every norm that is tried."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from specodds.arrays import Floats, Ints
-from specodds.engine.accumulate import FEATURE, fit_levels
 from specodds.engine.optimiser import PRECISE, holding
 from specodds.engine.refit import Refits
 from specodds.inference.crossings import Heights
 from specodds.lines.line_fit import TOLERANCE, Trials
 from specodds.lines.search import Search
-
-
-class Noiseless(NamedTuple):
-    """For each node, a spectrum without noise that holds its line."""
-
-    bins: Ints
-    """(nodes, width): the bins that the next two cover."""
-    observations: Floats
-    fitted: Floats
-    """The null's best fit to each, as an observation."""
-    steps: Floats
-    """(nodes, free): a linear step of the continuum, in all bins, that belongs to that fit too."""
-    costs: Floats
-    """By how much the likeliest false line there raises C over the null's, in units of its ΔC."""
 
 
 class Refitted:
@@ -99,26 +83,6 @@ class Refitted:
         x[rows, features] = np.where(x[rows, features] > 1e-2 * half, x[rows, features], half)
         x[rows], value, _, failed = refit(x[rows], seen, bounds=self._holding_norm(rows), tolerance=TOLERANCE)
         return Heights(np.sqrt(np.maximum(value - truth, 0.0)), failed)
-
-    def noiseless(self, sizes: Floats) -> Noiseless:
-        """At the sizes of each node's last `misfit`."""
-        hypothesis, null = self._hypothesis, self._fitter.null
-        seen = self._observations(slice(None), sizes)[:, :, : null.bins]
-        source, fitted = null.predict(self._x[:, : hypothesis.amplitude])[:, 0], seen[:, :FEATURE].copy()
-        fitted[:, 0] = source
-        for number, (segment, bins) in enumerate(zip(null.segments, null.slices, strict=True)):
-            if len(scale := segment.statistic.levels.scale):
-                line = np.zeros_like(source[:, bins])
-                if number in hypothesis.featured:
-                    counts = self._x[:, hypothesis.features][:, hypothesis.featured.index(number), None]
-                    line = counts * seen[:, FEATURE, bins]
-                rest = seen[:, :FEATURE, bins].copy()
-                rest[:, 1] = np.maximum(rest[:, 1] - line, 0.0)
-                levels = fit_levels(segment.statistic.levels, source[:, bins] + line * scale, rest)[0]
-                bkg = line * scale + levels
-                fitted[:, 0, bins], fitted[:, 1, bins] = source[:, bins] + bkg, bkg / scale
-        every, steps = np.broadcast_to(np.arange(null.bins), source.shape), np.zeros(self.continua.shape)
-        return Noiseless(every, seen[:, :FEATURE], fitted, steps, np.ones(len(steps)))
 
     def _give_way(self, rows: Ints, norms: Floats) -> None:
         """Move the continuum by its linear response to lines of these norms."""

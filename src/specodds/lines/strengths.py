@@ -13,8 +13,8 @@ import numpy as np
 from specodds.arrays import Bools, Floats, Ints
 from specodds.inference.crossings import Status, find_crossings
 from specodds.lines.chunks import chunks
-from specodds.lines.nearby import Nearby
-from specodds.lines.refitted import Noiseless, Refitted
+from specodds.lines.nearby import Nearby, Noiseless
+from specodds.lines.refitted import Refitted
 from specodds.lines.search import Search
 
 _AFFORDABLE = 5_000_000  # nodes × bins, up to which every node is refitted
@@ -28,11 +28,6 @@ class Solved(NamedTuple):
     lines: Nearby | Refitted
     sizes: Floats
     """The magnitudes of their norms; NaN where there is none, or where it is left to a later part."""
-
-    def noiseless(self) -> Noiseless:
-        """The spectra with the lines that have a size."""
-        spectra = self.lines.noiseless(np.nan_to_num(self.sizes))
-        return Noiseless._make(array[np.isfinite(self.sizes)] for array in spectra)
 
 
 def upper_bounds(search: Search, nodes: Ints, sign: int, rise: float) -> tuple[Floats, Floats]:
@@ -75,18 +70,17 @@ def injected_norms(
 def false_lines(search: Search, nodes: Ints, sign: int, delta: float) -> Iterator[Noiseless]:
     """Spectra with those lines, roughly, and the null's fits to them; a few nodes at a time.
 
-    Where the null takes up most of a line, a faint one shows what is left of it.
+    Where the null takes up most of a line, a faint one shows what is left of it. A factor is taken to first
+    order.
     """
     solve = _solver(search, sign, delta)
-    if search.hypothesis.is_factor:
-        yield from (lines.noiseless() for lines in _in_parts(search, nodes, sign, delta, solve, exact=False))
-        return
     for part in _of_like_reach(search, nodes):
         sizes, known = solve(nearby := Nearby(search, part, sign))
         if len(rest := np.flatnonzero(~(known & (nearby.linear < delta)))):
             sizes[rest] = np.fmin(_FAINT * search.norm_errors[part[rest]], _FAINT * nearby.most[rest])
             nearby.misfit(rest, sizes[rest])
-        yield Solved(nearby, sizes).noiseless()
+        spectra = nearby.noiseless(np.nan_to_num(sizes))
+        yield Noiseless._make(array[np.isfinite(sizes)] for array in spectra)
 
 
 def _solver(
@@ -126,11 +120,9 @@ def _in_parts(
     sign: int,
     delta: float,
     solve: Callable[[Nearby | Refitted], tuple[Floats, Bools]],
-    exact: bool = True,
 ) -> Iterator[Solved]:
-    """`solve` gives the sizes at which some lines change the statistic by `delta`, and which are known.
-    Unless `exact`, a factor may be taken to first order."""
-    if len(nodes) * search.null.bins > _AFFORDABLE and not (exact and search.hypothesis.is_factor):
+    """`solve` gives the sizes at which some lines change the statistic by `delta`, and which are known."""
+    if len(nodes) * search.null.bins > _AFFORDABLE and not search.hypothesis.is_factor:
         for part in _of_like_reach(search, nodes):
             sizes, known = solve(nearby := Nearby(search, part, sign))
             holds = known & (nearby.linear < _LINEAR_SHARE * delta)

@@ -25,7 +25,7 @@ from specodds.inference.simulation import Truths
 from specodds.instrument.matrix import SparseMatrix
 from specodds.lines.chunks import chunks
 from specodds.lines.first_order import FirstOrder
-from specodds.lines.refitted import Noiseless
+from specodds.lines.nearby import Noiseless
 from specodds.lines.screen import MAX_DEPTH
 from specodds.lines.search import Search
 from specodds.lines.strengths import false_lines
@@ -129,7 +129,7 @@ class Tilts:
         noise = _Noise(*(own[:regions].ravel() for own in (mean, variance, dispersion)))
         influence = np.vstack([own * seen[:, None] for own, seen in zip(null.influence, drawn, strict=False)])
         nodes = np.flatnonzero(search.sensitivity.distinct)
-        if search.bank.relative_widths is not None:  # each costs several refits, and the widths overlap well
+        if search.bank.relative_widths is not None:  # they reach many bins, and the widths overlap well
             nodes = nodes[::2]
         parts, portions, least = [], [], _FELT[len(nodes) * problem.bins > _LARGE]
         for delta, share in strengths:
