@@ -78,17 +78,14 @@ class Bank:
         return positions if self.cells is None else _snap(positions, self.cells)
 
 
-def build_bank(hypothesis: Hypothesis, continuum: Floats, weights: Floats) -> Bank:
-    """`weights` are the bins' inverse variances under the fitted `continuum`."""
+def build_bank(hypothesis: Hypothesis, continuum: Floats, weights: Floats, like: Bank | None = None) -> Bank:
+    """`weights` are the bins' inverse variances under the fitted `continuum`. The spacing of an added line
+    follows the instrument, so it keeps the nodes of a bank `like` this one, made for another continuum."""
     builder = _Builder(hypothesis, continuum, weights)
-    tracks: list[Floats] = []
-    grades: list[int] = []
-    for grade, own in enumerate(builder.tracks_by_width()):
-        tracks += own
-        grades += [grade] * sum(map(len, own))
-        if sum(map(len, tracks)) > MAX_NODES:
-            raise InputError(f"The search would try over {MAX_NODES:,} lines. Narrow its window or widths.")
-    coordinates = np.concatenate(tracks)
+    if like is None or hypothesis.is_factor:
+        coordinates, track, grade = builder.lattice()
+    else:
+        coordinates, track, grade = like.coordinates, like.track, like.grade
     cores, yields = builder.cores(coordinates)
     seen: Bools = yields > 0
     if not seen.any():
@@ -96,7 +93,7 @@ def build_bank(hypothesis: Hypothesis, continuum: Floats, weights: Floats) -> Ba
             "The line gives no counts in the selected bins. Check its energy against --range; "
             "on a table of points it needs a width."
         )
-    track = np.repeat(np.arange(len(tracks)), [len(nodes) for nodes in tracks]) + np.cumsum(~seen)
+    track = track + np.cumsum(~seen)
     cells = builder.cells if hypothesis.on_tables and hypothesis.is_delta else None
     return Bank(
         coordinates[seen],
@@ -104,7 +101,7 @@ def build_bank(hypothesis: Hypothesis, continuum: Floats, weights: Floats) -> Ba
         cores[seen],
         yields[seen],
         cells,
-        np.array(grades)[seen],
+        grade[seen],
         builder.relative_widths,
     )
 
@@ -141,6 +138,20 @@ class _Builder:
         least, most = FACTOR_WIDTHS
         count = math.ceil(math.log(most / least) / math.log(_WIDTH_STEP)) + 1
         return np.geomspace(least, most, count) if self.is_relative else None
+
+    def lattice(self) -> tuple[Floats, Ints, Ints]:
+        """The nodes' coordinates, tracks and grades."""
+        tracks: list[Floats] = []
+        grades: list[int] = []
+        for grade, own in enumerate(self.tracks_by_width()):
+            tracks += own
+            grades += [grade] * sum(map(len, own))
+            if len(grades) > MAX_NODES:
+                raise InputError(
+                    f"The search would try over {MAX_NODES:,} lines. Narrow its window or widths."
+                )
+        numbers = np.repeat(np.arange(len(tracks)), [len(nodes) for nodes in tracks])
+        return np.concatenate(tracks), numbers, np.array(grades)
 
     def tracks_by_width(self) -> Iterator[list[Floats]]:
         if (fractions := self.relative_widths) is not None:

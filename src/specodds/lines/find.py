@@ -83,8 +83,10 @@ class _Plan:
         return self.step(fit, 1)
 
     @stage("scanning the data")
-    def step(self, fit: Fit, number: int) -> _Step:
-        search = Search.of(self.hypothesis(fit.analysis), fit.problem, fit.x)
+    def step(self, fit: Fit, number: int, before: _Step | None = None) -> _Step:
+        search = Search.of(
+            self.hypothesis(fit.analysis), fit.problem, fit.x, before.search.bank if before else None
+        )
         scan, peaks = scan_data(replace(search, is_shown=number == 1))
         best, *others = (peak.delta for peak in peaks)
         calibration = Calibration(
@@ -103,7 +105,7 @@ class _Plan:
         analysis, parameters = search.hypothesis.analysis, search.hypothesis.layout.parameters.values()
         if any(p.spectrum for p in parameters) or (fewer := summed(analysis)) is analysis:
             return search
-        return Search.of(self.hypothesis(fewer), fewer.problem, search.continuum)
+        return Search.of(self.hypothesis(fewer), fewer.problem, search.continuum, search.bank)
 
     @contextmanager
     def attempting(self, answer: str, optional: bool) -> Iterator[None]:
@@ -217,7 +219,7 @@ def _find(plan: _Plan, first: _Step, chosen: Chosen, on_smooth: Callable[[], Lin
     if "limits" in plan.answers:
         with plan.attempting("upper limits", plan.by_default), stage("finding upper limits"):
             if final is not last.fit:
-                last = plan.step(final, plan.max_lines + 1)
+                last = plan.step(final, plan.max_lines + 1, last)
                 if plan.by_default:
                     _refuse_unfinished(last)
                 # Its peak gets no p-value, so no spectra need be simulated for one.
@@ -262,7 +264,7 @@ def _follow(plan: _Plan, step: _Step) -> tuple[list[Candidate], _Step, Fit]:
         search, best, number = step.search, step.peaks[0], len(added) + 1
         advanced("searches for a line", number - 1, searches, at_most=True)
         if wider := _wider_lines(step, added):
-            step = plan.step(wider, number)
+            step = plan.step(wider, number, step)
             continue
         # An overwhelming line's p-value is extrapolated in any case, so the first search's tail serves it.
         calibration = first if min(best.delta, first.observed) > REACH else step.calibration
@@ -288,7 +290,7 @@ def _follow(plan: _Plan, step: _Step) -> tuple[list[Candidate], _Step, Fit]:
         if last:
             fit = (significant and widened(fit, [found[0].line])) or fit  # no further line will compete
             return added, step._replace(fit=fit) if fixed else step, fit
-        step = plan.step(fit, number + 1)
+        step = plan.step(fit, number + 1, step)
 
 
 def _provisional(candidate: Candidate, scan: Scan) -> str:

@@ -45,6 +45,8 @@ class Fitted(NamedTuple):
     x: Floats
     retried: Bools
     failed: Bools
+    ends: Floats
+    """(trials, 2, free): where the fit ended, and that with the background's line alone, if there was one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +59,23 @@ class LineFitter:
     """About the null's best fit, at whose gain the trials' coordinates are given."""
 
     def __call__(
-        self, trials: Trials, observations: Floats, nulls: Refits, tolerance: float = TOLERANCE
+        self,
+        trials: Trials,
+        observations: Floats,
+        nulls: Refits,
+        tolerance: float = TOLERANCE,
+        ends: Floats | None = None,
     ) -> Fitted:
+        """Fits start at the `ends` of earlier ones nearby, or else at the screen's estimates."""
         if not len(trials.rows):
-            return Fitted(
-                np.zeros(0), np.zeros((0, len(self.hypothesis.layout.names))), *np.zeros((2, 0), bool)
-            )
+            layout = self.hypothesis.layout
+            x, flags = np.zeros((0, len(layout.names))), np.zeros(0, bool)
+            return Fitted(np.zeros(0), x, flags, flags, np.zeros((0, 2, len(layout.free))))
 
         def fit(part: slice) -> Fitted:
-            return self._fit(trials.take(part), observations, nulls, tolerance)
+            return self._fit(
+                trials.take(part), observations, nulls, tolerance, None if ends is None else ends[part]
+            )
 
         return Fitted(*in_chunks(fit, len(trials.rows), self.null.bins))
 
@@ -101,7 +111,9 @@ class LineFitter:
         linear = self.sensitivity.inflation[nodes, None] < _LINEAR_INFLATION
         return self.first_order.step(continua, np.vecmat(counts * linear, self.sensitivity.couplings[nodes]))
 
-    def _fit(self, trials: Trials, observations: Floats, nulls: Refits, tolerance: float) -> Fitted:
+    def _fit(
+        self, trials: Trials, observations: Floats, nulls: Refits, tolerance: float, ends: Floats | None
+    ) -> Fitted:
         hypothesis, rows = self.hypothesis, trials.rows
         continuum, amplitude, dips = nulls.x[rows], hypothesis.amplitude, trials.counts < 0
         features = hypothesis.features
@@ -130,14 +142,20 @@ class LineFitter:
         if hypothesis.featured:
             seen, places = self.with_features(observations[rows], profiles, guarded), owners
         limits, start = np.concatenate([bounds, without], axis=1), np.vstack([start, shifted])
-        lines = np.clip(start[:, amplitude : limits.shape[2]], *limits[:, :, amplitude:])
-        counts = np.column_stack(
-            [hypothesis.polarity * lines[:, 0] * total[owners], lines[:, 1:2].sum(axis=1)]
-        )
-        start[:, :amplitude] = self.given_way(start[:, :amplitude], trials.nodes[owners], counts)
+        size = limits.shape[2]
+        if ends is None:
+            lines = np.clip(start[:, amplitude:size], *limits[:, :, amplitude:])
+            counts = hypothesis.polarity * lines[:, 0] * total[owners], lines[:, 1:2].sum(axis=1)
+            start[:, :amplitude] = self.given_way(
+                start[:, :amplitude], trials.nodes[owners], np.column_stack(counts)
+            )
+        else:
+            start[:, :size] = np.vstack([ends[:, 0], ends[guarded, 1]])
         walled = dips[owners] & (not hypothesis.is_factor)
         fits = self.refit(start, seen, places, limits, tolerance, bare[owners], walled)
         null_value = nulls.value[rows]
         null_value[guarded] = fits.value[count:]
         retried, failed = (np.bincount(owners, flags, count) > 0 for flags in (fits.retried, fits.failed))
-        return Fitted(np.maximum(null_value - fits.value[:count], 0.0), fits.x[:count], retried, failed)
+        ends = np.repeat(fits.x[:count, None, :size], 2, axis=1)
+        ends[guarded, 1] = fits.x[count:, :size]
+        return Fitted(np.maximum(null_value - fits.value[:count], 0.0), fits.x[:count], retried, failed, ends)

@@ -55,8 +55,11 @@ def vertices(
     return own, bank.moved(nodes, position), np.maximum(height, least)
 
 
-def climb(fit: Callable[[Trials], Fitted], bank: Bank, trials: Trials, delta: Floats) -> Trials:
-    """Move each trial, whose ΔC is `delta`, to the top of its peak by exact refits.
+def climb(
+    fit: Callable[[Trials, Floats], Fitted], bank: Bank, trials: Trials, delta: Floats, ends: Floats
+) -> Trials:
+    """Move each trial, whose ΔC is `delta`, to the top of its peak by exact refits. The `ends` of its fit
+    follow it there.
 
     Each round probes three places in one batch, around the top of the last round's parabola.
     """
@@ -75,12 +78,15 @@ def climb(fit: Callable[[Trials], Fitted], bank: Bank, trials: Trials, delta: Fl
             np.where(centre + reach > high, -0.5, 1),
         )
         places, values = bank.snap(np.clip(centre + offsets * reach, low, high)), np.tile(before, (3, 1))
-        probes = trials.take(active[np.nonzero(new := places != here)[1]])
-        values[new] = fit(probes._replace(coordinates=bank.moved(probes.nodes, places[new]))).delta
+        probes = trials.take(owners := active[np.nonzero(new := places != here)[1]])
+        fitted = fit(probes._replace(coordinates=bank.moved(probes.nodes, places[new])), ends[owners])
+        values[new] = fitted.delta
 
         winner, gain = values.argmax(axis=0), values.max(axis=0) - before
         coordinates[active, 0] = np.where(gain > 0, np.choose(winner, places), here)
         best[active] += np.maximum(gain, 0.0)
+        won = ((np.arange(3)[:, None] == winner) & (gain > 0))[new]
+        ends[owners[won]] = fitted.ends[won]
         top, height = _parabola(places, values, *np.clip([centre - 2 * reach, centre + 2 * reach], low, high))
         worth = height > best[active] + _GAIN / 4
         centres[active] = np.where(worth, top, coordinates[active, 0])

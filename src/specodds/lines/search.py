@@ -35,6 +35,7 @@ _TRUSTED = 0.08  # a refit this near to its estimate shows that the estimated pe
 _SATURATION_ERROR = 0.6  # of a factor's estimated ΔC, for each unit of its optical depth
 _DIP_ERROR = 0.1  # the same for an absorption line, whose peak is the sharper the nearer it is to empty bins
 _NEAR, _CLOSE = 1.0, 0.1  # of C above the null's minimum: where the screen holds, and where a step is safe
+_CLIMB = 3.0  # times what the estimate missed: the most that a climb gains
 _LEEWAY = 0.2  # of ΔC, beyond its margin, for an estimate that no refit follows
 _SPOT_CHECK = 32  # one row in this many is refitted wherever its ΔC lies
 _ASTRAY, _WIDENING = 0.02, 3.0  # if this part of the refits is outside the margins, they grow by this factor
@@ -67,10 +68,13 @@ class Search:
     """Whether the screen seeks the highest peak outside the `levels` too, as a histogram needs."""
 
     @classmethod
-    def of(cls, hypothesis: Hypothesis, null: Problem, continuum: Floats) -> "Search":
+    def of(
+        cls, hypothesis: Hypothesis, null: Problem, continuum: Floats, like: Bank | None = None
+    ) -> "Search":
+        """With the nodes of `like`, if the same line was sought in the same data before."""
         require_steady_gain(hypothesis, null, continuum)
         source, background = null.predict(continuum[None])[0, 0], null.background(continuum)
-        bank = build_bank(hypothesis, continuum, _inverse_variances(null, source + background))
+        bank = build_bank(hypothesis, continuum, _inverse_variances(null, source + background), like)
         setup = search_setup(null, hypothesis.featured, bank.cores)
         refit_null = Refitter.around(null, continuum)
         reduced = refit_null.reduced
@@ -152,18 +156,19 @@ class Search:
         nulls = self.refit_null(starts, observations, fallback=np.tile(self.continuum, (len(starts), 1)))
         outcomes = Outcomes(np.zeros(len(observations)), nulls.retried, nulls.failed)
 
-        def fit(trials: Trials) -> Fitted:
-            fitted = self.fit_lines(trials, observations, nulls)
+        def fit(trials: Trials, ends: Floats | None = None) -> Fitted:
+            fitted = self.fit_lines(trials, observations, nulls, ends=ends)
             np.maximum.at(outcomes.delta, trials.rows, fitted.delta)
             outcomes.retried[trials.rows[fitted.retried]] = outcomes.failed[trials.rows[fitted.failed]] = True
             return fitted
 
         exact, ceiling = np.full(len(heights), np.nan), heights + margins
+        ends = np.zeros((len(heights), 2, len(self.hypothesis.layout.free)))
         # First each observation's most hopeful peak, then all that could still beat it.
         order = np.lexsort((-ceiling, trials.rows))
         chosen = order[np.unique(trials.rows[order], return_index=True)[1]]
         while len(chosen):
-            exact[chosen] = fit(trials.take(chosen)).delta
+            exact[chosen], *_, ends[chosen] = fit(trials.take(chosen))
             best = outcomes.delta[trials.rows]
             chosen = np.flatnonzero(
                 (ceiling > best) & np.isnan(exact) & self._matters(best, ceiling + _LEEWAY)
@@ -173,9 +178,11 @@ class Search:
         doubtful = (missed > _TRUSTED + 0.04 * exact) & (exact + missed + 0.1 > best)
         if self.hypothesis.is_factor:  # its peaks are not quite where the first order puts them
             doubtful |= exact + _RIVAL > best
-        doubtful &= self._matters(best, np.maximum(exact + missed, ceiling) + _LEEWAY + _RIVAL)
+        doubtful &= self._matters(
+            best, exact + _CLIMB * missed + _LEEWAY + _RIVAL * self.hypothesis.is_factor
+        )
         if self.hypothesis.position:
-            climb(fit, self.bank, trials.take(np.flatnonzero(doubtful)), exact[doubtful])
+            climb(fit, self.bank, trials.take(np.flatnonzero(doubtful)), exact[doubtful], ends[doubtful])
         return outcomes
 
     def scan(self, peaks: int, observed: Floats | None = None) -> tuple[Floats, Trials, Fitted]:
@@ -193,17 +200,18 @@ class Search:
             tops = np.sort(floors[vertices(bank, rows, nodes, floors, floors)[0]])
             due = due[ceilings[due] >= (_FLANK * tops[-count] if len(tops) >= count else 0.0)]
 
-        def fit(trials: Trials) -> Fitted:
-            return self.fit_lines(trials, observed, nulls)
+        def fit(trials: Trials, ends: Floats | None = None) -> Fitted:
+            return self.fit_lines(trials, observed, nulls, ends=ends)
 
         heights[due] = fit(_trials(screened, due, bank.coordinates[nodes[due]])).delta
         places, coordinates, tops = vertices(bank, rows, nodes, heights, heights)
         best = np.argsort(-tops)[:count]
         trials, curve = _trials(screened, places[best], coordinates[best]), np.zeros(len(bank.track))
+        delta, *_, ends = fit(trials)
         if self.hypothesis.position:
-            trials = climb(fit, bank, trials, fit(trials).delta)
+            trials = climb(fit, bank, trials, delta, ends)
         curve[nodes] = np.sign(values[:, LINE_COUNTS]) * heights
-        return curve, trials, self.fit_lines(trials, observed, nulls, 100 * PRECISE)
+        return curve, trials, self.fit_lines(trials, observed, nulls, 100 * PRECISE, ends)
 
     def _rough_nulls(
         self, observations: Floats, starts: Floats | None
