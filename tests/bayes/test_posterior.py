@@ -199,9 +199,16 @@ def test_chains_that_never_converge_give_no_answer(monkeypatch):
     ("model", "name"), [("cutoffpl", "cutoffpl.HighECut"), ("powerlaw", "powerlaw.PhoIndex")]
 )
 def test_an_answer_that_depends_on_a_default_prior_is_refused(model, name):
-    data = table(np.full(40, 30.0) if model == "cutoffpl" else np.r_[2, np.zeros(39)])
+    data = table(np.round(30 * np.exp(-((EDGES[1:] / 8) ** 2))) if model == "cutoffpl" else np.r_[2, np.zeros(39)])
     with pytest.raises(so.UntrustworthyError, match=rf"{name}.*=uniform\("):
         posterior(data, model, seed=1)
+
+
+def test_a_cut_off_that_has_no_effect_is_held_and_named():
+    result = posterior(table(np.full(40, 30.0)), "cutoffpl(PhoIndex=fixed(0))", level=0.9, seed=1)
+    assert_ends(result.interval("norm"), stats.gamma(1200, scale=1 / 4).interval(0.9))
+    assert "cutoffpl.HighECut" in result.to_dict()["fixed"]
+    assert "no upper limit on cutoffpl.HighECut" in result.notes[0]
 
 
 def test_a_prior_that_cuts_the_posterior_is_named():

@@ -119,7 +119,8 @@ class _Sampler:
         self.evaluations = self.blocks = 0
         power = tempering_power(trial.log_weights, 4 * CHAINS)
         self._start_from(self.rng.choice(trial.t, _ARCHIVE, p=normalised(power * trial.log_weights)))
-        self.walks_per_jump = 1 / 24 if trial.efficiency > 2 * POOR else 1 / 3
+        # A walk costs a call of its own, and in many dimensions hardly moves any one parameter.
+        self.walks_per_jump = 1 / max(24, 3 * density.size) if trial.efficiency > 2 * POOR else 1 / 3
 
     def learn(self, past: Chains) -> None:
         """Take the jumps and the walks from the later part of `past`."""

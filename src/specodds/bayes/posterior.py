@@ -17,7 +17,7 @@ from specodds.bayes.credible import Interval
 from specodds.bayes.credible_region import Axis, CredibleRegion
 from specodds.bayes.density import Density
 from specodds.bayes.marginals import Marginal
-from specodds.bayes.prior_ends import doubts_on_conflict, doubts_on_ends, refuse_default_ends
+from specodds.bayes.prior_ends import doubts_on_conflict, doubts_on_ends, refuse_default_ends, without_effect
 from specodds.bayes.sampler import unsearched_locations
 from specodds.engine.analysis import Analysis, Data, as_spectra
 from specodds.engine.blas import single_threaded_blas
@@ -34,7 +34,7 @@ from specodds.inference.on_axis import Conversion, to_rest_frame
 from specodds.inference.p_values import Estimate
 from specodds.inference.result import Result, recorded
 from specodds.inference.row import Fields, Row, estimates, scalars
-from specodds.models import Model
+from specodds.models import Model, fixed
 from specodds.progress import stage
 
 _WANTED, _NEEDED, _MOST = 10_000, 2000, 1_000_000  # effective samples
@@ -76,6 +76,8 @@ class Posterior(Result):
     """Fluxes and equivalent widths to report with the parameters."""
     marginals: tuple[Marginal, ...] = ()
     """Marginals by other methods, to report beside the samples'."""
+    held: tuple[str, ...] = ()
+    """Free parameters that were not sampled, as they have no effect at the best fit or above it."""
 
     @property
     def free(self) -> tuple[str, ...]:
@@ -272,6 +274,12 @@ class Posterior(Result):
             yield Doubt("unreliable_marginal", text)
 
     def _sample_doubts(self) -> Iterator[Doubt]:
+        for name in self.held:
+            yield Doubt(
+                "prior_end",
+                f"The data set no upper limit on {name}, and fit best where it has no effect, so it is held "
+                "there. Give it a prior to learn its lower limit, and how the other parameters depend on it.",
+            )
         yield from doubts_on_ends(self.density, self.chains.t)
         if split := self._with_several_peaks():
             yield Doubt(
@@ -426,11 +434,32 @@ def posterior(
         raise InputError("Every parameter is fixed, so there is no posterior. Free one or give it a prior.")
     with single_threaded_blas():
         best = allowing_background_lines(Fit.of(analysis))
-        analysis, density = best.analysis, Density.of(best.problem, best.x)
+        analysis, density, held = _holding_idle(best.analysis, Density.of(best.problem, best.x))
         for chains in stages(density, runner, max(wanted, least), max(needed, least)):
             refuse_default_ends(density, chains.t)
         mode = _mode(density, chains)
-    return Posterior(analysis, density, chains, read_only(mode), level, replace(runner, progress=None))
+    return Posterior(
+        analysis, density, chains, read_only(mode), level, replace(runner, progress=None), held=held
+    )
+
+
+def _holding_idle(analysis: Analysis, density: Density) -> tuple[Analysis, Density, tuple[str, ...]]:
+    """With the model's parameters that have no effect fixed, and their names."""
+    owners = {part.name for part in analysis.named_model.components}
+    idle = [index for index in without_effect(density) if density.layout.free[index].component in owners]
+    if not 0 < len(idle) < density.size:
+        return analysis, density, ()
+    settings: dict[str | None, dict[str, object]] = {}
+    for index in idle:
+        parameter = density.layout.free[index]
+        settings.setdefault(parameter.component, {})[parameter.spec.name] = fixed(
+            float(f"{density.best[index]:.3g}")
+        )
+    model = analysis.named_model.map(lambda part: part.set(**settings.get(part.name, {})))
+    analysis = replace(analysis, model=model)
+    problem = analysis.problem.with_statistics([segment.statistic for segment in density.problem.segments])
+    names = tuple(density.layout.names[index] for index in idle)
+    return analysis, Density.of(problem, np.delete(density.best, idle)), names
 
 
 def _mode(density: Density, chains: Chains) -> Floats:

@@ -13,7 +13,23 @@ from specodds.inference.doubts import Doubt
 _RIM = 0.02  # of a prior's range
 _TINY = 0.01  # a lower limit this small only keeps a formula from dividing by zero
 _REACHED = 0.001  # of the posterior in that rim: a twentieth of what a flat one has there
+_BEYOND, _NO_EFFECT = 10.0, 0.01  # times its typical values; and a change in ln L
 _CONFLICT = 1e-4  # the p-value at which the data contradict the priors
+
+
+def without_effect(density: Density) -> list[int]:
+    """The shapes without a prior that the fit has taken so high that they do nothing, as a cut-off far above
+    the band. A flat prior puts all its weight there, wherever it ends."""
+    layout, best, found = density.layout, density.best, []
+    for index in layout.columns_with("shape"):
+        parameter = layout.free[index]
+        is_open = parameter.name in density.defaulted and layout.bounds[1, index] == parameter.spec.limits[1]
+        if is_open and not parameter.spectrum and best[index] > _BEYOND * abs(layout.typical[1, index]):
+            x = np.tile(best, (3, 1))
+            x[1:, index] = best[index] / 2, density.bounds[1, index]
+            if np.ptp(density.log_likelihood(density.modes(x, [index]).x)) < _NO_EFFECT:
+                found.append(index)
+    return found
 
 
 def refuse_default_ends(density: Density, t: Floats) -> None:

@@ -16,7 +16,9 @@ from specodds.engine.reduction import covariance_of
 
 _WINGS, _WING_FREEDOM = 0.1, 6.0  # their share, and tails heavy enough to bound a skewed posterior's weights
 _CACHED = 1 << 15  # whitened coordinates at a time
-_SCORES = np.array([-2.3, -1.6, -0.8, 0, 0.8, 1.6, 2.3])  # normal scores at the knots of a warp
+_SCORES = np.array([-2.2, -1.6, -0.8, 0, 0.8, 1.6, 2.2])  # normal scores at the quantiles that shape a warp
+_TAIL_SCORES = np.array([2.8, 3.5, 4.5])  # and at the knots beyond those
+_KNOTS = np.r_[-_TAIL_SCORES[::-1], _SCORES, _TAIL_SCORES]
 _SKEWED = 0.15  # σ by which a quantile lies off its normal score, from which a warp pays
 _LOOSE = 0.25  # of a coordinate's variance, that the others must leave; a warp would bend a thinner ridge
 _FAR = 1e3  # σ, beyond which a prior's end is not felt, and a logit would only lose digits
@@ -249,21 +251,31 @@ class Warped:
             if (np.diff(quantiles) > 0).all():
                 scores = (quantiles - weights @ u[:, column]) / np.sqrt(variances[column])
                 if np.abs(scores - _SCORES).max() > _SKEWED + 5 * np.linalg.norm(weights):
-                    knots[column] = quantiles
+                    knots[column] = _with_tails(quantiles, u[:, column], weights)
         return cls(logits, knots)
 
     def forward(self, t: Floats) -> tuple[Floats, Floats]:
         u, log_stretch = self.logits.forward(t)
         for column, knots in self.knots.items():
-            u[:, column], slopes = _piecewise(u[:, column], knots, _SCORES)
+            u[:, column], slopes = _piecewise(u[:, column], knots, _KNOTS)
             log_stretch -= np.log(slopes)
         return u, log_stretch
 
     def backward(self, u: Floats) -> Floats:
         u = u.copy()
         for column, knots in self.knots.items():
-            u[:, column] = _piecewise(u[:, column], _SCORES, knots)[0]
+            u[:, column] = _piecewise(u[:, column], _KNOTS, knots)[0]
         return self.logits.backward(u)
+
+
+def _with_tails(quantiles: Floats, u: Floats, weights: Floats) -> Floats:
+    """With the knots of an exponential tail on each side, such as a logit has where a posterior is level up
+    to a bound."""
+    falls, tails = np.log(ndtr(-_SCORES[-1]) / ndtr(-_TAIL_SCORES)), []
+    for side, end, inner in ((-1, *quantiles[:2]), (1, *quantiles[:-3:-1])):
+        excess = weights @ np.maximum(side * (u - end), 0) / ndtr(-_SCORES[-1])
+        tails.append(end + side * falls * max(excess, 0.7 * abs(end - inner)))
+    return np.r_[tails[0][::-1], quantiles, tails[1]]
 
 
 def _piecewise(x: Floats, knots: Floats, values: Floats) -> tuple[Floats, Floats]:
