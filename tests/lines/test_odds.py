@@ -52,6 +52,46 @@ def test_both_kinds_share_the_prior():
     assert found.log_bayes_factor == pytest.approx(np.log((ratios(50) + ratios(50, -1)).mean() / 2), abs=0.03)
 
 
+def test_a_line_among_lines_of_free_energy_matches_quadrature():
+    """One of the four is weak, and the new line can share the counts of any or take its place."""
+    edges, centres, top = np.linspace(1, 5, 101), np.arange(1.5, 5), 60.0
+
+    def profile(energy):
+        return np.diff(stats.norm.cdf(edges, np.asarray(energy)[..., None], 0.05))
+
+    def over_flux(score, weight):
+        mass = stats.norm.cdf(score / weight**0.5) - stats.norm.cdf((score - top * weight) / weight**0.5)
+        return np.exp(score**2 / weight / 2) * mass * np.sqrt(2 * np.pi / weight) / top
+
+    y = [25, 6, 30, 20] @ profile(centres) + np.random.default_rng(2).standard_normal(100)
+    middles, odds = (np.arange(100) + 0.5) / 100, []
+    for centre in centres:
+        old, new = profile(centre + 0.2 * (middles - 0.5)), profile(centre + middles - 0.5)
+        flux, weight = top * (np.arange(150)[:, None, None] + 0.5) / 150, np.vecdot(old, old)
+        alone = np.exp(flux * (new @ y)[:, None] - flux**2 * np.vecdot(new, new)[:, None] / 2)
+        both = alone * over_flux(old @ y - flux * (new @ old.T), weight)
+        odds.append(both.mean() / over_flux(old @ y, weight).mean())
+
+    def line(low, high):
+        return f"gaussian(LineE=uniform({low:g}, {high:g}), Sigma=fixed(0.05), norm=uniform(0, {top}))"
+
+    data = so.Spectrum.from_arrays(y=y, errors=np.ones(100), e_lo=edges[:-1], e_hi=edges[1:])
+    model = " + ".join(line(centre - 0.1, centre + 0.1) for centre in centres)
+    found = so.find_lines(data, model, line(1, 5), compute="bayes", seed=1)
+    assert found.log_bayes_factor_error < 0.015
+    assert found.log_bayes_factor == pytest.approx(
+        np.log(np.mean(odds)), abs=4 * found.log_bayes_factor_error
+    )
+
+
+def test_a_known_line_without_a_prior_keeps_to_a_window():
+    data = observe(1, 3000, line=150, energy=4.0)
+    model = f"{CONTINUUM} + gaussian(LineE=4, Sigma=fixed(0))"
+    priors = so.find_lines(data, model, compute="bayes", seed=1).odds.priors
+    low, high = map(float, priors["gaussian.LineE"].removeprefix("uniform(").split(")")[0].split(","))
+    assert 3.3 < low < 3.95 and 4.05 < high < 4.7
+
+
 def test_the_quasars_bayes_factor_from_lines_and_from_compare(shared):
     data = so.load(shared / "chandra-3c186" / "9774.pi", bkg="none").select(0.5, 7)
     absorber, power_law = (
