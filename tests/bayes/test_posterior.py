@@ -199,7 +199,9 @@ def test_chains_that_never_converge_give_no_answer(monkeypatch):
     ("model", "name"), [("cutoffpl", "cutoffpl.HighECut"), ("powerlaw", "powerlaw.PhoIndex")]
 )
 def test_an_answer_that_depends_on_a_default_prior_is_refused(model, name):
-    data = table(np.round(30 * np.exp(-((EDGES[1:] / 8) ** 2))) if model == "cutoffpl" else np.r_[2, np.zeros(39)])
+    data = table(
+        np.round(30 * np.exp(-((EDGES[1:] / 8) ** 2))) if model == "cutoffpl" else np.r_[2, np.zeros(39)]
+    )
     with pytest.raises(so.UntrustworthyError, match=rf"{name}.*=uniform\("):
         posterior(data, model, seed=1)
 
