@@ -138,4 +138,4 @@ def _of_like_reach(search: Search, nodes: Ints) -> Iterator[Ints]:
     octaves = np.ceil(np.log2(np.diff(search.setup.starts.astype(np.int64))[nodes])).astype(np.int64)
     for octave in np.unique(octaves).tolist():
         own = nodes[octaves == octave]
-        yield from (own[chunk] for chunk in chunks(len(own), 2**octave))
+        yield from (own[chunk] for chunk in chunks(len(own), 4 * 2**octave))

@@ -9,7 +9,7 @@ With systematic errors, a tilt moves both the factor on each bin and the counts,
 null's best fit the factors cancel from the weights, which are then those of the negative binomial.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from specodds.bayes.weights import log_sum_exp
 from specodds.engine.problem import Problem
 from specodds.engine.systematics import gamma_factors
 from specodds.inference.simulation import Truths
-from specodds.instrument.matrix import SparseMatrix
+from specodds.instrument.panels import Folding, Panels, fold_all
 from specodds.lines.chunks import chunks
 from specodds.lines.first_order import FirstOrder
 from specodds.lines.nearby import Noiseless
@@ -149,7 +149,10 @@ class Tilts:
             )
         local, steps = vstack([p.local for p in parts], format="csr"), np.vstack([p.steps for p in parts])
         truths = Truths(search.source[None], search.background[None])
-        return cls(problem, noise, scale, local, steps, influence.T.copy(), np.concatenate(portions), truths)
+        tilts = cls(problem, noise, scale, local, steps, influence.T.copy(), np.concatenate(portions), truths)
+        del parts, found
+        _ = tilts._by_data, tilts._usual_costs, tilts._log_heights  # once, and not in each worker
+        return tilts
 
     @cached_property
     def shares(self) -> Floats:
@@ -179,9 +182,10 @@ class Tilts:
         data = observations[:, : len(noise.mean) // size, :size].reshape(count, -1)
         data = np.where(np.isfinite(data), data, 0.0)
         gains = _folded(self._by_data, data)
-        gains[:, self._wide] += data @ self.influence.T @ self.steps[self._wide].T
+        if len(self._wide):
+            gains += data @ self.influence.T @ self.steps.T
         is_usual = len(mean) == 1 and np.array_equal(mean, self._means(self.truths))
-        gains += self._log_heights - (self._usual_costs if is_usual else self._costs(mean))
+        gains += self._log_heights - (self._usual_costs if is_usual else self._costs(self._by_mean, mean))
         return observations, -np.logaddexp(np.log(PLAIN_SHARE), log_sum_exp(gains, 1))
 
     def _means(self, truths: Truths) -> Floats:
@@ -206,33 +210,36 @@ class Tilts:
         return [self._wide[part] for part in chunks(len(self._wide), 8 * len(self.noise.mean))]
 
     @cached_property
-    def _by_data(self) -> SparseMatrix:
-        return SparseMatrix(self.local.T.tocsr())
+    def _by_data(self) -> Panels:
+        return Panels.of(self.local.T.tocsr())
 
     @cached_property
     def _by_mean(self) -> csr_array:
-        return self._like_local(self.noise.at(self.local.indices).growth(self.local.data))
+        return self._of_local(_Noise.growth)
 
-    def _like_local(self, values: Floats) -> csr_array:
-        return csr_array((values, self.local.indices, self.local.indptr), self.local.shape)
+    def _of_local(self, term: Callable[[_Noise, Floats], Floats]) -> csr_array:
+        local, values = self.local, np.empty(self.local.nnz)
+        for part in chunks(local.nnz, 8):
+            values[part] = term(self.noise.at(local.indices[part]), local.data[part])
+        return csr_array((values, local.indices, local.indptr), local.shape)
 
-    def _costs(self, means: Floats) -> Floats:
+    def _costs(self, by_mean: csr_array, means: Floats) -> Floats:
         """(rows, tilts): the part of the log normalisation that follows the means."""
-        costs = (self._by_mean @ means.T).T
+        costs = (by_mean @ means.T).T
         for part in self._wide_parts:
             costs[:, part] = means @ self.noise.growth(self._whole(part)).T
         return costs
 
     @cached_property
     def _usual_costs(self) -> Floats:
-        return self._costs(self._means(self.truths))
+        return self._costs(self._of_local(_Noise.growth), self._means(self.truths))
 
     @cached_property
     def _constants(self) -> Floats:
         noise = self.noise
         if not (noise.variance.any() or noise.dispersion.any()):
             return np.zeros(len(self.steps))
-        constants = self._like_local(noise.at(self.local.indices).constant(self.local.data)).sum(axis=1)
+        constants = self._of_local(_Noise.constant).sum(axis=1)
         for part in self._wide_parts:
             constants[part] = noise.constant(self._whole(part)).sum(axis=1)
         return constants
@@ -243,9 +250,9 @@ class Tilts:
             return np.where(self.shares[:-1] > 0, np.log(self.shares[:-1]) - self._constants, -np.inf)
 
 
-def _folded(matrix: SparseMatrix, rows: Floats) -> Floats:
-    out = np.empty((len(rows), 1, matrix.shape[1]))
-    matrix.apply(rows[:, None], None, out, False)
+def _folded(panels: Panels, rows: Floats) -> Floats:
+    out = np.zeros((len(rows), 1, panels.bins))
+    fold_all([Folding.of(panels, rows[:, None], None, np.zeros(1, np.int64))], out)
     return out[:, 0]
 
 
