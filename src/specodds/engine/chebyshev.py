@@ -5,11 +5,12 @@ from functools import cache, cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
 from scipy.linalg import lstsq
 from scipy.sparse import csr_array
 
 from specodds.arrays import Bools, Floats, Ints, spread_points
+
+_AT_ONCE = 60_000  # values of terms, which then stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +25,10 @@ class Expansion:
 
     def spectra(self, points: Floats, bins: Ints | slice = slice(None)) -> Floats:
         """(rows, bins)."""
-        series = _terms(points, self.box, self.degree).T @ self.coefficients[bins].T
-        logarithmic = self.logarithmic[bins]
+        coefficients, logarithmic = self.coefficients[bins].T, self.logarithmic[bins]
+        series, step = np.empty((len(points), len(logarithmic))), _AT_ONCE // len(coefficients)
+        for rows in (slice(first, first + step) for first in range(0, len(points), step)):
+            np.matmul(_terms(points[rows], self.box, self.degree).T, coefficients, out=series[rows])
         return np.exp(series, out=series, where=True if logarithmic.all() else logarithmic)
 
     def slopes(self, points: Floats, bins: Ints | slice, spectra: Floats) -> Floats:
@@ -85,21 +88,34 @@ def _orders(dimensions: int, degree: int) -> Ints:
 
 
 @cache
+def _places(dimensions: int, degree: int) -> dict[tuple[int, ...], int]:
+    return {tuple(own): place for place, own in enumerate(_orders(dimensions, degree).tolist())}
+
+
+@cache
 def _factors(dimensions: int, degree: int) -> Ints:
-    """(factors, terms): each term's polynomials, as rows of a table by order, then dimension. Row 0 is 1."""
-    orders = _orders(dimensions, degree)
-    rows = np.where(orders > 0, orders * dimensions + np.arange(dimensions), 0)
-    return np.sort(rows, axis=1).T[-min(dimensions, degree) :].copy()
+    """(2, terms): each term as a product of one in the first half of the dimensions and one in the rest."""
+    halves = np.split(_orders(dimensions, degree), [dimensions // 2], axis=1)
+    return np.array([[_places(len(own), degree)[*own] for own in half.tolist()] for half in halves])
 
 
 def _terms(points: Floats, box: Floats, degree: int) -> Floats:
     """(terms, rows): each product of polynomials."""
-    scaled = (points - box[0]) * (2 / (box[1] - box[0])) - 1
-    table = np.moveaxis(chebvander(scaled.T, degree), 2, 0).reshape(-1, len(points))
-    first, *others = _factors(box.shape[1], degree)
-    terms = table[first]
-    for rows in others:
-        terms *= table[rows]
+    scaled = ((points - box[0]) * (2 / (box[1] - box[0])) - 1).T
+    table = np.ones((len(scaled), degree + 1, len(points)))
+    table[:, 1] = scaled
+    for order in range(2, degree + 1):
+        table[:, order] = 2 * scaled * table[:, order - 1] - table[:, order - 2]
+    return _products(table)
+
+
+def _products(table: Floats) -> Floats:
+    """The terms, from (dimensions, orders, rows) polynomials."""
+    if len(table) == 1:
+        return table[0]
+    half, (first, second) = len(table) // 2, _factors(len(table), table.shape[1] - 1)
+    terms = _products(table[:half]).take(first, axis=0)
+    terms *= _products(table[half:]).take(second, axis=0)
     return terms
 
 
@@ -110,7 +126,7 @@ def _differentiations(dimensions: int, degree: int) -> list[csr_array]:
     T′(n) = 2n (T(n − 1) + T(n − 3) + …), in which T(0) counts half.
     """
     orders = _orders(dimensions, degree).tolist()
-    places = {tuple(own): place for place, own in enumerate(_orders(dimensions, degree - 1).tolist())}
+    places = _places(dimensions, degree - 1)
     matrices = np.zeros((dimensions, len(orders), len(places)))
     for term, own in enumerate(orders):
         for axis, order in enumerate(own):
