@@ -113,7 +113,7 @@ def test_equivalent_width_does_not_depend_on_the_bins_or_the_range():
         (lambda: fit(FLAT, CONTINUUM).flux(7, 2), "lower one first"),
         (lambda: fit(FLAT, CONTINUUM).flux(2, 7, spectrum=2), "from 1 to 1"),
         (lambda: fit(FLAT, CONTINUUM).equivalent_width("powerlaw"), "needs a continuum"),
-        (lambda: fit(FLAT, CONTINUUM).equivalent_width("gaussian"), "no additive component"),
+        (lambda: fit(FLAT, CONTINUUM).equivalent_width("gaussian"), "no component gaussian"),
     ],
 )
 def test_refusals(attempt, message):

@@ -137,6 +137,9 @@ def _global_mode(
         # The model has finer structure than the merged energies hold.
         quick = quick._replace(smoothed=problem, resolved=False)
         x, value = _lowest_mode(problem, np.vstack([starts, given]), observation)
+    elif quick.resolved and problem.value(layout.start[None], observation)[0] < value + POOLING_MARGIN:
+        # The user's values may be those of a minimum that is too slight to survive pooling.
+        x, value = _lowest_mode(problem, np.vstack([x, layout.start]), observation)
     if not np.isfinite(value):
         raise InputError(
             f"The model cannot describe {problem.segments[0].name}: at every start it is undefined, or "

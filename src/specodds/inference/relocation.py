@@ -14,6 +14,7 @@ _DIPS = 6  # of each width, that are fitted in full
 _WIDER, _WIDTHS = 3.0, 4  # factor between the widths that are screened, and how many at the most
 _FAINT = 1e-3  # of all counts: a trial feature this strong is linear in its strength, and above rounding
 _SHARE, _SLACK = 0.3, 2.0  # a screened ΔC below this share of the best, less this much, cannot become it
+_AT_ONCE = 1 << 19  # bins of all trials
 _ALIKE = 0.9  # correlation with the present feature, above which a trial would only lead back to it
 
 
@@ -74,20 +75,25 @@ def _gains(
     faint = trials.copy()
     faint[:, strength] += step if bare[strength] < high[strength] else -step
     expansion = problem.predict(bare[None], derive=True)[0]
-    templates = problem.predict(faint)[:, 0] - expansion[0]
     slopes, weights = bin_scores(problem, expansion[0], observation)[:, 0]
     following = (low < bare) & (bare < high)
     following[own] = False
-    others = expansion[1:][following]
-    if not all(np.isfinite(array).all() for array in (templates, others, slopes, weights)):
+    others, last = expansion[1:][following], problem.predict(faint[-1:])[0, 0] - expansion[0]
+    against = np.vstack([slopes, weights * last, weights * others])
+
+    def sums(rows: Floats) -> Floats:
+        templates = problem.predict(rows)[:, 0] - expansion[0]
+        squares = templates**2
+        return np.column_stack([squares @ weights, squares * templates @ weights**2, templates @ against.T])
+
+    found = np.vstack(list(map(sums, np.array_split(faint, 1 + len(faint) * problem.bins // _AT_ONCE))))
+    if not np.isfinite(found).all():
         return None
-    weighted = templates * weights
-    alone, shared = np.vecdot(weighted, templates), weighted @ others.T
-    absorbed = shared @ covariance_of(others * weights @ others.T)
-    score = absorbed @ (others @ slopes) - templates @ slopes
+    (alone, cubes, slope, overlap), shared = found[:, :4].T, found[:, 4:]
+    absorbed = shared @ covariance_of(against[2:] @ others.T)
+    score = absorbed @ (others @ slopes) - slope
     variance = np.maximum(alone - np.vecdot(absorbed, shared), 1e-4 * alone)
     is_poisson = all(segment.statistic.kind.is_poisson for segment in problem.segments)
-    skew = is_poisson * np.vecdot(weighted**2, templates) * (variance / alone) ** 2
     allowed = (score > 0) | (low[strength] < bare[strength] < high[strength])
-    gain = np.where(allowed, poisson_gain(score, variance, skew), 0.0)
-    return np.nan_to_num(gain), np.nan_to_num(weighted @ templates[-1] / np.sqrt(alone * alone[-1]))
+    gain = np.where(allowed, poisson_gain(score, variance, is_poisson * cubes * (variance / alone) ** 2), 0.0)
+    return np.nan_to_num(gain), np.nan_to_num(overlap / np.sqrt(alone * alone[-1]))
