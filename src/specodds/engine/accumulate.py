@@ -5,7 +5,7 @@ import numpy as np
 from specodds.arrays import Floats, Ints
 from specodds.compiled import inner_kernel
 from specodds.engine.levels import BLOCK_ROWS, CROSS, WEIGHT, Levels, add_background, weigh_levels
-from specodds.engine.per_bin import POISSON, bin_slopes, bin_value
+from specodds.engine.per_bin import GAUSSIAN, POISSON, bin_slopes, bin_value
 from specodds.instrument.panels import Folding, fold, fold_workspace
 from specodds.lanes import LANES, aligned_zeros, load, load_some, spread, store, total
 
@@ -81,11 +81,15 @@ def accumulate(
         statistic, off_slope, off_weight = add_background(
             levels, y, second, feature, strengths[b] if featured else 0.0, m, blocks
         )
-        if form == POISSON:  # the common form gets loops without branches, which vectorise
+        if form == POISSON:  # the common forms get loops without branches, which vectorise
             for i in range(bins):
                 statistic += bin_value(POISSON, y[i], 0.0, m[i], 0.0)
             for i in range(bins if planes > 1 else 0):
                 slope[i], weight[i], _ = bin_slopes(POISSON, y[i], 0.0, m[i], 0.0)
+        elif form == GAUSSIAN:
+            for i in range(bins):
+                statistic += bin_value(GAUSSIAN, y[i], second[i], m[i], 0.0)
+                slope[i], weight[i], _ = bin_slopes(GAUSSIAN, y[i], second[i], m[i], 0.0)
         elif len(dispersion):
             for i in range(bins):
                 statistic += bin_value(form, y[i], 0.0, m[i], dispersion[i])
@@ -104,8 +108,12 @@ def accumulate(
                 gradient[b, columns[-1]] += off_slope
                 # Levels can mimic the line exactly; the excess keeps its weight positive despite rounding.
                 fisher[b, columns[-1], columns[-1]] += off_weight * (1 + 1e-6)
+            own_levels = block_count == bins and not featured  # refitting them only lowers each bin's weight
+            for i in range(bins if own_levels else 0):
+                in_off, in_on = blocks[WEIGHT, i], weight[i] * levels.reach[i] ** 2
+                weight[i] *= in_off / (in_off + in_on) if in_off >= 0 else 1.0
             _add_products(counts[slot], spans[slot], by_bin, columns, gradient[b], fisher[b])
-            if block_count:
+            if block_count and not own_levels:
                 _refit_levels(
                     levels, counts[slot], spans[slot], weight, featured, blocks, cross, columns, fisher[b]
                 )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Floats, Indices, Ints
-from specodds.compiled import inner_kernel
+from specodds.compiled import inlined_kernel, inner_kernel
 from specodds.engine.per_bin import GAUSSIAN, POISSON, bin_slopes, bin_value
 from specodds.lanes import LANES, load_some, magnitude, spread, total
 
@@ -57,7 +57,7 @@ _EMPTY = np.zeros(0)
 NO_LEVELS = Levels(np.zeros(1, np.uint64), _EMPTY, _EMPTY, _EMPTY, _EMPTY, POISSON, False, _EMPTY)
 
 
-@inner_kernel
+@inlined_kernel
 def _pooled_level(form: int, on: float, off: float, source: float, scale: float, variance: float) -> float:
     """The best level if the block were one bin: the root of a quadratic, taken without cancellation."""
     if form == POISSON:
@@ -94,6 +94,17 @@ def add_background(
     """
     edges, share, scale, reach, form = levels.edges, levels.share, levels.scale, levels.reach, levels.form
     dispersion, dispersed = levels.dispersion, len(levels.dispersion) > 0
+    if len(edges) > len(on) and form == POISSON and not dispersed and not len(feature):
+        value = 0.0
+        for i in range(len(on)):  # wstat's levels have a closed form, so this loop vectorises
+            level = max(_pooled_level(POISSON, on[i], off[i], expected[i], reach[i], 0.0), 0.0)
+            expected[i] += reach[i] * level
+            value += bin_value(POISSON, off[i], 0.0, level, 0.0)
+            blocks[WEIGHT, i] = (
+                bin_slopes(POISSON, off[i], 0.0, level, 0.0)[1] if level >= _ON_BOUND else -1.0
+            )
+        return value, 0.0, 0.0
+
     # Each stage passes over all blocks, so that the processor can work on several at once.
     for block in range(len(edges) - 1):
         first, end = np.int64(edges[block]), np.int64(edges[block + 1])
