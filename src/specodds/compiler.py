@@ -25,6 +25,9 @@ from numba.core.runtime import rtsys
 
 from specodds.progress import LOG, compiling
 
+_NEEDLESS = {"with_lifting", "inline_closure_likes", "nopython_rewrites"}
+"""Numba's passes for `with`, comprehensions and array expressions, which kernels do without."""
+
 
 class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
@@ -67,6 +70,12 @@ class _Translator(Compiler):
         flags = self.state.flags
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         return super().compile_extra(function)
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [(step, text) for step, text in pipeline.passes if step.name() not in _NEEDLESS]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _Callee(CPUDispatcher):
