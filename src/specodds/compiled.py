@@ -23,13 +23,18 @@ def inner_kernel(function: _Function) -> _Function:
     return _compile(function, _nrt=False)
 
 
+def scalar_kernel(function: _Function) -> _Function:
+    """An inner kernel whose loops gain nothing when LLVM vectorises them, so it is spared the attempt."""
+    return _compile(function, vectorises=False, _nrt=False)
+
+
 def inlined_kernel(function: _Function) -> _Function:
     """An inner kernel that is always inlined, so that the loop about it can vectorise."""
     return _compile(function, _nrt=False, forceinline=True)
 
 
-def _compile(function: _Function, **options: Any) -> _Function:
+def _compile(function: _Function, vectorises: bool = True, **options: Any) -> _Function:
     if config.DISABLE_JIT:  # for a debugger
         return function
     settings = {"fastmath": _FAST_MATH, "error_model": "numpy"}
-    return cast(_Function, Kernel(function, settings | options))
+    return cast(_Function, Kernel(function, settings | options, vectorises))

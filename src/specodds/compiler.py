@@ -9,7 +9,7 @@ import hashlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -56,12 +56,18 @@ class _Translation(_Library):
 class _Program(_Library):
     """A kernel that Python calls, with all its callees."""
 
+    vectorises = True
+
     def _optimize_final_module(self) -> None:
         """Kernels become private, so that LLVM may drop their unused arguments and fold the constant ones."""
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr" and function.name.startswith("_ZN8specodds"):
                 function.linkage = "internal"
-        super()._optimize_final_module()
+        if self.vectorises:
+            super()._optimize_final_module()
+        else:
+            passes, builder = self._codegen._module_pass_manager(loop_vectorize=False)
+            passes.run(self._final_module, builder)
 
 
 class _Translator(Compiler):
@@ -89,13 +95,14 @@ class _Callee(CPUDispatcher):
         self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
         self.overloads[tuple(result.signature.args)] = result._replace(entry_point=result.fndesc)
 
-    def as_program(self, arguments: tuple[Any, ...], _return_type: None) -> Any:
+    def as_program(self, vectorises: bool, arguments: tuple[Any, ...], _return_type: None) -> Any:
         with compiling(), _without_collecting():
             self.compile(arguments)
             result: Any = self.overloads[arguments]
             description, environment = result.fndesc, result.environment
             context = result.target_context.subtarget(environment=environment, fndesc=description)
             program = _Program(context.codegen(), description.qualname)
+            program.vectorises = vectorises
             program.enable_object_caching()
             program.add_linking_library(result.library)
             with context.push_code_library(program):
@@ -124,15 +131,16 @@ class _Cache(FunctionCache):
 
 
 class Kernel(CPUDispatcher):
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], vectorises: bool) -> None:
         super().__init__(function, targetoptions=options | {"nopython": True})
+        self._vectorises = vectorises
 
     def __reduce__(self) -> str:
         return str(self.py_func.__qualname__)
 
     def compile(self, signature: Any) -> Any:
         if not self.overloads:  # only now are all of its callees defined
-            self._compiler.compile = self._callee.as_program
+            self._compiler.compile = partial(self._callee.as_program, self._vectorises)
             try:
                 self._cache = _Cache(self.py_func, self._stamp)
             except RuntimeError:  # Numba found no folder to write to, as in a read-only container
@@ -153,7 +161,7 @@ class Kernel(CPUDispatcher):
         function = self.py_func
         digest = hashlib.sha256(_digest_of(__file__) + _digest_of(function.__code__.co_filename))
         options = self.targetoptions | {"fastmath": sorted(self.targetoptions["fastmath"])}
-        digest.update(repr(options).encode())
+        digest.update(repr((options, self._vectorises)).encode())
         named = map(function.__globals__.get, _names(function.__code__))
         for used in (*named, *function.__annotations__.values()):
             if isinstance(used, Kernel):

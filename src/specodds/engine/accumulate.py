@@ -3,7 +3,7 @@
 import numpy as np
 
 from specodds.arrays import Floats, Ints
-from specodds.compiled import inner_kernel
+from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.engine.levels import BLOCK_ROWS, CROSS, WEIGHT, Levels, add_background, weigh_levels
 from specodds.engine.per_bin import GAUSSIAN, POISSON, bin_slopes, bin_value
 from specodds.instrument.panels import Folding, fold, fold_workspace
@@ -197,7 +197,7 @@ def fit_levels(levels: Levels, source: Floats, observations: Floats) -> tuple[Fl
     return bkg, variances
 
 
-@inner_kernel
+@scalar_kernel
 def _fit_levels(
     levels: Levels,
     source: Floats,

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.compiled import inner_kernel
+from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.engine.bounded_step import bounded_step, quadratic_fall, step_workspace
 from specodds.engine.problem import Curvature, default_rows
 from specodds.models.component_type import LEAST_ROOT
@@ -139,7 +139,7 @@ def _reach(layout: Layout) -> Floats:
     return reach
 
 
-@inner_kernel
+@scalar_kernel
 def _advance(
     active: Ints,
     found: Curvature,

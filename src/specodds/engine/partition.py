@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.compiled import inner_kernel
+from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.data.binned import Binned, BinnedBackground
 from specodds.engine.excesses import narrow_excesses
 from specodds.instrument.resolution import line_widths
@@ -154,7 +154,7 @@ def _change(sums: Floats, gaussian: bool, first: int, at: int, end: int) -> floa
     return step**2 / variance
 
 
-@inner_kernel
+@scalar_kernel
 def _cut(sums: Floats, gaussian: bool, split: float, is_edge: Bools) -> None:
     """Mark further edges, from the cumulative sums."""
     first = 0

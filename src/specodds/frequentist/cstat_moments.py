@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from specodds.arrays import Bools, Floats
-from specodds.compiled import inner_kernel
+from specodds.compiled import scalar_kernel
 from specodds.engine.reduction import covariance_of
 
 _SMALLEST_MEAN, _LARGEST_MEAN = 1e-12, 1e6
@@ -91,7 +91,7 @@ def _bin_cumulants(expected: Floats, slope: Floats) -> Floats:
     return out
 
 
-@inner_kernel
+@scalar_kernel
 def _sum_over_counts(expected: Floats, slope: Floats, nodes: Floats, out: Floats) -> None:
     for i in range(len(expected)):
         m = min(expected[i], _LARGEST_MEAN)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints, read_only
-from specodds.compiled import inner_kernel
+from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.lanes import LANES, add_some, aligned_zeros, float_at, integer_at, load, spread
 
 _CACHED_ELEMENTS = 1 << 15  # of the matrix, through which all photons pass before the next are read
@@ -160,7 +160,7 @@ def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans
                     spans[row, plane, 1] = max(spans[row, plane, 1], highest)
 
 
-@inner_kernel
+@scalar_kernel
 def _pack(
     row_starts: Ints,
     columns: NDArray[np.int32],

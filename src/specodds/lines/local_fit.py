@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from specodds.arrays import Bools, Floats, Indices, Ints
-from specodds.compiled import inner_kernel
+from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.engine.accumulate import COUNTS, SECOND
 from specodds.engine.bounded_step import bounded_step, step_workspace
 from specodds.engine.per_bin import POISSON, bin_fall, bin_slopes
@@ -124,7 +124,7 @@ def make_scratch(setup: SearchSetup, nulls: Nulls) -> Scratch:
     )  # fmt: skip
 
 
-@inner_kernel
+@scalar_kernel
 def load_row(setup: SearchSetup, nulls: Nulls, row: int, scratch: Scratch) -> None:
     null, cross, predicted, bkg = scratch.null, scratch.cross, nulls.predicted[row], nulls.bkg[row]
     y, second = nulls.observations[row, COUNTS], nulls.observations[row, SECOND]

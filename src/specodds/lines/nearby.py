@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.compiled import inner_kernel
+from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.engine.accumulate import COUNTS, SECOND
 from specodds.engine.bounded_step import bounded_step, quadratic_fall
 from specodds.engine.optimiser import change_variables
@@ -165,7 +165,7 @@ def _step_at_one_norm(setup: SearchSetup, nulls: Nulls, node: int, drift: Floats
     return gain + bounded_step(size, gradient, hessian, scratch.low, scratch.high, 0.0, step, scratch.work)
 
 
-@inner_kernel
+@scalar_kernel
 def _fit_nodes(
     setup: SearchSetup,
     nulls: Nulls,

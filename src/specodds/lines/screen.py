@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.compiled import inner_kernel
+from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.engine.accumulate import COUNTS
 from specodds.engine.bounded_step import bounded_step
 from specodds.lanes import LANES, float_at, load, spread, store
@@ -93,7 +93,7 @@ def _estimate(
     out[ESTIMATE], out[ERROR] = estimate if estimate > 0 else 0.0, error if error < math.inf else 0.0
 
 
-@inner_kernel
+@scalar_kernel
 def amplitude_variances(
     setup: SearchSetup, nulls: Nulls, scratch: Scratch, variances: Floats, couplings: Floats
 ) -> None:

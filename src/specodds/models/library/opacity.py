@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.compiled import inner_kernel
+from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.models.library.exponential import exp
 
 _UNEVEN = 0.1  # the relative spread of σ in a bin from which two nodes can fail while photons still pass
@@ -26,7 +26,7 @@ def two_nodes(energy: Floats, sigma: Floats, lo: Floats, hi: Floats) -> Floats:
     return out
 
 
-@inner_kernel
+@scalar_kernel
 def _two_nodes(energy: Floats, sigma: Floats, lo: Floats, hi: Floats, out: Floats) -> None:
     entry = len(energy) // 2
     for i in range(len(lo)):
@@ -70,7 +70,7 @@ def mend_deep_bins(
     _mend(energy, sigma, bins, column, np.zeros((len(_CLASSES), 4)), value, slope)
 
 
-@inner_kernel
+@scalar_kernel
 def _mend(
     energy: Floats, sigma: Floats, bins: Floats, column: Floats, rules: Floats, value: Floats, slope: Floats
 ) -> None:
