@@ -1,11 +1,13 @@
 """The slow reference for the line search: a refit at every position, with no screen and no parabolas."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from specodds.engine.optimiser import QUICK
 from specodds.engine.refit import Refits, Refitter
 from specodds.inference.best_fit import search_minimum
-from specodds.lines.line_fit import LineFitter, Trials
+from specodds.lines.line_fit import Trials
 
 
 def exhaustive_delta(search, observation):
@@ -18,9 +20,7 @@ def exhaustive_delta(search, observation):
     continuum, value = search_minimum(null, observation, also_from=search.continuum[None])
     nulls = Refits(continuum[None], np.array([value]), *np.zeros((2, 1), bool))
     full = hypothesis.added_to(null)
-    unreduced = LineFitter(
-        hypothesis, Refitter(full, full, np.zeros((2, 0))), null, search.sensitivity.guarded, search.continuum
-    )
+    unreduced = replace(search.fit_lines, refit=Refitter(full, full, np.zeros((2, 0))), null=null)
 
     def refit(fitter, coordinates, nodes):
         zeros = np.zeros(len(coordinates), int)

@@ -5,6 +5,7 @@ python validation/search_exactness.py ../shared/data [spectra per case] [gaussia
 
 import sys
 import tempfile
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -37,7 +38,10 @@ def compare(search, spectra, seed):
     rng = np.random.default_rng(seed)
     observations = search.null.draw(rng, np.tile(search.source, (spectra, 1)), search.background)
     fast = search.run(observations)
-    return fast, np.array([exhaustive_delta(search, one[None]) for one in observations])
+    level = float(np.quantile(fast.delta, 0.8, method="midpoint"))
+    sided = replace(search, levels=((level, level),), is_shown=False).run(observations).delta
+    same_side = np.mean((sided > level) == (fast.delta > level))
+    return fast, np.array([exhaustive_delta(search, one[None]) for one in observations]), same_side
 
 
 def main(scratch, folder, spectra=1000, *chosen):
@@ -55,16 +59,15 @@ def main(scratch, folder, spectra=1000, *chosen):
     }
     cases = {name: case for kind in chosen or kinds for name, case in kinds[kind].items()}
     print(
-        "| Response, line | Counts | True nH | Within 0.05 | Largest gap | Smallest ΔC | Retried | Failed |\n"
-        + "|---" * 8
-        + "|"
+        "| Response, line | Counts | True nH | Within 0.05 | Largest gap | Smallest ΔC | Retried | Failed "
+        "| Same side of a level |\n" + "|---" * 9 + "|"
     )
     for (name, (data, line)), counts, column in product(cases.items(), (100, 4_000, 500_000), (0.0, 0.3)):
-        fast, slow = compare(search_for(data, counts, column, line), int(spectra), seed=counts)
+        fast, slow, same_side = compare(search_for(data, counts, column, line), int(spectra), seed=counts)
         gap = np.abs(fast.delta - slow)
         print(
             f"| {name} | {counts:,} | {column} | {np.mean(gap <= 0.05):.1%} | {gap.max():.3f} "
-            f"| {fast.delta.min():.2f} | {fast.retried.sum()} | {fast.failed.sum()} |",
+            f"| {fast.delta.min():.2f} | {fast.retried.sum()} | {fast.failed.sum()} | {same_side:.1%} |",
             flush=True,
         )
 

@@ -200,3 +200,20 @@ def test_spectra_that_add_up_are_searched_as_their_sum():
     assert joint.candidates[0].delta_statistic == pytest.approx(whole.candidates[0].delta_statistic, abs=0.02)
     assert np.median(joint.null.delta) == pytest.approx(np.median(whole.null.delta), abs=0.3)
     assert len(joint.hypothesis.analysis.spectra) == 3
+
+
+def test_a_further_line_has_the_p_value_of_a_first_search_with_the_other_in_its_model():
+    blank = so.Spectrum.blank(RESPONSE, exposure=1e4)
+    lines = "gaussian(LineE=2, Sigma=0, norm=2e-4) + gaussian(LineE=5, Sigma=0, norm=1.2e-5)"
+    data = so.simulate(blank, f"tbabs(nH=0.2)*(powerlaw(PhoIndex=1.8, norm=2e-3) + {lines})", seed=3).select(
+        0.5, 8
+    )
+    options = {"compute": "p-value", "sims": 1500, "seed": 1, "workers": 1}
+    both = so.find_lines(data, CONTINUUM, max_lines=2, **options)
+    second = both.candidates[1]
+    known = f"gaussian(LineE=fixed({both.candidates[0].peak.energy}), Sigma=fixed(0))"
+    alone = so.find_lines(data, f"tbabs*(powerlaw + {known})", max_lines=1, **options).candidates[0]
+    assert second.delta_statistic == pytest.approx(alone.delta_statistic, abs=0.02)
+    p, exact = second.significance, alone.significance
+    assert p.value == pytest.approx(exact.value, abs=3 * np.hypot(p.error, exact.error))
+    assert p.error < 0.15 * p.value
