@@ -35,6 +35,7 @@ _NEGLIGIBLE = 1e-5  # of a pattern's largest bin, in information
 _MAX_LOG_TILT, _MAX_RESCALES, _MAX_GROWTHS = 30.0, 40, 4
 _LEAST_CHANCE = 0.2  # with few counts, a line's cost tells its chance only roughly
 _FELT = 0.4, 1.5  # fall of C from which a tilt holds the continuum's step: in a small search, and a large one
+_LONGEST_ROW = 1 << 18  # leaves four rows to a chunk, which share one pass over the tilts
 _LARGE = 5_000_000  # nodes × bins
 
 
@@ -166,7 +167,9 @@ class Tilts:
         chosen = rng.choice(len(self.shares), count, p=self.shares)
         tilt = self._whole(np.minimum(chosen, len(self.steps) - 1))
         tilt[chosen == len(self.steps)] = 0.0
-        moved = mean * np.exp(np.minimum(tilt, _MAX_LOG_TILT))
+        moved = np.minimum(tilt, _MAX_LOG_TILT)
+        np.exp(moved, out=moved)
+        moved *= mean
         if noise.variance.any():
             moved = np.where(noise.variance > 0, mean + noise.variance * tilt, moved)
         if noise.dispersion.any():
@@ -176,17 +179,23 @@ class Tilts:
         bkg = truths.background
         if len(noise.mean) > size:
             bkg = np.where(self.scale > 0, moved[:, size:] * self.scale, bkg)
-        source = moved[:, :size] - bkg * (noise.variance[:size] == 0)
+        source = moved[:, :size]
+        source -= bkg * (noise.variance[:size] == 0)
         observations = self.problem.draw(rng, source, bkg, truths.x)
+        return observations, self._log_weights(observations[:, : len(noise.mean) // size, :size], mean)
 
-        data = observations[:, : len(noise.mean) // size, :size].reshape(count, -1)
-        data = np.where(np.isfinite(data), data, 0.0)
-        gains = _folded(self._by_data, data)
-        if len(self._wide):
-            gains += data @ self.influence.T @ self.steps.T
+    def _log_weights(self, observations: Floats, mean: Floats) -> Floats:
         is_usual = len(mean) == 1 and np.array_equal(mean, self._means(self.truths))
-        gains += self._log_heights - (self._usual_costs if is_usual else self._costs(self._by_mean, mean))
-        return observations, -np.logaddexp(np.log(PLAIN_SHARE), log_sum_exp(gains, 1))
+        heights = self._log_heights - (self._usual_costs if is_usual else self._costs(mean))
+        heights, totals = np.broadcast_to(heights, (len(observations), len(self.steps))), []
+        for part in chunks(len(observations), min(8 * len(self.steps), _LONGEST_ROW)):  # to stay in the cache
+            data = observations[part].reshape(-1, len(self.noise.mean))
+            data = np.where(np.isfinite(data), data, 0.0)
+            gains = data @ self.influence.T @ self.steps.T
+            gains += heights[part]
+            _add_folded(self._by_data, data, gains)
+            totals.append(log_sum_exp(gains, 1))
+        return -np.logaddexp(np.log(PLAIN_SHARE), np.concatenate(totals))
 
     def _means(self, truths: Truths) -> Floats:
         on = truths.source + truths.background * (self.noise.variance[: self.problem.bins] == 0)
@@ -214,8 +223,8 @@ class Tilts:
         return Panels.of(self.local.T.tocsr())
 
     @cached_property
-    def _by_mean(self) -> csr_array:
-        return self._of_local(_Noise.growth)
+    def _by_mean(self) -> Panels:
+        return Panels.of(self._of_local(_Noise.growth).T.tocsr())
 
     def _of_local(self, term: Callable[[_Noise, Floats], Floats]) -> csr_array:
         local, values = self.local, np.empty(self.local.nnz)
@@ -223,16 +232,20 @@ class Tilts:
             values[part] = term(self.noise.at(local.indices[part]), local.data[part])
         return csr_array((values, local.indices, local.indptr), local.shape)
 
-    def _costs(self, by_mean: csr_array, means: Floats) -> Floats:
-        """(rows, tilts): the part of the log normalisation that follows the means."""
-        costs = (by_mean @ means.T).T
+    def _costs(self, means: Floats, local: Floats | None = None) -> Floats:
+        """(rows, tilts): the part of the log normalisation that follows the means. That of the `local` parts
+        may be known."""
+        costs = np.zeros((len(means), len(self.steps))) if local is None else local
+        if local is None:
+            _add_folded(self._by_mean, means, costs)
         for part in self._wide_parts:
             costs[:, part] = means @ self.noise.growth(self._whole(part)).T
         return costs
 
     @cached_property
     def _usual_costs(self) -> Floats:
-        return self._costs(self._of_local(_Noise.growth), self._means(self.truths))
+        means = self._means(self.truths)
+        return self._costs(means, (self._of_local(_Noise.growth) @ means[0])[None])
 
     @cached_property
     def _constants(self) -> Floats:
@@ -250,10 +263,8 @@ class Tilts:
             return np.where(self.shares[:-1] > 0, np.log(self.shares[:-1]) - self._constants, -np.inf)
 
 
-def _folded(panels: Panels, rows: Floats) -> Floats:
-    out = np.zeros((len(rows), 1, panels.bins))
-    fold_all([Folding.of(panels, rows[:, None], None, np.zeros(1, np.int64))], out)
-    return out[:, 0]
+def _add_folded(panels: Panels, rows: Floats, sums: Floats) -> None:
+    fold_all([Folding.of(panels, rows[:, None], None, np.zeros(1, np.int64))], sums[:, None])
 
 
 class _Patterns(NamedTuple):
