@@ -86,9 +86,7 @@ def _is_sampled(fold: Fold) -> bool:
 
 
 def _response(segment: Segment) -> SparseMatrix:
-    matrix = unshifted(segment.folds[0]).matrix
-    assert isinstance(matrix, SparseMatrix)
-    return matrix
+    return unshifted(segment.folds[0]).matrix
 
 
 def _is_large(segment: Segment) -> bool:
@@ -135,7 +133,6 @@ def _merged(fold: Fold, segment: Segment, merging: _Merging) -> Fold:
         return replace(fold, evaluator=old.around(_merged(old.unshifted, segment, merging)))
     if len(firsts) == len(old.lo) or not np.array_equal(old.lo, unshifted(segment.folds[0]).evaluator.lo):
         return fold
-    assert isinstance(fold.matrix, SparseMatrix)
     lo, hi = old.lo[firsts], np.maximum.reduceat(old.hi, firsts)
     shares = (old.hi - old.lo) / np.repeat(hi - lo, np.diff(firsts, append=len(old.lo)))
     grid = Grid(lo, hi, outer_edges(lo, hi) if merging.resolved else None)
@@ -163,10 +160,8 @@ def _pooled(segment: Segment, merging: _Merging, observation: Floats) -> Segment
         scatter = Scatter(fraction, np.ones(len(firsts)))
     folds = []
     for fold in (_merged(own, segment, merging) for own in segment.folds):
-        assert isinstance(fold.matrix, SparseMatrix)
         folds.append(replace(fold, matrix=_summed(fold.matrix, None, summing)))
     grid, response = folds[0].evaluator, folds[0].matrix
-    assert isinstance(response, SparseMatrix)
     binned = replace(
         binned,
         grid_lo=grid.lo,

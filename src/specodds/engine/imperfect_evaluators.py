@@ -9,7 +9,6 @@ from specodds.arrays import Floats, Ints
 from specodds.engine.problem import Fold
 from specodds.instrument.area import AreaModes
 from specodds.instrument.gain import Channels, shift
-from specodds.instrument.matrix import SparseMatrix
 from specodds.models.evaluator import Evaluator
 from specodds.models.grids import Grid
 from specodds.models.layout import Layout
@@ -75,9 +74,7 @@ class WithGain(Evaluator):
 
     def of(self, model: Model, layout: Layout) -> Evaluator:
         matrix = self.unshifted.matrix
-        narrow = isinstance(matrix, SparseMatrix) and all(
-            part.component_type.support for part in model.sources
-        )
+        narrow = all(part.component_type.support for part in model.sources)
         return self.around(Fold(self.unshifted.evaluator.of(model, layout), matrix, narrow))
 
     def apparent(self, x: Floats, energies: Floats) -> Floats:

@@ -13,7 +13,6 @@ from specodds.engine.accumulate import fit_levels
 from specodds.engine.per_bin import SIGNED_POISSON, slopes_and_weights
 from specodds.engine.problem import Problem
 from specodds.inference.locations import placed, strengths_of, without_feature
-from specodds.instrument.matrix import SparseMatrix
 
 _RESOLVED = 0.4  # of a line's effective width, 3.5 σ: a lattice this fine misses nothing
 _WIDER = 3  # factor between the widths that are tried
@@ -114,7 +113,6 @@ def _filter(problem: Problem, x: Floats, observation: Floats, centres: Floats) -
     sums = np.zeros((4, len(centres)))
     for segment, bins in zip(problem.segments, problem.slices, strict=True):
         fold, (slopes, weights) = segment.folds[0], scores[:, bins]
-        assert isinstance(fold.matrix, SparseMatrix)
         own = fold.matrix.matched(-slopes, weights, weights**2 * (segment.statistic.form <= SIGNED_POISSON))
         energies = (fold.evaluator.lo + fold.evaluator.hi) / 2
         sums += [np.interp(centres, energies, row, 0.0, 0.0) for row in own]

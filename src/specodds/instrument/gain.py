@@ -99,20 +99,8 @@ def _joined(lo: Floats, hi: Floats) -> tuple[Ints, Floats, Floats]:
     return order, edges, np.diff(edges) / (hi - lo)
 
 
-class _Identity(SparseMatrix):
-    """Runs that are the bins themselves, as they mostly are."""
-
-    def apply(self, photons: Floats, starts: Ints | None, out: Floats, add: bool) -> None:
-        if add:
-            out += photons
-        else:
-            out[:] = photons
-
-
 def _to_bins(scales: Floats, owners: Ints) -> SparseMatrix:
-    runs = np.arange(len(owners))
-    is_identity = (scales == 1).all() and (owners == runs).all()
-    return (_Identity if is_identity else SparseMatrix)(csr_array((scales, (runs, owners))))
+    return SparseMatrix(csr_array((scales, (np.arange(len(owners)), owners))))
 
 
 @kernel

@@ -11,7 +11,6 @@ from scipy.sparse import csr_array, hstack, vstack
 from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.imperfect_evaluators import unshifted
 from specodds.exceptions import InputError
-from specodds.instrument.matrix import SparseMatrix
 from specodds.lines.chunks import chunks
 from specodds.lines.hypothesis import FACTOR_WIDTHS, MAX_RELATIVE_WIDTH, Hypothesis
 
@@ -266,7 +265,6 @@ class _Builder:
     def _profiles(self, x: Floats) -> csr_array:
         parts = []
         for fold in self.hypothesis.folds:
-            assert isinstance(fold.matrix, SparseMatrix)
             windows, starts = self.hypothesis.unit_photons(fold, x)
             photons = windows[:, 0]
             floor = 0.0 if self.hypothesis.is_factor else 1e-5  # a steep continuum spans more than this
