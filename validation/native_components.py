@@ -37,7 +37,7 @@ NAMES = [
     for name, maker in COMPONENTS.items()
     if not (
         name.endswith(("table", "apec"))
-        or name in ("polynomial", "particle", "prefit", "smooth")
+        or name in ("polynomial", "particle", "prefit", "smooth", "atomic")
         or maker.outline().convolution
     )
 ]
