@@ -22,7 +22,7 @@ from specodds.engine.problem import Problem
 
 COUNTS = 50, 3_000, 1_000_000
 MISS = 0.02
-RESPONSE = ccd_response(energies=250, channels=256)
+RESPONSE = ccd_response(energies=600, channels=512)  # fine enough for the starts to be pooled
 
 
 class Case(NamedTuple):
