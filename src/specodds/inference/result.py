@@ -19,6 +19,7 @@ from specodds import showing
 from specodds.files import StrPath, places_read, spare_inputs
 from specodds.inference.doubts import Doubt
 from specodds.inference.row import Fields, Row, scalars
+from specodds.progress import stage
 from specodds.provenance import files_in
 
 if TYPE_CHECKING:
@@ -106,6 +107,7 @@ class Result(ABC):
         """`to_table`, or these of its `columns`, as a LaTeX table that is rounded to its errors."""
         return showing.views().latex(self.to_table(), columns)
 
+    @stage("writing the report")
     def report(
         self, path: StrPath, *, figures: Sequence[str] = (), axis: str | None = None, overwrite: bool = False
     ) -> Path:
@@ -118,6 +120,7 @@ class Result(ABC):
         """The names of its figures: `main`, then the others."""
         return showing.views().figure_names(self)
 
+    @stage("drawing")
     def plot(
         self,
         path: StrPath | None = None,
@@ -131,6 +134,7 @@ class Result(ABC):
         `axis` is energy, wavelength, rest-energy, rest-wavelength or velocity:LINE."""
         return showing.views().figure(self, path, figure, overwrite, axis)
 
+    @stage("saving")
     def save(
         self, path: StrPath, *, figures: Sequence[str] = (), axis: str | None = None, overwrite: bool = False
     ) -> Path:
