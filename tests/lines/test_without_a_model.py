@@ -112,7 +112,7 @@ def test_several_spectra_have_their_own_norms():
 def test_a_catalogue_of_unlike_sources_records_each_choice(cli):
     for name, model in ("soft", POWER_LAW), ("hard", f"tbabs(nH=5)*{POWER_LAW}"):
         drawn(model).write(f"{name}.pha")
-    options = "--compute p-value --sims 50 --workers 1 --seed 1 --output out.csv"
+    options = "--compute p-value --sims 300 --workers 1 --seed 1 --output out.csv"
     cli.text("batch", "lines", "soft.pha", "hard.pha", *options.split())
     with Path("out.csv").open(encoding="utf-8") as file:
         soft, hard = csv.DictReader(file)
