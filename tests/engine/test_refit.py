@@ -47,3 +47,14 @@ def test_ten_free_lines_leave_the_continuum_its_small_basis_and_may_go_anywhere(
     sigma = np.diag(whole.fisher[0]) ** -0.5
     np.testing.assert_allclose(apart.gradient[0] * sigma, whole.gradient[0] * sigma, atol=0.005)
     np.testing.assert_allclose((apart.fisher[0] - whole.fisher[0]) * np.outer(sigma, sigma), 0, atol=1e-3)
+
+
+def test_a_tied_line_follows_its_leader_out_of_the_basis():
+    tied = 'gaussian(LineE=tied("gaussian_1.LineE", factor=1.1), Sigma=fixed(0.02), norm=1e-4)'
+    model = f"powerlaw(PhoIndex=1.8, norm=1e-2) + gaussian(LineE=3, Sigma=fixed(0.02), norm=1e-4) + {tied}"
+    data = so.simulate(so.Spectrum.blank(ccd_response(), exposure=1e5), model, seed=1).select(0.5, 8)
+    problem = Analysis.of(data, model).problem
+    x = problem.layout.start.copy()
+    reduced = Refitter.around(problem, x).reduced
+    x[problem.layout.columns_with("location")] = 5.0
+    assert reduced.value(x[None]) == pytest.approx(problem.value(x[None]), abs=0.005)

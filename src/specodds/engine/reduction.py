@@ -80,11 +80,12 @@ def _with_lines_apart(segment: Segment) -> Segment:
 
 
 def _moving_lines(fold: Fold) -> set[str]:
-    """The sources of free energy or width; none where each would repeat a gain, a convolution or a meter."""
+    """Those with a free or tied shape; none where each would repeat a gain, a convolution or a meter."""
     model, layout = fold.evaluator.model, fold.evaluator.layout
     if unshifted(fold) is not fold or model.convolved or any(part.scaling for part in model.sources):
         return set()
-    return {layout.free[index].component for index in layout.columns_with("location", "width", "redshift")}
+    moving = layout.columns_with("location", "width", "redshift")
+    return {p.component for name, p in layout.parameters.items() if layout.links[name].index in moving}
 
 
 def _reduce_folds(folds: tuple[Fold, ...], samples: Floats, information: float) -> tuple[Fold, ...]:
