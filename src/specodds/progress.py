@@ -30,17 +30,19 @@ class _Count:
     total: int
     at_most: bool
     """Whether the work may end before its total."""
-    marks: list[tuple[float, int]]
-    """The time and the count at the first two reports, and at the latest."""
     limit: int
     """The total as it was reported, which `expect` may lower."""
+    first: tuple[float, int]
+    """The time and the count at the first report."""
+    latest: float
 
     def seconds_left(self) -> float | None:
-        if self.done <= self.marks[0][1]:
+        """At the mean pace so far, as workers report in bursts. None if that is unknown, or has not held."""
+        start, before = self.first
+        if self.done <= before:
             return None
-        # The first step may have compiled or waited for workers, so it counts only while it is the only one.
-        (start, before), (end, after) = self.marks[-2:]
-        left = (end - start) / (after - before) * (self.total - self.done) - (time.monotonic() - end)
+        pace = (self.latest - start) / (self.done - before)
+        left = pace * (self.total - self.done) - (time.monotonic() - self.latest)
         return left if left > 0 else None
 
     def __str__(self) -> str:
@@ -92,9 +94,8 @@ class Watch:
         self.release()
         pause = FIRST_LINE - FINDINGS_HELD
         while not ended.wait(pause):
-            LOG.info(
-                "%s %s", self.elapsed, "; ".join(text for text, _ in self.parts()), extra={"is_status": True}
-            )
+            status = "; ".join(text for text, _ in self.parts())
+            LOG.info("%s %s", self.elapsed, status, extra={"is_status": True})
             pause = min(max(_PAUSE_SHARE * (time.monotonic() - self._start), FIRST_LINE), _LONGEST_PAUSE)
 
 
@@ -150,15 +151,15 @@ def advanced(purpose: str, done: int, total: int, at_most: bool = False) -> None
     """How far the present stage has come. With `at_most`, it may end before the total."""
     if not (watch := _watch.get()):
         return
-    present, mark = watch.stages[-1], (time.monotonic(), done)
+    present, now = watch.stages[-1], time.monotonic()
     old = present.count
     if done >= total:
         present.count = None
     elif not old or (old.purpose, old.limit) != (purpose, total) or done < old.done:
-        present.count = _Count(purpose, done, total, at_most, [mark], total)
+        present.count = _Count(purpose, done, total, at_most, total, (now, done), now)
     elif done > old.done:
         expected = old.total if done < old.total else total
-        present.count = _Count(purpose, done, expected, at_most, [*old.marks[:2], mark], total)
+        present.count = replace(old, done=done, total=expected, latest=now)
 
 
 def expect(total: float) -> None:
