@@ -48,16 +48,17 @@ def under_other_prior(
     known: Weighted, density: Density, runner: Runner, precision: float, purpose: str
 ) -> Weighted | None:
     """The posterior with another prior on a line's amplitude, from the fits and the proposal of `known`.
-    None if those would not serve, because a peak lies near an end of either prior."""
+    None if those would not serve, because either prior stops short of its best peak or of an old line."""
     changed = [index for index, prior in enumerate(density.priors) if prior != known.density.priors[index]]
     parts = summing_parts(known.proposal)
     tables = [table for part in parts for table in part.tables if [table.feature.amplitude] == changed]
     if not tables:
         return None
-    cells = tables[0].cells
-    reach = min(np.abs(each.bounds[:, changed]).max() for each in (density, known.density))
-    extents = np.abs(cells.peaks[:, changed[0]]) + _CLEAR * cells.sigma
-    if len(sharp_peaks(tables[0])) and extents[cells.gain.argmax()] > reach:
+    cells, (amplitude,), free = tables[0].cells, changed, density.layout.free
+    best = cells.gain.argmax()
+    alike = [f.amplitude for f in Feature.find_all(density) if free[f.amplitude].spec == free[amplitude].spec]
+    extent = max(abs(cells.peaks[best, amplitude]) + _CLEAR * cells.sigma[best], *np.abs(cells.bare[alike]))
+    if extent > min(np.abs(each.bounds[:, amplitude]).max() for each in (density, known.density)):
         return None
 
     def changed_part(part: Proposal) -> Proposal:
@@ -156,6 +157,7 @@ class _Addition:
     def _old_tables(self, number: int) -> list[Table]:
         """Of the lines that roam in the null: the first are for each in turn, the last for all at once."""
         parts = summing_parts(self.null.proposal)
+        parts = [part for part in parts if part.rest == parts[0].rest]
         return [table.within(self.density, self.places) for table in parts[number].tables] if parts else []
 
     def _continuum(self) -> tuple[list[int], Proposal]:

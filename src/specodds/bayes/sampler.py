@@ -91,7 +91,7 @@ def _first_proposal(density: Density, rng: np.random.Generator) -> Start:
         peaks += [sharp_peaks(table) for table in scanned]
         if tables := [table for table in scanned if is_lone or not table.is_firm]:
             parts += _sums_over(tables, anchor, rng)
-    if not parts and not any(feature.moves(density) for feature in features):
+    if not parts and (is_lone or not any(feature.moves(density) for feature in features)):
         parts.append(find_peaks(density))
     elif not parts or len(np.vstack(peaks)) > len(anchors):
         parts.append(Target.whole(density).straightened(laplace_mixture(density, np.vstack(peaks))))
