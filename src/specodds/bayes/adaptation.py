@@ -26,7 +26,7 @@ _POINTS = 20  # effective points for each dimension, which determine a component
 _CURVATURE_WORTH, _GUESS_WORTH = 10, 0.1  # points for each dimension, that a starting shape counts for
 _DEFENSIVE = 0.1  # share that is kept for the first proposal
 _KNOWN = 4.0  # σ above 0, from which a norm is taken in its logarithm
-_FEW = 4  # dimensions, in which a mixture can follow any shape
+_FEW, _MANY = 4, 24  # dimensions: in which a mixture can follow any shape, and in which it learns little
 _MOST_TRIED = 6000  # draws in a round
 _EVENING = 0.6  # power of the components' shares: a small one is the likeliest to be underrated
 _THINNER = 0.8  # ratio of variances, below which counts are worth their cost as a coordinate
@@ -172,7 +172,7 @@ class Adaptation:
         if best >= goal or np.isfinite(latest.log_weights).sum() < _POINTS:
             return self
         self._pool = self._pool.extended(self.proposal, latest)
-        for _ in range(_ROUNDS):
+        for _ in range(_ROUNDS if len(self.target.columns) <= _MANY else _ROUNDS // 3):
             proposal = self._learn(latest.efficiency)
             latest = self._tried(proposal)
             self._pool = self._pool.extended(proposal, latest)
