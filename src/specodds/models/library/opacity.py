@@ -104,23 +104,24 @@ def _classify(energy: Floats, sigma: Floats, lo: float, hi: float, rules: Floats
     A bin may hold hundreds of the table's entries, but few classes. Returns the range of those.
     """
     start, entry = lo, _entry_below(energy, lo, len(energy) // 2)
+    classes = _CLASSES  # each mention of a global array compiles a copy of it
     own, first, end = 0, len(rules), 0
     while start < hi:
         stop, a, b = _piece(energy, sigma, entry, start, hi)
         for node in (a, b):
-            if not _CLASSES[own] <= node < _CLASSES[own + 1]:
-                own = int(math.log(node / _CLASSES[0]) / _CLASS_WIDTH)
+            if not classes[own] <= node < classes[own + 1]:
+                own = int(math.log(node / classes[0]) / _CLASS_WIDTH)
             first, end = min(first, own), max(end, own + 1)
             term = (stop - start) / (hi - lo) / 2
             for power in range(4):
                 rules[own, power] += term
-                term *= node - _CLASSES[own]
+                term *= node - classes[own]
         start, entry = stop, entry + (stop < hi)
     for k in range(first, end):
         share = rules[k, 0]
         if share > 0:
             moments = rules[k, 1] / share, rules[k, 2] / share, rules[k, 3] / share
-            rules[k, 1], rules[k, 3], weight = _gauss_rule(_CLASSES[k], *moments)
+            rules[k, 1], rules[k, 3], weight = _gauss_rule(classes[k], *moments)
             rules[k, 0], rules[k, 2] = share * weight, share * (1 - weight)
     return first, end
 
