@@ -184,7 +184,7 @@ def free_break(rng):
     """A weak break that can leave the band at either end, where one index loses its meaning."""
     energy = np.geomspace(0.5, 7, 30)
     counts = rng.poisson(10 ** rng.uniform(2, 2.7) * energy**-1.0 * np.maximum(energy / 1.3, 1) ** 0.2)
-    (breaks, break_weights), (indices, weights) = nodes_between(energy), nodes(-1, 3, 24)
+    (breaks, break_weights), (indices, weights) = nodes_between(energy), nodes(-1, 3, 48)
     first, second = indices[:, None, None], indices[:, None]
     values = [
         logsumexp(
