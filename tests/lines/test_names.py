@@ -7,6 +7,7 @@ import pytest
 
 import specodds as so
 from specodds.data import ccd_response
+from specodds.examples import DEMO
 from specodds.models import parse
 
 CONTINUUM = "powerlaw(PhoIndex=1.8, norm=3e-3)"
@@ -214,3 +215,14 @@ def test_the_copper_in_a_real_background_is_not_accepted_as_a_sources_line(share
     result = search(data.select(6.5, 10))
     assert result.candidates[0].explained_by == ("the instrument's Cu Ka",)
     assert not result.trusted
+
+
+def test_a_search_goes_on_from_the_model_that_another_found():
+    lines = "gaussian(LineE=3, Sigma=0, norm=8e-4) + gaussian(LineE=6, Sigma=0, norm=2e-4)"
+    truth = f"powerlaw(PhoIndex=1.5, norm=0.01) + {lines}"
+    data = so.simulate(so.load(DEMO, bkg="none").select(2, 8), truth, seed=1)
+    options = {"compute": "p-value", "sims": 100, "max_lines": 1, "seed": 1, "workers": 1}
+    first = so.find_lines(data, "powerlaw", **options)
+    second = so.find_lines(data, first.final.model, **options)
+    assert second.final["line1.LineE"] == pytest.approx(3, abs=0.03)
+    assert second.final["line2.LineE"] == pytest.approx(6, abs=0.06)

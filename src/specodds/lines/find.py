@@ -27,7 +27,7 @@ from specodds.lines.candidate import Candidate
 from specodds.lines.defaults import Chosen, coarser, continuum_fit, flexible_like, search_inputs
 from specodds.lines.frame import in_source_frame, moving
 from specodds.lines.hypothesis import Hypothesis
-from specodds.lines.joint import Line, accept, widened
+from specodds.lines.joint import Line, accept, next_number, widened
 from specodds.lines.limits import Limits, find_limits
 from specodds.lines.naming import as_line, at_models_redshift
 from specodds.lines.odds import Odds, line_odds
@@ -279,7 +279,7 @@ def _follow(plan: _Plan, step: _Step) -> tuple[list[Candidate], _Step, Fit]:
         for peak in step.peaks if last else step.peaks[:1]:
             wing = wing_of(search, peak, [c.peak for c in (*added, *found) if c.significant])
             significance = calibration.null.p_value(peak.delta) if searches else None
-            line = Line(search, peak, number)
+            line = Line(search, peak, next_number(step.fit))
             found.append(Candidate(line, step.fit, significance, significant and peak is best, wing))
         added += found
         if significant:

@@ -1,5 +1,6 @@
 """A peak of the scan as a component of the model, so that lines can be fitted together."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ _ROAM = 3.0  # observed σ that a line may move from its peak; further off it wo
 _SETTLE = 1.0  # the same, while further lines are searched for
 _WIDEST = 0.03  # of its energy; or twice its observed σ. A wider feature is hardly a line
 
+FOUND_LINE = re.compile(r"line(\d+)(_|$)")
 Settings = Mapping[str, Value]
 """By the names of the parameters in a fit."""
 
@@ -152,6 +154,12 @@ class Line:
         place, reach = self.values[name], reach * self.spread
         low, high = min(self.hypothesis.windows(), key=lambda ends: max(ends[0] - place, place - ends[1]))
         return {name: free(place, min(max(place - reach, low), place), max(min(place + reach, high), place))}
+
+
+def next_number(fit: Fit) -> int:
+    """After those of its lines, which may come from an earlier search."""
+    found = (FOUND_LINE.match(part.name) for part in fit.analysis.components)
+    return 1 + max((int(match[1]) for match in found if match), default=0)
 
 
 def accept(fit: Fit, line: Line, keep_shape: bool) -> Fit:

@@ -1,7 +1,6 @@
 """The names that a candidate could have."""
 
 import math
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -13,7 +12,7 @@ from specodds.exceptions import InputError
 from specodds.frequentist.fitting import Fit
 from specodds.inference.derived import is_line
 from specodds.instrument.resolution import line_sigmas
-from specodds.lines.joint import Line
+from specodds.lines.joint import FOUND_LINE, Line
 from specodds.lines.measure import Measures
 from specodds.models import Model, as_model, parse
 from specodds.models.layout import Frame, Layout
@@ -26,7 +25,6 @@ _GAIN_ERROR, _MOST_GAIN_ERROR = 0.4, 0.01
 """Of the instrument's σ, which gives about 25 eV for a CCD and 1 eV for a calorimeter; and of the energy."""
 _BROADEST = 0.1  # of its energy: a feature with a greater σ is no atomic line
 _GALACTIC = {"O VII r", "O VIII Lyα", "Ne IX r", "O VII Heβ", "C VI Lyα"}  # what the Galaxy's hot gas absorbs
-_FOUND_LINE = re.compile(r"line\d+(_|$)")
 
 
 def source_redshift(fit: Fit) -> float | None:
@@ -41,7 +39,7 @@ def _frames(analysis: Analysis, layout: Layout) -> list[Frame]:
     """Of the user's components, emitters before absorbers."""
     model = analysis.named_model
     parts = (*model.sources, *model.components)
-    return [layout.frame(part, 0) for part in parts if not _FOUND_LINE.match(part.name)]
+    return [layout.frame(part, 0) for part in parts if not FOUND_LINE.match(part.name)]
 
 
 def at_models_redshift(line: Model | str | None, analysis: Analysis) -> Model | str | None:

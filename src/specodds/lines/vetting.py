@@ -28,7 +28,7 @@ def contested(candidates: list[Candidate], fit: Fit, calibration: Calibration) -
         is_significant = significance_test(calibration, level, candidate.peak.delta)
         listed = candidate is best
         if beside_others:
-            spare = replace(candidate.line, number=len(candidates) + 1)
+            spare = replace(candidate.line, number=0)
             try:
                 found = contest(without(fit, candidate.line), spare, is_significant, listed)
                 return replace(found, beside_others=True)
