@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numba import config
-
 from specodds.compiler import Kernel
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -34,7 +32,5 @@ def inlined_kernel(function: _Function) -> _Function:
 
 
 def _compile(function: _Function, vectorises: bool = True, **options: Any) -> _Function:
-    if config.DISABLE_JIT:  # for a debugger
-        return function
     settings = {"fastmath": _FAST_MATH, "error_model": "numpy"}
     return cast(_Function, Kernel(function, settings | options, vectorises))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from specodds.data.stored_matrix import StoredMatrix
 from specodds.engine.analysis import Analysis
 from specodds.engine.summing import with_binned
 from specodds.frequentist.fitting import Fit
@@ -33,7 +34,7 @@ def with_exposure(fit: Fit, factor: float, rng: np.random.Generator) -> Analysis
             counts=rng.poisson(np.maximum(mean[bins], 0)) * 1.0 if binned.poisson else mean[bins],
             errors=None if binned.errors is None else binned.errors * math.sqrt(factor),
             systematic=binned.systematic * factor,
-            matrix=binned.matrix * factor,
+            stored=StoredMatrix(binned.matrix * factor),
             exposure=binned.exposure * factor,
             background=background,
             correction=None if binned.correction is None else binned.correction * factor,

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints
 from specodds.data.response_arrays import edge_slack
+from specodds.data.stored_matrix import StoredMatrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class Binned:
     grid_lo: Floats
     grid_hi: Floats
     """Rising photon-energy bins on which a model is needed; equal for a table of points."""
-    matrix: csr_array
+    stored: StoredMatrix
     """(grid, bins): photons/cm²/s in each grid bin to counts, with area, AREASCAL and exposure."""
     exposure: float
     background: BinnedBackground | None
@@ -64,10 +65,15 @@ class Binned:
     correction: Floats | None = None
     """Known counts that every model gets in addition, from a correction file."""
 
+    @property
+    def matrix(self) -> csr_array:
+        """`stored` in full. Once a very large one has been fitted, it is made anew each time."""
+        return self.stored.whole()
+
     @cached_property
     def outer_edges(self) -> Floats | None:
         """None for a table, where each energy counts in one bin and there is no response to interpolate."""
-        return outer_edges(self.grid_lo, self.grid_hi) if np.diff(self.matrix.indptr).max() > 1 else None
+        return outer_edges(self.grid_lo, self.grid_hi) if self.stored.row_sizes.max() > 1 else None
 
 
 def outer_edges(lo: Floats, hi: Floats) -> Floats:

@@ -10,6 +10,7 @@ from specodds.data.binned import Binned, BinnedBackground, Scatter
 from specodds.data.grouping import Bins
 from specodds.data.region import Region, errors_match, gehrels_errors
 from specodds.data.response import Response, lock
+from specodds.data.stored_matrix import StoredMatrix
 from specodds.exceptions import InputError
 
 _ROWS_AT_ONCE = 512  # of a response; all at once would take another copy of it
@@ -65,7 +66,7 @@ def _assemble(
         members=read_only(bins.channels),
         grid_lo=response.energy_lo[first:stop],
         grid_hi=response.energy_hi[first:stop],
-        matrix=lock(trimmed),
+        stored=StoredMatrix(lock(trimmed)),
         exposure=source.exposure,
         background=None if background is None else _background(source, background, bins),
         scatter=_scatter(source, background, response, bins),

@@ -14,6 +14,7 @@ from scipy.sparse import diags_array
 
 from specodds.data import Spectrum
 from specodds.data.binned import Binned
+from specodds.data.stored_matrix import StoredMatrix
 from specodds.engine.problem import Fold, Segment
 from specodds.engine.statistics import Statistic
 from specodds.exceptions import InputError
@@ -113,7 +114,7 @@ def _background_region(binned: Binned) -> Binned:
             poisson=background.errors is None,
             errors=background.errors,
             systematic=np.zeros_like(background.counts),
-            matrix=(binned.matrix @ diags_array(1 / background.scale)).tocsr().sorted_indices(),
+            stored=StoredMatrix((binned.matrix @ diags_array(1 / background.scale)).tocsr().sorted_indices()),
             background=None,
             correction=None,
         )

@@ -90,7 +90,7 @@ def _response(segment: Segment) -> SparseMatrix:
 
 
 def _is_large(segment: Segment) -> bool:
-    return bool(_response(segment).sparse.nnz > _LARGE)
+    return _response(segment).stored.size > _LARGE
 
 
 def _merging(segment: Segment) -> _Merging:
@@ -121,7 +121,7 @@ def _summed(matrix: SparseMatrix, rows: csr_array | None, columns: csr_array | N
     known = _matrices.setdefault(matrix, {})
     key = b"" if rows is None else rows.indptr.tobytes(), b"" if columns is None else columns.indptr.tobytes()
     if key not in known:
-        summed = matrix.sparse if rows is None else rows @ matrix.sparse
+        summed = matrix.stored.whole() if rows is None else matrix.stored.premultiplied(rows)
         known[key] = SparseMatrix((summed if columns is None else summed @ columns.T).sorted_indices())
     return known[key]
 
@@ -166,7 +166,7 @@ def _pooled(segment: Segment, merging: _Merging, observation: Floats) -> Segment
         binned,
         grid_lo=grid.lo,
         grid_hi=grid.hi,
-        matrix=response.sparse,
+        stored=response.stored,
         counts=counts,
         poisson=poisson,
         errors=None if poisson else np.sqrt(variance),

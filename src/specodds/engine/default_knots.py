@@ -94,10 +94,11 @@ def _knots(binned: Sequence[Binned], net: NetCounts, count: int | None) -> Float
 def _direct(binned: Binned) -> NetCounts:
     """The net counts, but negative where most are the response's shelf of harder photons, as below a heavy
     absorber's cut-off. Spreading the counts by the response once more doubles a shelf, and keeps the rest."""
-    net, efficiency = NetCounts.of(binned), binned.matrix.sum(axis=1)
+    matrix = binned.matrix
+    net, efficiency = NetCounts.of(binned), matrix.sum(axis=1)
     rows = np.minimum(np.searchsorted(binned.grid_hi, net.energy), len(efficiency) - 1)
     photons = np.bincount(rows, net.counts, len(efficiency)) / np.where(efficiency > 0, efficiency, np.inf)
-    spread = (photons @ binned.matrix)[np.argsort(binned.bin_lo + binned.bin_hi, kind="stable")]
+    spread = (photons @ matrix)[np.argsort(binned.bin_lo + binned.bin_hi, kind="stable")]
     return net._replace(counts=3 * net.counts - 2 * spread)
 
 

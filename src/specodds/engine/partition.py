@@ -48,7 +48,7 @@ def partition(binned: Binned, background: BinnedBackground, lines: Sequence[floa
     _subdivide(binned, background, sums[_TREND], is_edge)
     for energy in (energy for energy in lines if ((lo <= energy) & (energy <= hi)).any()):
         row = min(int(np.searchsorted(binned.grid_hi, energy)), len(binned.grid_hi) - 1)
-        centre = int(binned.matrix[[row]].toarray().argmax())
+        centre = int(binned.stored.rows(np.array([row])).toarray().argmax())
         places = _edges_about(centre, widths[centre], len(lo))
         if smooth[centre] and is_edge[places[0] : places[-1] + 1].sum() < len(places):
             is_edge[places] = True
@@ -73,7 +73,7 @@ def _line_counts(binned: Binned, background: BinnedBackground, first: int, end: 
     around = np.r_[binned.counts[max(first - size, 0) : first], binned.counts[end : end + size]]
     excess = binned.counts[core] - (around.mean() if len(around) else 0.0)
     inside = (binned.grid_hi >= binned.bin_lo[core].min()) & (binned.grid_lo <= binned.bin_hi[core].max())
-    profiles = binned.matrix[np.flatnonzero(inside)]
+    profiles = binned.stored.rows(np.flatnonzero(inside))
     cores = profiles[:, core].toarray()
     if not cores.any():
         return np.zeros(len(binned.counts))

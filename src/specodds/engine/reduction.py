@@ -98,7 +98,7 @@ def _reduce_folds(folds: tuple[Fold, ...], samples: Floats, information: float) 
         np.abs(np.sum([own.matrix.efficiency for own in folds], axis=0)),
         fold.matrix.shape,
     )
-    worthwhile = min(int(np.clip(2 * fold.matrix.sparse.nnz // bins, _USUAL_RANK, _MAX_RANK)), grid // 3)
+    worthwhile = min(int(np.clip(2 * fold.matrix.stored.size // bins, _USUAL_RANK, _MAX_RANK)), grid // 3)
     if fold.narrow:
         first, end = fold.evaluator.support(samples)
         # A line that can shrink to fewer energies than its basis has would slip between them.

@@ -11,6 +11,7 @@ import numpy as np
 from specodds.arrays import read_only
 from specodds.data import Spectrum
 from specodds.data.binned import Binned
+from specodds.data.stored_matrix import StoredMatrix
 from specodds.engine.analysis import Analysis
 from specodds.engine.statistics import Statistic
 
@@ -66,16 +67,19 @@ def _sum(one: Binned, other: Binned) -> Binned | None:
     """None unless their responses are proportional."""
     names = ("grid_lo", "grid_hi", "bin_lo", "bin_hi")
     pairs = [(getattr(one, name), getattr(other, name)) for name in names]
-    pairs += [(one.matrix.indptr, other.matrix.indptr), (one.matrix.indices, other.matrix.indices)]
+    pairs += [(one.stored.row_sizes, other.stored.row_sizes)]
     if not all(np.array_equal(*pair) for pair in pairs):
         return None
-    ratios = other.matrix.data / one.matrix.data
+    first, second = one.matrix, other.matrix
+    if not np.array_equal(first.indices, second.indices):
+        return None
+    ratios = second.data / first.data
     if not np.ptp(ratios) <= _ROUNDING * ratios[0]:
         return None
     return replace(
         one,
         counts=read_only(one.counts + other.counts),
         errors=None,
-        matrix=one.matrix * (1 + ratios[0]),
+        stored=StoredMatrix(first * (1 + ratios[0])),
         exposure=one.exposure + other.exposure,
     )

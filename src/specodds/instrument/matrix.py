@@ -9,21 +9,34 @@ from scipy.sparse import csr_array
 from specodds.arrays import Floats, Ints
 from specodds.compiled import kernel
 from specodds.data.binned import Binned
+from specodds.data.stored_matrix import StoredMatrix
 from specodds.instrument.panels import Folding, Panels, fold_all
 from specodds.lanes import LANES, load, load_some, total
+
+_HELD_TWICE = 10_000_000  # elements, at the most; more are kept in the panels alone
 
 
 class SparseMatrix:
     """A (grid, bins) response, which can also fold a window of the grid that differs from row to row."""
 
-    def __init__(self, matrix: csr_array) -> None:
-        self.sparse = matrix
+    def __init__(self, matrix: csr_array | StoredMatrix) -> None:
+        self.stored = matrix if isinstance(matrix, StoredMatrix) else StoredMatrix(matrix)
         self.shape: tuple[int, int] = matrix.shape
-        self.efficiency: Floats = matrix @ np.ones(self.shape[1])
+        self.efficiency: Floats = self.stored.whole() @ np.ones(self.shape[1])
+
+    @cached_property
+    def _column_sums(self) -> Floats:
+        return np.ones(self.shape[0]) @ self.stored.whole()
 
     @cached_property
     def panels(self) -> Panels:
-        return Panels.of(self.sparse)
+        whole = self.stored.whole()
+        panels = Panels.of(whole)
+        # Panels cannot tell a stored zero from their padding, nor restore any other order.
+        if whole.nnz > _HELD_TWICE and whole.has_canonical_format and whole.data.all():
+            _ = self._column_sums  # while they are cheap
+            self.stored.release(panels.unpacked)
+        return panels
 
     def apply(self, photons: Floats, starts: Ints | None, out: Floats, add: bool) -> None:
         """Fold (rows, planes, window) photons, whose windows begin at `starts`, into (rows, planes, bins)."""
@@ -40,7 +53,7 @@ class SparseMatrix:
     def matched(self, slopes: Floats, weights: Floats, skews: Floats) -> Floats:
         """(4, grid): for each energy's profile p, the sums of p × slope, p² × weight and p³ × skew, and its
         covariance with all profiles together."""
-        shared, sums = weights * (np.ones(self.shape[0]) @ self.sparse), np.zeros((4, self.shape[0]))
+        shared, sums = weights * self._column_sums, np.zeros((4, self.shape[0]))
         _match(self.panels.elements, self.panels.runs, np.array([slopes, weights, skews, shared]), sums)
         return sums
 
@@ -51,7 +64,7 @@ _matrices: WeakKeyDictionary[Binned, SparseMatrix] = WeakKeyDictionary()
 def response_of(binned: Binned) -> SparseMatrix:
     """The spectrum's response, prepared once for all analyses of it."""
     if binned not in _matrices:
-        _matrices[binned] = SparseMatrix(binned.matrix)
+        _matrices[binned] = SparseMatrix(binned.stored)
     return _matrices[binned]
 
 

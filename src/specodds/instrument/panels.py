@@ -44,6 +44,12 @@ class Panels(NamedTuple):
         runs = [panel * LANES, low, low + np.diff(begins, append=size), (begins - low) * LANES]
         return cls(elements, np.column_stack(runs), matrix.shape[1])
 
+    def unpacked(self, row_starts: Ints) -> csr_array:
+        """The matrix again, but only those rows for whose elements `row_starts` leaves room."""
+        columns, values = np.empty(row_starts[-1], np.int32), np.empty(row_starts[-1])
+        _unpack(self.elements, self.runs, row_starts[:-1].copy(), row_starts[1:], columns, values)
+        return csr_array((values, columns, row_starts.astype(np.int32)), (len(row_starts) - 1, self.bins))
+
 
 class Folding(NamedTuple):
     """Photons on their way through a response."""
@@ -184,3 +190,22 @@ def _pack(
                 slots[panel] += 1
             if fill:
                 elements[(slots[panel] - 1) * LANES + columns[at] % LANES] += values[at]
+
+
+@scalar_kernel
+def _unpack(
+    elements: Floats, runs: Ints, places: Ints, ends: Ints, columns: NDArray[np.int32], values: Floats
+) -> None:
+    """Write each energy's elements from its place on, if that is before its end."""
+    for run in range(len(runs)):
+        first_bin, offset = runs[run, 0], runs[run, 3]
+        for energy in range(runs[run, 1], runs[run, 2]):
+            place, end = places[energy], ends[energy]
+            if place == end:
+                continue
+            for lane in range(LANES):
+                value = elements[offset + energy * LANES + lane]
+                if value != 0 and place < end:
+                    columns[place], values[place] = first_bin + lane, value
+                    place += 1
+            places[energy] = place

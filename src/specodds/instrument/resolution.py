@@ -19,11 +19,12 @@ def line_widths(binned: Binned) -> Floats:
 
 
 def _measured_widths(binned: Binned) -> Floats:
-    matrix = binned.matrix
-    filled = np.flatnonzero(np.diff(matrix.indptr))
+    filled = np.flatnonzero(binned.stored.row_sizes)
+    sampled = filled[:: max(len(filled) // _SAMPLED_ENERGIES, 1)]
+    matrix = binned.stored.rows(sampled)
     peaks, widths = [], []
-    for row in filled[:: max(len(filled) // _SAMPLED_ENERGIES, 1)]:
-        span = slice(matrix.indptr[row], matrix.indptr[row + 1])
+    for number, row in enumerate(sampled):
+        span = slice(matrix.indptr[number], matrix.indptr[number + 1])
         profile, bins = matrix.data[span], matrix.indices[span]
         peak = bins[profile.argmax()]
         if binned.bin_lo[peak] * 0.9 <= binned.grid_lo[row] <= binned.bin_hi[peak] * 1.1:  # not just its tail

@@ -248,7 +248,7 @@ class _Builder:
         supports = (unshifted(fold).evaluator.support(x) for fold in self.hypothesis.folds)
         reach = max(int(np.ptp(support, axis=0).max()) for support in supports)
         row_size = max(
-            s.binned.matrix.nnz / s.binned.matrix.shape[0] for s in self.hypothesis.analysis.spectra
+            s.binned.stored.size / s.binned.stored.shape[0] for s in self.hypothesis.analysis.spectra
         )
         if len(x) * reach * row_size > _MAX_FOLDED:
             raise InputError(
@@ -270,9 +270,9 @@ class _Builder:
             floor = 0.0 if self.hypothesis.is_factor else 1e-5  # a steep continuum spans more than this
             rows, columns = np.nonzero(photons > floor * photons.max(axis=1, keepdims=True))
             places = columns if starts is None else columns + starts[rows]
-            index = fold.matrix.sparse.indices.dtype  # or SciPy would copy the response to match
+            # With wider indices than its own, SciPy would copy the response.
             sparse = csr_array(
-                (photons[rows, columns], (rows.astype(index), places.astype(index))),
+                (photons[rows, columns], (rows.astype(np.int32), places.astype(np.int32))),
                 (len(x), fold.matrix.shape[0]),
             )
             if self.hypothesis.is_factor and sparse.nnz > _DENSE * photons.size:
@@ -280,7 +280,7 @@ class _Builder:
                 fold.matrix.apply(np.maximum(windows, 0.0), None, counts, False)
                 parts.append(csr_array(counts[:, 0]))
             else:
-                parts.append(sparse @ fold.matrix.sparse)
+                parts.append(fold.matrix.stored.premultiplied(sparse))
         profiles = hstack(parts, format="csr")
         profiles.resize((len(x), len(self.weights)))
         return profiles
