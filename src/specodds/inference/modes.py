@@ -9,6 +9,7 @@ from specodds.arrays import Floats, spread_points
 from specodds.engine.optimiser import QUICK, holding, minimise
 from specodds.engine.per_bin import POISSON
 from specodds.engine.problem import Problem
+from specodds.engine.settling import HORIZON
 from specodds.inference.metered import metered_terms
 from specodds.models.layout import Layout
 
@@ -19,7 +20,6 @@ ROUGH = 0.1
 _REVIVALS = 8  # trials for each parameter of a component that is switched off
 _FIRST_ROUND = 7  # steps; each later round is as long as all before it
 _LINE_SHARE = 0.02  # of a continuum's counts, with which a line starts
-_HORIZON = 100  # steps for which a try is trusted to keep its pace
 
 
 class Modes(NamedTuple):
@@ -68,7 +68,7 @@ def find_modes(
         found = minimise(problem, x[active], observations, rows[active], limits[:, active], tolerance, length)
         with np.errstate(invalid="ignore"):  # an impossible start neither falls nor goes on
             fall, done = value[active] - found.value, done + length
-            at_this_pace = found.value - fall * min(steps - done, _HORIZON) / length
+            at_this_pace = found.value - fall * min(steps - done, HORIZON) / length
         x[active], value[active] = found.x, found.value
         lowest = value.reshape(shape[0], -1).min(axis=0)
         hopeful = at_this_pace < lowest[active % len(lowest)] + within

@@ -1,0 +1,17 @@
+import numpy as np
+
+import specodds as so
+from specodds.engine.analysis import Analysis
+from specodds.engine.optimiser import QUICK
+from specodds.engine.settling import settle
+
+
+def test_a_narrow_valley_is_followed_to_its_floor(shared):
+    """A power law, fitted as the scattered part of an ever cooler and brighter disc."""
+    blank = so.load(shared / "chandra-3c186" / "9774.pi", bkg="none")
+    data = so.simulate(blank, "powerlaw(PhoIndex=1.7, norm=4e-5)", seed=4).select(0.5, 7)
+    problem = Analysis.of(data, "simpl*diskbb").problem
+    starts = np.array([[1.7, 2.5e-2, 0.046, 2.8e4], [1.7, 2e-5, 0.025, 4e8], [1.7, 7e-7, 0.021, 1.7e10]])
+    found = settle(problem, starts, problem.observed, tolerance=QUICK)
+    assert found.converged.all()
+    assert np.ptp(found.value) < 0.05
