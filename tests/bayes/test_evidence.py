@@ -213,3 +213,14 @@ def test_command_prints_json(tmp_path, cli, count):
     assert printed["log_evidence"] == pytest.approx(exact, abs=4 * printed["log_evidence_error"])
     assert (printed["method"], printed["reliable"], printed["provenance"]["seed"]) == ("importance", True, 5)
     assert "normal(0, 2)" in str(printed["provenance"]["priors"])
+
+
+def test_laplace_is_not_trusted_beside_a_ridge():
+    rng, energy = np.random.default_rng([2027, 41]), np.geomspace(0.5, 7, 30)
+    cut = rng.choice([5, 20, 300])
+    counts = rng.poisson(10 ** rng.uniform(1.5, 2.7) / energy * np.exp(-energy / cut))
+    data = so.Spectrum.from_arrays(counts, energy=energy)
+    model = "cutoffpl(PhoIndex=uniform(-1, 3), HighECut=loguniform(1, 500), norm=loguniform(1, 1e4))"
+    quick, sampled = (evidence(data, model, method=name, seed=41) for name in ("laplace", "importance"))
+    assert sampled.log_evidence - quick.log_evidence > 0.2
+    assert not quick.methods["laplace"].reliable

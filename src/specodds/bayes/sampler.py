@@ -65,7 +65,7 @@ def adapted_proposal(
     adaptation = Adaptation(first, target, rng)
     if not may_fade(adaptation.trial):
         is_lacking = adaptation.trial.efficiency < goal and not has_ridges
-        if is_lacking and (ridges := _missed_ridges(density, first, adaptation.trial)):
+        if is_lacking and (ridges := missed_ridges(density, first, adaptation.trial)):
             adaptation = Adaptation(first.with_part(ridges, 0.4), target, rng)
         trial = adaptation.improve(goal).trial
         if trial.efficiency > adaptation.poor and not may_fade(trial):
@@ -124,7 +124,7 @@ def defended(density: Density, parts: list[Proposal], sizes: Floats) -> Blend:
     return Blend(tuple(parts), sizes / sizes.sum()).with_part(FromPrior(density), share)
 
 
-def _missed_ridges(density: Density, proposal: Blend, trial: Draws) -> Mixture | None:
+def missed_ridges(density: Density, proposal: Blend, trial: Draws) -> Mixture | None:
     """Components along the profiles of the posterior, if `proposal` is too thin somewhere on them.
 
     Where a parameter loses its meaning, as an index does when its break leaves the band, a ridge runs to the

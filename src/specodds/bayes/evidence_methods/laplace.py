@@ -7,8 +7,8 @@ import numpy as np
 from specodds.arrays import Floats
 from specodds.bayes.density import Density
 from specodds.bayes.evidence_methods.outcome import MAX_ERROR, Integral, LogEvidence, doubts_where
-from specodds.bayes.proposals import Draws, Mixture
-from specodds.bayes.sampler import find_peaks
+from specodds.bayes.proposals import Blend, Draws, Mixture
+from specodds.bayes.sampler import find_peaks, missed_ridges
 from specodds.bayes.weights import log_mean, weight_doubts
 from specodds.engine.reduction import covariance_of
 from specodds.inference.hessian import inverse_hessian, stencil
@@ -27,8 +27,9 @@ def laplace(integral: Integral) -> LogEvidence:
     value = float(density.log_density(mode)[0] + 0.5 * np.linalg.slogdet(2 * math.pi * covariance)[1])
 
     around = Mixture(np.ones(1), mode, covariance[None])
-    log_weights = Draws.of(around, density.log_density, integral.runner.rng("laplace"), _CHECKS).log_weights
-    check = log_mean(log_weights)
+    draws = Draws.of(around, density.log_density, integral.runner.rng("laplace"), _CHECKS)
+    check = log_mean(draws.log_weights)
+    has_ridge = missed_ridges(density, Blend((around,), np.ones(1)), draws) is not None
     error = math.hypot(check.value - value, check.error)
 
     names = np.array(density.layout.names)
@@ -38,7 +39,7 @@ def laplace(integral: Integral) -> LogEvidence:
         (len(roaming), f"{', '.join(roaming)} can have a peak at every fluctuation"),
         (len(pressed), f"the mode is near the end of the prior on {', '.join(pressed)}"),
         (len(peaks.shares) > 1, "the posterior has several peaks"),
-        (not error < MAX_ERROR or weight_doubts(log_weights), "the peak is not Gaussian"),
+        (not error < MAX_ERROR or weight_doubts(draws.log_weights) or has_ridge, "the peak is not Gaussian"),
     )
     return LogEvidence(value, error, "laplace", doubts)
 
