@@ -5,7 +5,7 @@ Which expansion serves a point does not depend on what was asked before, so neit
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -19,7 +19,9 @@ from specodds.exceptions import InputError
 
 _DEGREES = (2, 3, 4, 6, 8)
 _MOST_TERMS, _MOST_COEFFICIENTS = 500, 10_000_000  # they bound the true calls and the memory
-_SAMPLES_A_TERM, _CHECKS = 2, 12
+CHECKS = 12
+"""Points at which an approximation is compared with the true formula."""
+_SAMPLES_A_TERM = 2
 _WIDER, _SHELLS = 3.0, 6
 _LOOSER = 10.0  # the χ² that is wanted of a shell, over that of the central box
 _HALVINGS = 3  # of a shell whose expansion fails; each may double the true calls
@@ -29,7 +31,21 @@ _STRAYS = 60  # rows of one call; fewer so far from the fit are cheaper to compu
 _BUILDING = threading.RLock()
 
 
+class Spectra(Protocol):
+    def __call__(self, points: Floats) -> Floats:
+        """The true formula, from (rows, dimensions) to (rows, bins)."""
+
+    def sampled(self, points: Floats) -> Floats:
+        """The same, or an approximation that will do to build an expansion from."""
+
+
 class Judge(Protocol):
+    @property
+    def band(self) -> tuple[float, float]: ...
+    @property
+    def information(self) -> float:
+        """The χ² of a relative error of 1 in every bin, at the most."""
+
     def misfit(self, true: Floats, emulated: Floats) -> float:
         """The largest χ² between rows of these spectra, as the data would see it."""
 
@@ -55,8 +71,7 @@ class Chart(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
-    spectra: Callable[[Floats], Floats]
-    """The true formula, from (rows, dimensions) to (rows, bins)."""
+    spectra: Spectra
     judge: Judge
     accuracy: Accuracy
     corners: Sequence[Floats]
@@ -174,21 +189,23 @@ def _inside(points: Floats, box: Floats) -> Bools:
 
 
 @np.errstate(all="ignore")
-def _chart(spectra: Callable[[Floats], Floats], judge: Judge, accuracy: Accuracy, box: Floats) -> Chart:
+def _chart(spectra: Spectra, judge: Judge, accuracy: Accuracy, box: Floats) -> Chart:
     """Raise the degree until the check passes, or plainly will not."""
-    dimensions, points = box.shape[1], sample_points(box, _CHECKS + _SAMPLES_A_TERM * _MOST_TERMS)
+    dimensions, points = box.shape[1], sample_points(box, CHECKS + _SAMPLES_A_TERM * _MOST_TERMS)
     best, lowest, last = None, math.inf, (0, math.inf)
     try:
-        known = checks = spectra(points[:_CHECKS])
+        known = checks = spectra(points[:CHECKS])
         most = min(_MOST_TERMS, _MOST_COEFFICIENTS // checks.shape[1])
         degrees = [degree for degree in _DEGREES if math.comb(dimensions + degree, degree) <= most]
         for degree in degrees:
-            end = _CHECKS + _SAMPLES_A_TERM * math.comb(dimensions + degree, degree)
-            known = np.vstack([known, spectra(points[len(known) : end])])
-            for expansion in fitted_expansions(box, degree, points[_CHECKS:end], known[_CHECKS:]):
-                misfit = judge.misfit(checks, expansion.spectra(points[:_CHECKS]))
+            end = CHECKS + _SAMPLES_A_TERM * math.comb(dimensions + degree, degree)
+            known = np.vstack([known, spectra.sampled(points[len(known) : end])])
+            for expansion in fitted_expansions(box, degree, points[CHECKS:end], known[CHECKS:]):
+                misfit = judge.misfit(checks, expansion.spectra(points[:CHECKS]))
                 if misfit < lowest:
                     best, lowest = expansion, misfit
+                if lowest <= accuracy.wanted:
+                    break
             gain = (last[1] / lowest) ** (1 / (degree - last[0])) if 0 < lowest < math.inf else 1.0
             stalled = gain < 1.5 and lowest <= accuracy.needed
             hopeless = lowest > accuracy.needed * (2 * gain) ** (degrees[-1] - degree)
@@ -201,5 +218,5 @@ def _chart(spectra: Callable[[Floats], Floats], judge: Judge, accuracy: Accuracy
         return Chart(None, int(np.ptp(box, axis=0).argmax()))
     if lowest > accuracy.needed:
         return Chart(None, best.roughest(judge.shares(checks[0])))
-    errors = np.abs(best.spectra(points[:_CHECKS]) - checks)
+    errors = np.abs(best.spectra(points[:CHECKS]) - checks)
     return Chart(best, typical=np.array([np.abs(checks).mean(axis=0), errors.mean(axis=0)]))

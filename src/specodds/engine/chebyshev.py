@@ -11,6 +11,8 @@ from scipy.sparse import csr_array
 from specodds.arrays import Bools, Floats, Ints, spread_points
 
 _AT_ONCE = 60_000  # values of terms, which then stay in the cache
+_COMPARED = 48  # samples, at the least, on which the two kinds of expansion are compared
+_CLEARLY = 3.0  # times better must the plain kind be: each change of kind leaves a step in the spectrum
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +69,13 @@ def sample_points(box: Floats, count: int) -> Floats:
 
 def fitted_expansions(box: Floats, degree: int, points: Floats, spectra: Floats) -> list[Expansion]:
     """One of the spectrum itself, whose errors at a moving feature cancel in a response; and one of its
-    logarithm, in the bins where that fits better."""
+    logarithm, but for the bins where that fits clearly worse."""
     design, positive = _terms(points, box, degree).T, (spectra > 0).all(axis=0)
-    targets = np.hstack([spectra, np.log(np.where(positive, spectra, 1.0))])
-    solution = lstsq(design, np.eye(len(points)), lapack_driver="gelsy")[0] @ targets
-    (plain, logs), (as_plain, as_logs) = np.split(solution.T, 2), np.split(design @ solution, 2, axis=1)
-    misses = [np.abs(fitted / spectra - 1).sum(axis=0) for fitted in (as_plain, np.exp(as_logs))]
-    better = positive & (misses[1] <= misses[0])
+    inverse = lstsq(design, np.eye(len(points)), lapack_driver="gelsy")[0]
+    plain, logs = inverse @ spectra, inverse @ np.log(np.where(positive, spectra, 1.0))
+    some, seen = design[:: max(len(points) // _COMPARED, 1)], spectra[:: max(len(points) // _COMPARED, 1)]
+    misses = [np.abs(fitted / seen - 1).sum(axis=0) for fitted in (some @ plain, np.exp(some @ logs))]
+    better, plain, logs = positive & (misses[1] <= _CLEARLY * misses[0]), plain.T, logs.T
     return [
         Expansion(box, degree, np.ascontiguousarray(np.where(mask[:, None], logs, plain)), mask)
         for mask in (better, np.zeros_like(better))

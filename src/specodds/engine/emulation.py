@@ -68,8 +68,8 @@ def _varies(problem: Problem, part: Component) -> bool:
 
 @stage("building emulators")
 def roughly_emulated(problem: Problem) -> Problem:
-    """Good enough to rank starting values all over their typical ranges, to which it is confined. It is the
-    problem itself where no emulator is."""
+    """Good enough to rank starting values all over their typical ranges, to which an emulator confines
+    it. It is the problem itself where nothing quicker is."""
     layout, columns = problem.layout, []
     ranges = np.sort([*layout.typical, layout.start], axis=0)[[0, 2]]
     counts = sum(segment.statistic.information for segment in problem.segments)
@@ -82,7 +82,7 @@ def roughly_emulated(problem: Problem) -> Problem:
             start = _span(problem, part, layout.start[None])[:1]
             true = _true_formula(part, seen, box, start[0])
             accuracy = Accuracy(*(counts * share for share in _ROUGH))
-            merged = true.merged()
+            true, merged = true.with_thinning(start[0], true.points(box), seen, accuracy.wanted), true.merged()
             serves = merged is not true and seen.misfit(true.at(start), merged.at(start)) <= accuracy.wanted
             if atlas := Atlas(merged if serves else true, seen, accuracy, true.corners).about(
                 true.points(box)
@@ -91,6 +91,8 @@ def roughly_emulated(problem: Problem) -> Problem:
                 columns += [
                     link.index for links in _links(problem, part) for link in links if link.index >= 0
                 ]
+            elif true.thinned:
+                types[part.name] = replace(part.component_type, formula=true.binned, local=True)
     if not types:
         return problem
     confined, bounds = copy(layout), layout.bounds.copy()
@@ -140,6 +142,7 @@ def _emulated_type(problem: Problem, part: Component, x: Floats, near: Floats) -
         centre = true.points(at).mean(axis=0)
         covered = true.points(box)
         covered = np.where(np.abs(limits - covered) < _SNAP * np.ptp(covered, axis=0), limits, covered)
+        true = true.with_thinning(exact_at, covered, seen, _CLOSE.wanted)
         if atlas := Atlas(true, seen, _CLOSE, true.corners).about(covered, centre, None if roams else limits):
             return _with(part, Emulator(true, atlas, exact_at))
     return true_type(part.component_type)
@@ -170,7 +173,7 @@ def emulation_error(problem: Problem, x: Floats) -> Floats:
 
 
 def _with(part: Component, emulator: Emulator) -> ComponentType:
-    return replace(part.component_type, formula=emulator, exact_formula=emulator.exact, local=True)
+    return replace(part.component_type, formula=emulator, exact_formula=emulator.true.binned, local=True)
 
 
 def _is_central(emulator: Emulator, box: Floats, at: Floats) -> bool:

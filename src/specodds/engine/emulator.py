@@ -7,9 +7,11 @@ from itertools import compress
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.engine.atlas import Atlas, Chart
-from specodds.engine.chebyshev import Expansion
+from specodds.engine.atlas import CHECKS, Atlas, Chart, Judge
+from specodds.engine.chebyshev import Expansion, sample_points
 from specodds.engine.coordinates import Coordinates
+from specodds.engine.thinning import Thinned
+from specodds.exceptions import InputError
 from specodds.models.component_type import Bins, ComponentType, Evaluation, at_points
 from specodds.models.convolved_terms import TermHeights
 from specodds.models.grids import SLIVER, nearest_edges
@@ -32,6 +34,21 @@ class TrueFormula:
     coordinates: Coordinates
     called_on: Ints | None = None
     """The edges between which it is called, if not all. The bins between two of them get one height."""
+    thinned: Thinned | None = None
+
+    def with_thinning(self, centre: Floats, box: Floats, judge: Judge, allowed: float) -> "TrueFormula":
+        """With the `thinned` formula about the arguments `centre`, if its χ² across `box` is as `allowed`."""
+        formula = self.component_type.formula
+        if self.merged() is self or not isinstance(formula, OnGrid):
+            return self
+        thinned = Thinned.of(formula, self.edges, centre, judge.band, allowed / judge.information)
+        if thinned is None:
+            return self
+        trial, points = replace(self, thinned=thinned), sample_points(box, CHECKS)
+        try:
+            return trial if judge.misfit(self(points), trial.sampled(points)) <= allowed else self
+        except InputError:  # the formula has no value somewhere in the box
+            return self
 
     def merged(self) -> "TrueFormula":
         """An approximation on fewer bins, if the formula's cost follows their number and it takes any."""
@@ -68,9 +85,28 @@ class TrueFormula:
 
     def __call__(self, points: Floats) -> Floats:
         """(rows, bins): photons/cm²/s/keV, or the mean factor."""
+        return self.at(self._arguments(points))
+
+    def sampled(self, points: Floats) -> Floats:
+        """The same, but thinned if it can be."""
+        return (self.thinned or self).at(self._arguments(points))
+
+    def _arguments(self, points: Floats) -> Floats:
         values = np.tile(self.values, (len(points), 1))
         values[:, self.varied] = self.coordinates.values(points)
-        return self.at(values)
+        return values
+
+    def binned(self, bins: Bins, *columns: Floats) -> Evaluation:
+        """As the component's formula, but for any of the grid's bins."""
+        kind, values, term = self.component_type, np.hstack(columns), self.own_term
+        if kind.local:
+            return kind.formula(bins, *columns)[0], {}
+        if term:
+            heights = term.planes(self.edges, values, self.varied, False)[0]
+        else:  # a flux may be wanted where the thinned formula is not checked
+            heights = (self.thinned if self.thinned and Cover(self.edges, *bins).aligned else self).at(values)
+        integrals = rebin(self.edges, heights, *bins)
+        return integrals if kind.additive else integrals / (bins[1] - bins[0]), {}
 
     def at(self, values: Floats) -> Floats:
         formula, lo, hi = self.component_type.formula, self.edges[:-1], self.edges[1:]
@@ -131,7 +167,7 @@ class Emulator:
         value, places = gathered([piece[None] for piece in spectra], 1)[0], np.flatnonzero(true.varied)
         if rest.any():
             own = tuple(edge if edge.ndim == 1 or len(edge) == 1 else edge[rest] for edge in bins)
-            value[rest] = self.exact(own, *values[rest].T[:, :, None])[0]
+            value[rest] = true.binned(own, *values[rest].T[:, :, None])[0]
 
         @cache
         def slopes() -> Floats:
@@ -149,16 +185,6 @@ class Emulator:
 
         specs = true.component_type.arguments
         return value, {specs[place].name: partial(slope, d) for d, place in enumerate(places)}
-
-    def exact(self, bins: Bins, *columns: Floats) -> Evaluation:
-        kind = self.true.component_type
-        if kind.local:
-            return kind.formula(bins, *columns)[0], {}
-        true, values = self.true, np.hstack(columns)  # it must see the whole grid
-        term = true.own_term
-        heights = term.planes(true.edges, values, true.varied, False)[0] if term else true.at(values)
-        integrals = rebin(true.edges, heights, *bins)
-        return integrals if kind.additive else integrals / (bins[1] - bins[0]), {}
 
 
 def true_type(kind: ComponentType) -> ComponentType:

@@ -21,6 +21,8 @@ from specodds.models.grids import Grid, narrow_windows
 from specodds.models.layout import Layout
 from specodds.models.model import Model
 
+ROWS_TOGETHER = 8
+"""The photons of so few rows are always evaluated in one call."""
 _PHOTON_ELEMENTS = 1 << 17  # evaluated at a time: enough to hide Python's overhead
 _NONE = np.zeros(0)
 
@@ -174,7 +176,7 @@ class Alike(NamedTuple):
             if fold.narrow and step * planes * energies > _PHOTON_ELEMENTS:
                 first, end = fold.evaluator.support(x)
                 energies = max(int((end - first).max()), 32)
-            step = min(step, max(_PHOTON_ELEMENTS // (planes * energies), 8))
+            step = min(step, max(_PHOTON_ELEMENTS // (planes * energies), ROWS_TOGETHER))
         return (slice(top, top + step) for top in range(0, len(x), max(step, 1)))
 
 

@@ -13,6 +13,8 @@ from specodds.engine.settling import settle
 
 _AGREEMENT = 0.005  # between the reduced and the full statistic
 _SPOT_CHECK = 64  # one row in this many is checked even inside the box
+_FARTHEST = 3  # rows beyond each face of the box, which are checked
+_WEIGHTLESS, _HOPELESS = 60.0, 300.0  # above the best trial: where errors begin not to matter, and never do
 
 
 class Refits(NamedTuple):
@@ -51,22 +53,41 @@ class Refitter:
     ) -> Floats:
         """`quick`, with the full statistic wherever the two disagree.
 
-        Rows outside the box are compared, and a sample of those inside; if one of that sample fails, all are.
-        So are all of a few fits to one observation. An interval's end may rest on any of them, and a descent
-        seeks out the basis's errors, as where a line shrinks to fit between its energies.
+        Beyond each face of the box the farthest rows are compared, and if one fails, all are. So is a sample
+        of the others; if one of that sample fails, all are. So are all of a few fits to one observation. An
+        interval's end may rest on any of them, and a descent seeks out the basis's errors, as where a line
+        shrinks to fit between its energies.
         """
         if self.reduced is self.problem:
             return quick.copy()
-        period = 1 if fitted and len(observations) == 1 and len(x) <= _SPOT_CHECK else _SPOT_CHECK
+        value, (checked, wrong) = quick.copy(), np.zeros((2, len(x)), bool)
+        # A trial of the data that is far worse than its fellows has no weight, and needs no digits.
+        is_trial = not fitted and len(observations) == 1
+        excess = quick - quick.min(initial=np.inf) if is_trial else np.zeros(len(x))
+        allowed = _AGREEMENT * np.exp(np.nan_to_num(np.clip((excess - _WEIGHTLESS) / 8, 0, 600), nan=0.0))
+
+        def compare(wanted: Bools) -> bool:
+            """Whether these rows agree."""
+            if len(new := np.flatnonzero(wanted & ~checked)):
+                full = self.problem.value(x[new], observations, rows[new])
+                checked[new], wrong[new] = True, ~np.isclose(full, quick[new], rtol=0, atol=allowed[new])
+                value[new] = np.where(wrong[new], full, quick[new])
+            return not wrong[wanted].any()
+
         shaped = x[:, : self.box.shape[1]]
-        inside = ((shaped >= self.box[0]) & (shaped <= self.box[1])).all(axis=1)
-        value, unchecked = quick.copy(), inside & (np.arange(len(x)) % period > 0)
-        for chosen in map(np.flatnonzero, (~unchecked, unchecked)):
-            full = self.problem.value(x[chosen], observations, rows[chosen])
-            wrong = ~np.isclose(full, quick[chosen], rtol=0, atol=_AGREEMENT)
-            value[chosen[wrong]] = full[wrong]
-            if not inside[chosen[wrong]].any():
-                break
+        beyond = np.hstack([self.box[0] - shaped, shaped - self.box[1]])
+        beyond[~(beyond > 0) | (np.isfinite(quick) & (excess > _HOPELESS))[:, None]] = 0.0
+        farthest = np.zeros(beyond.shape, bool)
+        np.put_along_axis(farthest, np.argsort(-beyond, axis=0)[:_FARTHEST], True, axis=0)
+        farthest &= beyond > 0
+        period = 1 if fitted and len(observations) == 1 and len(x) <= _SPOT_CHECK else _SPOT_CHECK
+        sample, outside = np.arange(len(x)) % period == 0, beyond.any(axis=1)
+        if not compare(sample | farthest.any(axis=1) | (outside & ~np.isfinite(quick))):
+            failed = (farthest & wrong[:, None]).any(axis=0)
+            suspect = beyond[:, failed].any(axis=1)
+            compare(suspect if not (wrong & ~suspect).any() else outside)
+            if (wrong & ~outside).any():
+                compare(np.ones(len(x), bool))
         return value
 
     def __call__(
@@ -104,18 +125,26 @@ class Refitter:
         tolerance: float,
         walled: Bools | bool,
     ) -> Refits:
-        """Fit in full the rows whose reduced fit did not converge, or disagrees with the verified `value`."""
+        """Go on patiently with the rows that did not converge, and in full wherever the verified `value`
+        disagrees with the reduced one."""
         problem = self.problem
         x, quick, converged, remainder = reduced
         at_wall = walled & np.isfinite(quick) & ~(converged & np.isfinite(value))
         value[at_wall] = quick[at_wall]
+        retried, failed = ~at_wall & ~converged, np.zeros(len(x), bool)
+        slow = np.flatnonzero(retried & (value == quick) & np.isfinite(quick))
+        if len(slow) and self.reduced is not problem:
+            own = observations[rows[slow]]
+            x[slow], quick[slow], converged[slow], remainder[slow] = settle(
+                self.reduced, x[slow], own, bounds[:, slow], tolerance
+            )
+            full = problem.value(x[slow], own)
+            value[slow] = np.where(np.abs(full - quick[slow]) <= _AGREEMENT, quick[slow], full)
         again = np.flatnonzero(~at_wall & (~converged | (value != quick)))
         value -= remainder
-        retried, failed = np.zeros((2, len(x)), bool)
         if len(again):
             possible = np.isfinite(problem.value(x[again], observations, rows[again]))
             restart = np.where(possible[:, None], x[again], fallback[again])
             found = settle(problem, restart, observations[rows[again]], bounds[:, again], tolerance)
             x[again], value[again], failed[again] = found.x, found.value - found.remainder, ~found.converged
-            retried[again] = ~converged[again]
         return Refits(x, value, retried, failed)

@@ -6,7 +6,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.engine.emulator import Cover, true_type
-from specodds.engine.problem import Problem
+from specodds.engine.problem import ROWS_TOGETHER, Problem
 from specodds.models.component_type import Bins, Evaluation, at_points
 from specodds.models.convolved_terms import terms_of
 from specodds.models.model import Component
@@ -69,6 +69,14 @@ class SeenCounts:
         total = float(np.abs(problem.predict(x[None])[0, 0] - others).sum())
         return cls(probed, given, x, given.edges, others, problem.background(x), total, alone)
 
+    @property
+    def band(self) -> tuple[float, float]:
+        return self.problem.layout.band
+
+    @property
+    def information(self) -> float:
+        return sum(segment.statistic.information for segment in self.problem.segments)
+
     def misfit(self, true: Floats, emulated: Floats) -> float:
         exact, rough = np.split(self._counts(np.vstack([true, emulated])), 2)
         worst = np.zeros(len(true))
@@ -84,14 +92,13 @@ class SeenCounts:
 
     def shares(self, spectrum: Floats) -> Floats:
         """By the photons that lie in the fitted band."""
-        low, high = self.problem.layout.band
-        photons = np.abs(spectrum) * np.diff(np.clip(self.edges, low, high))
+        photons = np.abs(spectrum) * np.diff(np.clip(self.edges, *self.band))
         return photons / (np.nansum(photons, axis=-1, keepdims=True) + 1e-300)
 
     def _counts(self, heights: Floats) -> Floats:
         """(rows, bins): what the component adds."""
         counts = np.empty((len(heights), len(self.others)))
-        for row, spectrum in enumerate(heights):
-            self.given.heights = spectrum[None]
-            counts[row] = self.problem.predict(self.x[None])[0, 0] - self.others
-        return counts
+        for top in range(0, len(heights), ROWS_TOGETHER):
+            self.given.heights = own = heights[top : top + ROWS_TOGETHER]
+            counts[top : top + len(own)] = self.problem.predict(np.tile(self.x, (len(own), 1)))[:, 0]
+        return counts - self.others
