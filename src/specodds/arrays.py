@@ -20,6 +20,11 @@ def read_only(array: _Array) -> _Array:
     return array
 
 
+def neighbourhoods(values: Floats, size: int) -> Floats:
+    """(values, size): each with those about it, for an odd `size`. The ends are repeated."""
+    return np.lib.stride_tricks.sliding_window_view(np.pad(values, size // 2, "edge"), size)
+
+
 def spread_points(count: int, dimensions: int) -> Floats:
     """Evenly spread points in the unit cube, by Roberts's additive recurrence."""
     ratio = 2.0

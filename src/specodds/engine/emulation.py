@@ -82,7 +82,10 @@ def roughly_emulated(problem: Problem) -> Problem:
             start = _span(problem, part, layout.start[None])[:1]
             true = _true_formula(part, seen, box, start[0])
             accuracy = Accuracy(*(counts * share for share in _ROUGH))
-            true, merged = true.with_thinning(start[0], true.points(box), seen, accuracy.wanted), true.merged()
+            true, merged = (
+                true.with_thinning(start[0], true.points(box), seen, accuracy.wanted),
+                true.merged(),
+            )
             serves = merged is not true and seen.misfit(true.at(start), merged.at(start)) <= accuracy.wanted
             if atlas := Atlas(merged if serves else true, seen, accuracy, true.corners).about(
                 true.points(box)

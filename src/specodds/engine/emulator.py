@@ -101,10 +101,9 @@ class TrueFormula:
         kind, values, term = self.component_type, np.hstack(columns), self.own_term
         if kind.local:
             return kind.formula(bins, *columns)[0], {}
-        if term:
-            heights = term.planes(self.edges, values, self.varied, False)[0]
-        else:  # a flux may be wanted where the thinned formula is not checked
-            heights = (self.thinned if self.thinned and Cover(self.edges, *bins).aligned else self).at(values)
+        if self.thinned and (cover := Cover(self.edges, *bins)).aligned:  # it is not checked for a flux
+            return cover.binned(self.thinned.at(values, cover.selection)[None], kind.additive)[0], {}
+        heights = term.planes(self.edges, values, self.varied, False)[0] if term else self.at(values)
         integrals = rebin(self.edges, heights, *bins)
         return integrals if kind.additive else integrals / (bins[1] - bins[0]), {}
 

@@ -19,6 +19,9 @@ MAX_WORKERS = 1024
 _BLOCK_ELEMENTS = 1 << 19
 _ROUNDS = 6  # within which most simulations reach their precision, so that working ahead would be wasted
 
+# Until glibc has seen a larger array go, it hands each large one back, and pays for every page again.
+np.empty(4_000_000)
+
 
 @runtime_checkable
 class DaskClient(Protocol):

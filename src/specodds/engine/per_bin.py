@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.compiled import inlined_kernel, inner_kernel, kernel
+from specodds.compiled import inlined_kernel, inner_kernel
 
 POISSON, NEGATIVE_BINOMIAL, SIGNED_POISSON, GAUSSIAN, MODEL_VARIANCE = range(5)
 """NEGATIVE_BINOMIAL is POISSON with a dispersion. SIGNED_POISSON, with or without one, lets an empty bin
@@ -81,13 +81,11 @@ def bin_fall(form: int, y: float, variance: float, m: float, added: float, dispe
     return bin_value(form, y, variance, m, 0.0) - bin_value(form, y, variance, m + added, 0.0)
 
 
-@kernel
-def slopes_and_weights(form: int, observations: Floats, expected: Floats) -> Floats:
-    """(2, rows, bins): the first two of `bin_slopes` for a batch, without dispersion."""
-    out = np.empty((2, *expected.shape))
+@inner_kernel
+def slopes_and_weights(form: int, observations: Floats, expected: Floats, out: Floats) -> None:
+    """Fill in (2, rows, bins): the first two of `bin_slopes` for a batch, without dispersion."""
     for row in range(len(expected)):
         for i in range(expected.shape[1]):
             out[0, row, i], out[1, row, i], _ = bin_slopes(
                 form, observations[row, 0, i], observations[row, 1, i], expected[row, i], 0.0
             )
-    return out

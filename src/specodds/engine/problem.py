@@ -17,7 +17,7 @@ from specodds.instrument.matrix import SparseMatrix, response_of
 from specodds.instrument.panels import Folding, addresses, fold_all
 from specodds.models.component_type import ComponentType
 from specodds.models.evaluator import Evaluator
-from specodds.models.grids import Grid, narrow_windows
+from specodds.models.grids import Grid, is_window, narrow_windows
 from specodds.models.layout import Layout
 from specodds.models.model import Model
 
@@ -69,7 +69,7 @@ class Fold:
         window = narrow_windows(*self.evaluator.support(x), self.matrix.shape[0]) if self.narrow else None
         efficiency = self.matrix.efficiency if efficiency is None else efficiency
         photons = self.evaluator.expand(x, columns, window, None if totals is None else (efficiency, totals))
-        return photons, None if window is None else window[:, 0].copy()
+        return photons, None if window is None else window[:, 0] + np.zeros(len(x), np.int64)
 
     @cached_property
     def source(self) -> Hashable:
@@ -168,16 +168,30 @@ class Alike(NamedTuple):
             parts = zip(segment.folds, photons, self.planes, strict=True)
             yield number, [Folding.of(fold.matrix.panels, *own, planes) for fold, own, planes in parts]
 
-    def chunks(self, x: Floats, derive: bool) -> Iterator[slice]:
-        """The rows whose photons are evaluated together."""
-        folds, step = self.segments[0].folds, len(x)
-        for fold in folds:
-            planes, energies = 1 + derive * len(fold.evaluator.columns), max(fold.matrix.shape[0], 32)
-            if fold.narrow and step * planes * energies > _PHOTON_ELEMENTS:
-                first, end = fold.evaluator.support(x)
-                energies = max(int((end - first).max()), 32)
-            step = min(step, max(_PHOTON_ELEMENTS // (planes * energies), ROWS_TOGETHER))
-        return (slice(top, top + step) for top in range(0, len(x), max(step, 1)))
+    def sizes(self, x: Floats, derive: bool) -> Ints | None:
+        """For each row, the most elements that the photons of one fold have. None if all fit in one chunk."""
+        folds = self.segments[0].folds
+        planes = [1 + derive * len(fold.evaluator.columns) for fold in folds]
+        whole = [own * max(fold.matrix.shape[0], 32) for own, fold in zip(planes, folds, strict=True)]
+        if len(x) <= max(_PHOTON_ELEMENTS // max(whole), ROWS_TOGETHER):
+            return None
+        sizes = np.zeros(len(x), np.int64)
+        for fold, own, size in zip(folds, planes, whole, strict=True):
+            width = np.diff(fold.evaluator.support(x), axis=0)[0] if fold.narrow else fold.matrix.shape[0]
+            np.maximum(sizes, np.where(is_window(width, fold.matrix.shape[0]), own * width, size), out=sizes)
+        return sizes
+
+
+def _chunks(sizes: Ints | None) -> Iterator[slice]:
+    """The rows whose photons are evaluated together. Each takes as much room as the largest of them."""
+    if sizes is None:
+        yield slice(None)
+        return
+    top = 0
+    while top < len(sizes):
+        largest = np.maximum.accumulate(sizes[top : top + _PHOTON_ELEMENTS // 32])
+        count = int(np.count_nonzero(largest * np.arange(1, 1 + len(largest)) <= _PHOTON_ELEMENTS))
+        yield slice(top, top := top + max(count, ROWS_TOGETHER))
 
 
 @dataclass(frozen=True, eq=False)
@@ -321,7 +335,7 @@ class Problem:
     ) -> Iterator[tuple[slice, int, list[Folding]]]:
         """In turn: some rows of x, a spectrum's number, and the photons that give its source counts."""
         for group in self.groups:
-            for part in group.chunks(x, derive):
+            for part in _chunks(group.sizes(x, derive)) if len(x) else ():
                 for own in group.foldings(x[part], derive, None if totals is None else totals[part]):
                     yield part, *own
 

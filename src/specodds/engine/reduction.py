@@ -17,6 +17,7 @@ from specodds.engine.problem import Fold, Problem, Segment
 
 _RADIUS = 5.0  # σ around the best fit that the basis covers
 _TOLERANCE = 3e-4  # norm of an energy's residual over all samples, in σ of the data
+_REACH = 2.0  # times the box: how far from each sample its derivatives must hold
 _CANCELLATION = 1e-9  # of a squared norm; what subtraction leaves below this is worked out anew
 _ROUNDING = 1e-12  # of the largest norm, below which a residual is rounding error
 _AT_ONCE = 1 << 19  # elements; all of a calorimeter's together would take hundreds of megabytes
@@ -55,12 +56,15 @@ def reduce_across(problem: Problem, rows: Floats, box: Floats) -> Problem:
     """The problem for points like `rows`, whose first parameters may be anywhere inside `box`."""
     (low, high), size, samples = box, box.shape[1], rows.copy()
     samples[1:, :size] = low + (high - low) * (1 - np.cos(np.pi * spread_points(len(samples) - 1, size))) / 2
+    spans = np.full(samples.shape[1], np.inf)
+    spans[:size] = _REACH * (high - low)
+    spans[problem.layout.columns_with("norm", "linear")] = np.inf
     apart = replace(problem, segments=tuple(map(_with_lines_apart, problem.segments)))
     segments = list(apart.segments)
     for group in apart.groups:  # they share a basis, so that they still share their photons
         information = sum(segment.statistic.information for segment in group.segments)
         alike = zip(*(segment.folds for segment in group.segments), strict=True)
-        reduced = [_reduce_folds(folds, samples, information) for folds in alike]
+        reduced = [_reduce_folds(folds, samples, spans, information) for folds in alike]
         for number, *folds in zip(group.numbers, *reduced, strict=True):
             segments[number] = replace(segments[number], folds=tuple(folds))
     return replace(problem, segments=tuple(segments))
@@ -88,11 +92,13 @@ def _moving_lines(fold: Fold) -> set[str]:
     return {p.component for name, p in layout.parameters.items() if layout.links[name].index in moving}
 
 
-def _reduce_folds(folds: tuple[Fold, ...], samples: Floats, information: float) -> tuple[Fold, ...]:
+def _reduce_folds(
+    folds: tuple[Fold, ...], samples: Floats, spans: Floats, information: float
+) -> tuple[Fold, ...]:
     """Folds of the same photons in one basis, or as they are if that would save little."""
     fold = folds[0]
     if isinstance(shifted := fold.evaluator, WithGain):
-        (inner,) = _reduce_folds((shifted.unshifted,), samples, information)
+        (inner,) = _reduce_folds((shifted.unshifted,), samples, spans, information)
         return (replace(fold, evaluator=shifted.around(inner)),)
     efficiency, (grid, bins) = (
         np.abs(np.sum([own.matrix.efficiency for own in folds], axis=0)),
@@ -105,7 +111,7 @@ def _reduce_folds(folds: tuple[Fold, ...], samples: Floats, information: float) 
         worthwhile = min(worthwhile, int((end - first).max()) // 2, int((end - first).min()))
         if worthwhile < _LEAST_FOR_A_LINE:
             return folds
-    snapshots, typical = _snapshots(fold, samples, efficiency)
+    snapshots, typical = _snapshots(fold, samples, spans, efficiency)
     weights = np.sqrt(
         np.divide(information * efficiency, typical, out=np.zeros(grid), where=typical > 1e-200)
     )
@@ -120,17 +126,20 @@ def _reduce_folds(folds: tuple[Fold, ...], samples: Floats, information: float) 
 
 
 @np.errstate(all="ignore")
-def _snapshots(fold: Fold, samples: Floats, efficiency: Floats) -> tuple[Floats, Floats]:
-    """The photons and their derivatives, each scaled to one count, and their typical size at each energy."""
+def _snapshots(fold: Fold, samples: Floats, spans: Floats, efficiency: Floats) -> tuple[Floats, Floats]:
+    """The photons and their derivatives, and their typical size at each energy. Each is scaled to one count,
+    or to the part of it that the parameter changes across its span."""
     columns = fold.evaluator.columns
     snapshots, sizes = np.empty((len(samples), 1 + len(columns), len(efficiency))), np.zeros(len(efficiency))
     step = max(_AT_ONCE // snapshots[0].size, 1)
     for top in range(0, len(samples), step):
         planes = fold.evaluator.expand(samples[top : top + step], columns)
-        planes /= (np.abs(planes) @ efficiency)[..., None]
+        counts = np.abs(planes) @ efficiency
+        planes /= counts[..., None]
         planes[~np.isfinite(planes)] = 0.0
-        snapshots[top : top + step] = planes
         sizes += np.abs(planes).mean(axis=1).sum(axis=0) / len(samples)
+        planes[:, 1:] *= np.fmin(spans[columns] * counts[:, 1:] / counts[:, :1], 1.0)[..., None]
+        snapshots[top : top + step] = planes
     return snapshots, np.abs(snapshots[0, 0]) + 0.01 * sizes
 
 

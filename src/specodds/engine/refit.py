@@ -42,6 +42,11 @@ class Refitter:
         box[:, [column not in limited for column in range(box.shape[1])]] = [[-np.inf], [np.inf]]
         return cls(problem, reduced, box)
 
+    def covers(self, x: Floats) -> Bools:
+        """Whether each row lies in the box."""
+        shaped = x[:, : self.box.shape[1]]
+        return ((shaped >= self.box[0]) & (shaped <= self.box[1])).all(axis=1)
+
     def value(self, x: Floats, observations: Floats | None = None, rows: Ints | None = None) -> Floats:
         """The statistic, as `Problem.value` gives it, but from the reduced problem wherever that holds."""
         observations = self.problem.observed if observations is None else observations
@@ -62,27 +67,29 @@ class Refitter:
             return quick.copy()
         value, (checked, wrong) = quick.copy(), np.zeros((2, len(x)), bool)
         # A trial of the data that is far worse than its fellows has no weight, and needs no digits.
-        is_trial = not fitted and len(observations) == 1
-        excess = quick - quick.min(initial=np.inf) if is_trial else np.zeros(len(x))
-        allowed = _AGREEMENT * np.exp(np.nan_to_num(np.clip((excess - _WEIGHTLESS) / 8, 0, 600), nan=0.0))
+        best = quick.min(initial=np.inf) if not fitted and len(observations) == 1 else np.inf
+        hopeless, excess = best + _HOPELESS, quick - best if best < np.inf else np.zeros(len(x))
+        allowed = _AGREEMENT * np.exp(np.clip(excess - _WEIGHTLESS, 0, _HOPELESS) / 8)
 
         def compare(wanted: Bools) -> bool:
             """Whether these rows agree."""
             if len(new := np.flatnonzero(wanted & ~checked)):
                 full = self.problem.value(x[new], observations, rows[new])
-                checked[new], wrong[new] = True, ~np.isclose(full, quick[new], rtol=0, atol=allowed[new])
-                value[new] = np.where(wrong[new], full, quick[new])
+                differs = ~np.isclose(full, quick[new], rtol=0, atol=allowed[new])
+                value[new] = np.where(differs, full, quick[new])
+                checked[new], wrong[new] = True, differs & ~(np.fmin(full, quick[new]) > hopeless)
             return not wrong[wanted].any()
 
         shaped = x[:, : self.box.shape[1]]
         beyond = np.hstack([self.box[0] - shaped, shaped - self.box[1]])
-        beyond[~(beyond > 0) | (np.isfinite(quick) & (excess > _HOPELESS))[:, None]] = 0.0
+        beyond[~(beyond > 0) | (np.isfinite(quick) & (quick > hopeless))[:, None]] = 0.0
+        order = np.argsort(-beyond * np.isfinite(quick)[:, None], axis=0)
         farthest = np.zeros(beyond.shape, bool)
-        np.put_along_axis(farthest, np.argsort(-beyond, axis=0)[:_FARTHEST], True, axis=0)
+        np.put_along_axis(farthest, order[:_FARTHEST], True, axis=0)
         farthest &= beyond > 0
         period = 1 if fitted and len(observations) == 1 and len(x) <= _SPOT_CHECK else _SPOT_CHECK
-        sample, outside = np.arange(len(x)) % period == 0, beyond.any(axis=1)
-        if not compare(sample | farthest.any(axis=1) | (outside & ~np.isfinite(quick))):
+        sample, outside = np.arange(len(x)) % period == 0, np.asarray(beyond.any(axis=1))
+        if not compare(sample | outside & (np.asarray(farthest.any(axis=1)) | ~np.isfinite(quick))):
             failed = (farthest & wrong[:, None]).any(axis=0)
             suspect = beyond[:, failed].any(axis=1)
             compare(suspect if not (wrong & ~suspect).any() else outside)
@@ -110,6 +117,10 @@ class Refitter:
         rows = default_rows(len(start), len(observations)) if rows is None else rows
         bounds = row_bounds(problem.layout, len(start), bounds)
         reduced = minimise(self.reduced, start, observations, rows, bounds, tolerance, self._reduced_steps)
+        if fallback is not None and len(lost := np.flatnonzero(np.isinf(reduced.value))):
+            own = fallback[lost], observations, rows[lost], bounds[:, lost], tolerance, self._reduced_steps
+            for whole, part in zip(reduced, minimise(self.reduced, *own), strict=True):
+                whole[lost] = part
         value = self._verified(reduced.x, reduced.value, observations, rows)
         fallback = start if fallback is None else fallback
         return self._retry(reduced, value, fallback, observations, rows, bounds, tolerance, walled)

@@ -19,6 +19,8 @@ from specodds.engine.statistic_kinds import StatisticKind, kind_of
 from specodds.engine.systematics import gamma_factors, lognormal_factors, smoothing
 from specodds.exceptions import InputError
 
+_AT_ONCE = 1 << 16  # counts that are drawn together, and stay in the cache meanwhile
+
 
 @dataclass(frozen=True, eq=False)
 class Statistic:
@@ -222,7 +224,12 @@ class Statistic:
 
     def draw(self, rng: np.random.Generator, source: Floats, bkg: Floats) -> Floats:
         """(rows, 2, bins): new observations."""
-        return self._observe(*self.draw_counts(rng, source, bkg))
+        observations, step = np.empty((len(source), 2, source.shape[1])), max(_AT_ONCE // source.shape[1], 2)
+        for top in range(0, len(source), step):
+            rows = slice(top, top + step)
+            under = bkg[rows] if bkg.ndim == 2 and len(bkg) > 1 else bkg
+            observations[rows] = self._observe(*self.draw_counts(rng, source[rows], under))
+        return observations
 
     def _draw_normal(self, rng: np.random.Generator, mean: Floats) -> Floats:
         if self.binned.scatter is None or self.drawn_errors != "smooth":

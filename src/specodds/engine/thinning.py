@@ -56,17 +56,17 @@ class Thinned:
         return cls(formula, edges, reference, knots, _interpolation(own, places), misses, widths, tolerance)
 
     @np.errstate(all="ignore")
-    def at(self, values: Floats) -> Floats:
+    def at(self, values: Floats, bins: Ints | slice = slice(None)) -> Floats:
         """(rows, bins). A row that is not smooth from knot to knot is called in every bin."""
         called = np.union1d(self.knots, self.knots + 1)
         heights = self.formula.on(self.edges[called], values)[:, np.searchsorted(called, self.knots)]
         floors = _FLOOR * heights.max(axis=1, where=self.widths > 0, initial=0.0, keepdims=True)
         ratios, photons = np.log((heights + floors) / self.reference[self.knots]), heights * self.widths
         errors = np.vecdot(photons, (ratios @ self.misses / _HALVING) ** 2) / photons.sum(axis=1)
-        whole = np.exp(ratios @ self.interpolation)
-        whole *= self.reference
+        whole = np.exp(ratios @ self.interpolation[:, bins])
+        whole *= self.reference[bins]
         if (rough := ~(errors <= self.tolerance)).any():
-            whole[rough] = self.formula.on(self.edges, values[rough])
+            whole[rough] = self.formula.on(self.edges, values[rough])[:, bins]
         return whole
 
 

@@ -101,7 +101,8 @@ def bin_scores(problem: Problem, source: Floats, observations: Floats) -> Floats
     for segment, bins in zip(problem.segments, problem.slices, strict=True):
         seen, own = observations[:, :2, bins].copy(), np.tile(source[bins], (len(observations), 1))
         expected = own + fit_levels(segment.statistic.levels, own, seen)[0]
-        scores[:, :, bins] = slopes_and_weights(segment.statistic.form, seen, expected)
+        slopes_and_weights(segment.statistic.form, seen, expected, found := np.empty((2, *expected.shape)))
+        scores[:, :, bins] = found
         if len(dispersion := segment.statistic.levels.dispersion):
             scores[:, :, bins] /= 1 + dispersion * np.maximum(expected, 0.0)
     return scores

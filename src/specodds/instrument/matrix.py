@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints
-from specodds.compiled import kernel
+from specodds.compiled import inner_kernel
 from specodds.data.binned import Binned
 from specodds.data.stored_matrix import StoredMatrix
 from specodds.instrument.panels import Folding, Panels, fold_all
@@ -68,7 +68,7 @@ def response_of(binned: Binned) -> SparseMatrix:
     return _matrices[binned]
 
 
-@kernel
+@inner_kernel
 def _match(elements: Floats, runs: Ints, by_bin: Floats, sums: Floats) -> None:
     bins = by_bin.shape[1]
     for run in range(len(runs)):

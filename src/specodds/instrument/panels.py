@@ -107,7 +107,7 @@ def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans
         planes, width, starts = table[part, _PLANES], table[part, _WIDTH], table[part, _STARTS]
         # Up to four planes share each load of the matrix. They must share their window too.
         vectors = rows * planes
-        count = 0
+        count = begun = 0
         for vector in range(vectors):
             row, plane = divmod(vector, planes)
             groups[vector, _OUTPUT] = row * counts.shape[1] + integer_at(table[part, _TARGETS], plane)
@@ -118,7 +118,8 @@ def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans
                 high -= 1
             start = integer_at(starts, top + row) if starts else 0
             low, high = (start + low, start + high) if low < high else (1 << 60, 0)
-            if (plane if starts else vector) % 4 == 0:
+            if count == 0 or vector - groups[count - 1, 0] == 4 or start != begun:
+                begun = start
                 groups[count, 0], groups[count, 1] = vector, source - start
                 groups[count, 2], groups[count, 3] = low, high
                 count += 1

@@ -1,6 +1,6 @@
 """The energy bins on which a model is wanted, and the wider grid that a non-local component needs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ _LOG_STEP, _LOG_GROWTH = 0.01, 1.015  # the same in ln E, fine enough for seed p
 _LOWEST = 0.1  # keV, about where responses begin; a power law's photons diverge towards 0
 _ABOVE = 10.0  # times the highest energy
 SLIVER = 0.02  # of the narrowest bin: edges so close are one edge, rounded twice
+_SHARED = 2.0  # times the widest row's bins, up to which all rows share a window
 _FINE, _MOST_PARTS = 2e-3, 16  # a table's bins are cut to this share of their energy, to place a line in them
 
 
@@ -84,6 +85,18 @@ def reached_bins(grid: Grid, low: Floats, high: Floats) -> tuple[Ints, Ints]:
 
 
 def narrow_windows(first: Ints, end: Ints, size: int) -> Ints | None:
-    """(rows, width): runs of one length that hold each row's bins. None if they are too wide to save work."""
-    width = int((end - first).max(initial=1))
-    return np.minimum(first, size - width)[:, None] + np.arange(width) if width < size // 4 else None
+    """(rows or 1, width): runs of one length that hold each row's bins. None if they are too wide to save
+    work. One run for all is far cheaper for each bin, so it serves wherever the rows nearly agree."""
+    width, start = int((end - first).max(initial=1)), int(first.min(initial=size))
+    if (
+        len(first)
+        and (span := max(int(end.max()) - start, 1)) <= _SHARED * width
+        and is_window(span / _SHARED, size)
+    ):
+        return min(start, size - span) + np.arange(span)[None] if span < size // 2 else None
+    return np.minimum(first, size - width)[:, None] + np.arange(width) if is_window(width, size) else None
+
+
+def is_window(width: Any, size: int) -> Any:
+    """Whether so many bins are few enough among all to be worth picking out."""
+    return width < size // 4

@@ -213,7 +213,7 @@ class _Convolved(Linked):
             inner = narrow_windows(
                 *reached_bins(self._inner, *self._spectrum.support(x)), len(self._inner.lo)
             )
-        starts = np.zeros(len(x), np.int64) if inner is None else inner[:, 0].copy()
+        starts = np.zeros(len(x), np.int64) + (0 if inner is None else inner[:, 0])
         columns = self._spectrum.columns if derive else []
         first, end = np.ascontiguousarray(self._ends[:, None] if window is None else self._ends[:, window])
         regridding = Regridding(self._edges, starts, first, end, self.frame.stretch(x)[:, None])

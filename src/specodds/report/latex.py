@@ -7,16 +7,18 @@ A column is typeset together with those that qualify it: `X_lower` and `X_upper`
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from astropy import units
-from astropy.table import Column, Table
 
 from specodds.exceptions import InputError, suggestion
 from specodds.report.numbers import end_text, limit_text, plain, probability, with_error, with_interval
 from specodds.report.summary import printable
 from specodds.report.verdicts import delta_symbol_of
+
+if TYPE_CHECKING:  # it is slow to import, and a paragraph needs only `escape` and `as_math`
+    from astropy.table import Column, Table
 
 _QUALIFIERS = ("lower", "upper", "lower_kind", "upper_kind", "error", "basis")
 _VERDICTS = ("reliable", "trusted")
@@ -80,7 +82,7 @@ _FRAME = r"""\begin{table}
 \end{table}"""
 
 
-def as_latex(table: Table, columns: Sequence[str] | None = None) -> str:
+def as_latex(table: "Table", columns: Sequence[str] | None = None) -> str:
     names = _main_columns(table) if columns is None else [columns] if isinstance(columns, str) else columns
     for name in names:
         if name not in table.colnames:
@@ -111,7 +113,7 @@ def _lines(rows: Sequence[Sequence[str]]) -> str:
     return "".join(" & ".join(cells) + " \\\\\n" for cells in rows)
 
 
-def _alignment(column: Column) -> str:
+def _alignment(column: "Column") -> str:
     if column.dtype.kind != "U":
         return "c"
     return r"p{0.3\linewidth}" if any(len(str(text)) > _LONGEST_TEXT for text in column) else "l"
@@ -121,14 +123,14 @@ def _qualifier(name: str, kind: str) -> str:
     return kind if name == "value" else f"{name}_{kind}"
 
 
-def _main_columns(table: Table) -> list[str]:
+def _main_columns(table: "Table") -> list[str]:
     qualifiers = {_qualifier(name, kind) for name in table.colnames for kind in _QUALIFIERS}
     others = {*qualifiers, *(f"log_{name}" for name in table.colnames), *_VERDICTS, *_ON_REQUEST}
     filled = [name for name in table.colnames if name not in others and not _is_empty(table[name])]
     return [name for name in filled if not any(better in filled for better in _SUPERSEDED.get(name, ()))]
 
 
-def _is_empty(column: Column) -> bool:
+def _is_empty(column: "Column") -> bool:
     return bool(np.ma.getmaskarray(column).all()) or (column.dtype.kind == "U" and not any(column))
 
 
@@ -136,7 +138,7 @@ def _is_doubtful(row: Mapping[str, Any]) -> bool:
     return "on_wing_of" in row or not all(row.get(name, True) for name in _VERDICTS)
 
 
-def _heading(table: Table, name: str) -> str:
+def _heading(table: "Table", name: str) -> str:
     if name == "delta_statistic":
         symbol = delta_symbol_of(table.meta["stat"]) if "stat" in table.meta else "Δstatistic"
         return escape(symbol).replace("$$", "").replace("$C", " C$")

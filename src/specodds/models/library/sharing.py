@@ -29,6 +29,7 @@ _CORE, _WINGS = 8.0, 300.0  # bins, beyond which blurring an edge moves a neglig
 _THREE_NODES = 0.7  # the roughness up to which they are good to 1e-7
 _SERIES = 0.5  # and that up to which a series about the bin's centre is
 _WIDE, _STEEP = 0.25, 1.0  # a Gaussian's series holds to this half-width in σ, and this many e-foldings in it
+_FAINT = 8.0  # σ, beyond which the series' error is below the rounding of the line's flux
 _ROOT_2_PI = math.sqrt(2 * math.pi)
 _RULES = np.hstack([np.polynomial.legendre.leggauss(order) for order in (3, 8)])
 
@@ -70,7 +71,8 @@ def emitted(knots: Floats, lines: Floats, wings: bool | None, out: Floats) -> No
 @inlined_kernel
 def _is_resolved(before: float, lo: float, hi: float, after: float, energy: float, sigma: float) -> bool:
     """Whether a Gaussian changes so little across a bin that its series holds."""
-    gentle = (hi - lo) * abs(lo + hi - 2 * energy) < 4 * _STEEP * sigma * sigma
+    twice = abs(lo + hi - 2 * energy)
+    gentle = ((hi - lo) * twice < 4 * _STEEP * sigma * sigma) | (twice > 2 * _FAINT * sigma)
     return gentle & (not _is_wider(before, lo, hi, after, 2 * _WIDE * sigma, sigma))
 
 
