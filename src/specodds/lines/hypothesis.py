@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from specodds.arrays import Floats, Ints
 from specodds.engine.analysis import Analysis
@@ -313,6 +312,8 @@ class Hypothesis:
     @cached_property
     def _sharpest_energy(self) -> float:
         """In its own frame, of a component that has no parameter for it."""
+        from scipy.ndimage import median_filter  # slow to import
+
         fold, binned = unshifted(self.folds[0]), self.analysis.spectra[0].binned
         x, grid = self.point(self.analysis.problem.layout.start, 1.0, self._middle), fold.evaluator
         centres = (grid.lo + grid.hi) / 2

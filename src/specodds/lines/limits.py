@@ -33,6 +33,7 @@ _PILOT_SPECTRA, _SPECTRA = 300, 700  # to correct the limits, and to measure the
 _FEWEST_RARE = 15  # misses or detections that are expected, however extreme the power
 _AGREEMENT = 2.5  # standard errors by which the measured power may miss
 _MEASUREMENTS = 6
+_LINEAR_SHORTFALL = 0.2  # in σ of the power; a longer correction owes more to its slope than to chance
 _LEAST_ROOT = 0.3  # of the noiseless ΔC; a fainter line is lost in the tolerance of the fits
 
 
@@ -160,7 +161,7 @@ def _upper_limits(
     spectra = max(_SPECTRA, math.ceil(_FEWEST_RARE / min(power, 1 - power)))
     allowed = _AGREEMENT * math.sqrt(power * (1 - power) / spectra)
     search = replace(search, levels=((threshold, threshold),), is_shown=False)
-    per_root = np.full(len(nodes), np.nan)
+    per_root, corrected, counts = np.full(len(nodes), np.nan), [], []
     for turn in range(1 + _MEASUREMENTS):
         root = max(root, _LEAST_ROOT)
         norms = injected_norms(search, nodes, sign, root**2, root * per_root)
@@ -175,7 +176,11 @@ def _upper_limits(
         measured = Estimate(share, math.sqrt(padded * (1 - padded) / count))
         if turn and abs(share - power) <= allowed:
             return norms, measured
-        root += float(np.std(np.sqrt(found)) * (ndtri(power) - ndtri(padded)))
+        # Far from the threshold ΔC is only rough, so its scatter can only show that counts are few.
+        shortfall = float(ndtri(power) - ndtri(padded))
+        corrected.append(root + min(float(np.std(np.sqrt(found))), 1.0) * shortfall)
+        counts.append(count / (1 + (shortfall / _LINEAR_SHORTFALL) ** 2))
+        root = float(np.average(corrected, weights=counts))
     raise UntrustworthyError(
         f"The upper limits could not be brought to a power of {power:g}: after {_MEASUREMENTS} corrections, "
         f"injected lines are found with {measured.value:.3f} ± {measured.error:.3f}. Choose a --power "

@@ -7,7 +7,7 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.accumulate import FEATURE
-from specodds.engine.optimiser import row_bounds
+from specodds.engine.optimiser import minimise, row_bounds
 from specodds.engine.problem import Problem
 from specodds.engine.refit import Refits, Refitter
 from specodds.lines.chunks import in_chunks
@@ -19,6 +19,7 @@ from specodds.lines.sensitivity import Sensitivity
 TOLERANCE = 0.01
 """Of C. The last step, which is counted but not taken, leaves far less."""
 
+_RACE = 4  # steps that show which of two starts is the better
 _LINEAR_INFLATION = 4.0
 _SATURATED = 30.0  # times the strength at which a factor would empty a bin, were it linear
 _FEATURE_HEIGHT = 2e-3  # of its peak, where a line in the background is cut off
@@ -111,6 +112,16 @@ class LineFitter:
         linear = self.sensitivity.inflation[nodes, None] < _LINEAR_INFLATION
         return self.first_order.step(continua, np.vecmat(counts * linear, self.sensitivity.couplings[nodes]))
 
+    def _nearer_start(self, start: Floats, observations: Floats, rows: Ints, bounds: Floats) -> Floats:
+        """A null may have gone far along a valley to take up the line. The way back is slow, so the data's
+        own continuum is tried too."""
+        both = np.vstack([start, start])
+        both[len(start) :, : self.hypothesis.amplitude] = self.first_order.centre
+        tried = minimise(
+            self.refit.reduced, both, observations, np.tile(rows, 2), np.hstack([bounds, bounds]), 1.0, _RACE
+        )
+        return tried.x[tried.value.reshape(2, -1).argmin(axis=0) * len(start) + np.arange(len(start))]
+
     def _fit(
         self, trials: Trials, observations: Floats, nulls: Refits, tolerance: float, ends: Floats | None
     ) -> Fitted:
@@ -149,6 +160,8 @@ class LineFitter:
             start[:, :amplitude] = self.given_way(
                 start[:, :amplitude], trials.nodes[owners], np.column_stack(counts)
             )
+            if len(far := np.flatnonzero(~self.refit.covers(continuum)[owners])):
+                start[far] = self._nearer_start(start[far], seen, places[far], limits[:, far])
         else:
             start[:, :size] = np.vstack([ends[:, 0], ends[guarded, 1]])
         walled = dips[owners] & (not hypothesis.is_factor)

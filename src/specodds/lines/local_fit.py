@@ -19,6 +19,7 @@ from specodds.engine.problem import Problem
 MEAN, SLOPE, WEIGHT, _OFF_MEAN, OFF_SLOPE, OFF_WEIGHT = range(6)
 _LEVEL, _SHIFT, _FREE_STEP, _WITH_LINE, _WITH_FEATURE = range(5)
 _LONG_BLOCK = 256  # bins
+_EMPTY_WEIGHT = 1.0
 _SETTLED = 0.1  # of C; the closing step in all parameters adds what is left
 
 
@@ -210,9 +211,11 @@ def expand(
         off_slope, off_weight, seen = bin_slopes(
             setup.off_form[i], second[i], setup.off_variance[i], null[_OFF_MEAN, i] + off_added, 0.0
         )
-        off_weight = (
-            min(off_weight, null[OFF_WEIGHT, i]) if free else off_weight + actual * (seen - off_weight)
-        )
+        if free:
+            off_weight = min(off_weight, null[OFF_WEIGHT, i])
+        else:  # an empty bin under a level of 0 has no curvature, yet its expected one would stop the line
+            off_weight = off_weight if seen > 0 else min(off_weight, _EMPTY_WEIGHT)
+            off_weight += actual * (seen - off_weight)
         level_slope += reach * slope + share * off_slope
         if setup.is_long[block]:  # the bins that are left out balance the null's slopes
             level_slope -= reach * null[SLOPE, i] + share * null[OFF_SLOPE, i]

@@ -10,6 +10,8 @@ from specodds.arrays import Bools, Floats, Ints
 from specodds.lines.bank import Bank
 from specodds.lines.line_fit import Fitted, Trials
 
+Fit = Callable[[Trials, Floats], Fitted]
+
 _GAIN = 0.02  # of ΔC, below which a climb stops
 _BLUNT = 4.0  # probes this far below the top of a strong line are too far apart to place it
 _MAX_ROUNDS = 12
@@ -55,11 +57,9 @@ def vertices(
     return own, bank.moved(nodes, position), np.maximum(height, least)
 
 
-def climb(
-    fit: Callable[[Trials, Floats], Fitted], bank: Bank, trials: Trials, delta: Floats, ends: Floats
-) -> Trials:
-    """Move each trial, whose ΔC is `delta`, to the top of its peak by exact refits. The `ends` of its fit
-    follow it there.
+def climb(fit: Fit, bank: Bank, limits: Floats, trials: Trials, delta: Floats, ends: Floats) -> Trials:
+    """Move each trial, whose ΔC is `delta`, to the top of its peak by exact refits, within its node's
+    `limits`. The `ends` of its fit follow it there.
 
     Each round probes three places in one batch, around the top of the last round's parabola.
     """
@@ -69,7 +69,7 @@ def climb(
     for _ in range(_MAX_ROUNDS):
         if not len(active):
             break
-        low, high = bank.limits[:, trials.nodes[active]]
+        low, high = limits[:, trials.nodes[active]]
         here, before, centre, reach = coordinates[active, 0], best[active], centres[active], step[active]
         # Beside the end of a track, both outer probes go inward.
         offsets = (

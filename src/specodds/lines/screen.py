@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.compiled import inner_kernel, scalar_kernel
+from specodds.compiled import inlined_kernel, inner_kernel, scalar_kernel
 from specodds.engine.accumulate import COUNTS
 from specodds.engine.bounded_step import bounded_step
 from specodds.lanes import LANES, float_at, load, spread, store
@@ -207,9 +207,11 @@ def screen(
     """
     nodes, scratch = len(sieve.inflation), make_scratch(setup, nulls)
     places, values = np.empty(len(remainders) * nodes, np.int64), np.empty((len(remainders) * nodes, 5))
-    work = np.zeros((3, -(-nodes // LANES) * LANES))
+    work = np.zeros((4, -(-nodes // LANES) * LANES))
     ranges = np.zeros((0, 2)) if levels is None else levels
-    count = _screen(setup, sieve, nulls, remainders, ranges, scratch, work[:2], work[2], places, values)
+    count = _screen(
+        setup, sieve, nulls, remainders, ranges, scratch, work[:2], work[2], work[3], places, values
+    )
     order = np.argsort(places[:count])
     return Screened(*np.divmod(places[order], nodes), values[order])
 
@@ -235,11 +237,11 @@ def _tightened(
     return ceiling
 
 
-@inner_kernel
-def _falls_short(ceiling: float, slack: float, needed: float) -> bool:
-    """Whether (√ceiling + √slack)² does."""
-    gap = needed - 0.5 - ceiling - slack
-    return gap > 0 and gap * gap > 4 * ceiling * slack
+@inlined_kernel
+def _reach(ceiling: float, remainder: float, inflation: float) -> float:
+    """The most that a node could give, once the null is at its minimum."""
+    slack = remainder * max(inflation - 1, 0.0)
+    return 0.5 + ceiling + slack + 2 * math.sqrt(ceiling * slack) if ceiling > 0 else -1.0
 
 
 @inner_kernel
@@ -252,6 +254,7 @@ def _screen(
     scratch: Scratch,
     sums: Floats,
     ceilings: Floats,
+    reaches: Floats,
     places: Ints,
     values: Floats,
 ) -> int:
@@ -266,6 +269,7 @@ def _screen(
             # Few counts make a deficit more significant than its score says, by a factor of up to 2.
             dip = 1 + min(-counts * sieve.depths[node], 1.0) if sieve.absorption else 0.0
             ceilings[node] = _SAFETY * excess * counts * (1.0 * sieve.emission if excess > 0 else dip)
+            reaches[node] = _reach(ceilings[node], remainders[row], sieve.inflation[node])
         seen, node, highest = nulls.observations[row, COUNTS], 0, 0.0
         for other in range(nodes):
             if ceilings[other] > highest:
@@ -291,11 +295,12 @@ def _screen(
                     if levels[level, 1] >= sure:
                         needed = min(needed, max(floor, _NEARLY * levels[level, 0]))
             while turn < nodes and needed < math.inf:
+                while turn < nodes - 1 and reaches[turn] < needed:
+                    turn += 1
                 node, turn = turn, turn + 1
-                ceiling, slack = ceilings[node], remainder * max(sieve.inflation[node] - 1, 0.0)
-                if ceiling > 0 and not _falls_short(ceiling, slack, needed):
-                    ceiling = _tightened(setup, sieve, seen, node, scratch, sums, ceiling)
-                    if not _falls_short(ceiling, slack, needed):
+                if ceilings[node] > 0 and reaches[node] >= needed:
+                    ceiling = _tightened(setup, sieve, seen, node, scratch, sums, ceilings[node])
+                    if _reach(max(ceiling, 1e-300), remainder, sieve.inflation[node]) >= needed:
                         break
             else:
                 while beside < 2 * count and not values[beside // 2, ESTIMATE] > 0.8 * needed:

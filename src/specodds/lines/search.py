@@ -22,7 +22,7 @@ from specodds.lines.first_order import FirstOrder
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.line_fit import Fitted, LineFitter, Trials
 from specodds.lines.local_fit import SearchSetup, search_setup
-from specodds.lines.peaks import climb, vertices
+from specodds.lines.peaks import Fit, climb, vertices
 from specodds.lines.screen import ERROR, ESTIMATE, LINE_COUNTS, Screened, Sieve, screen
 from specodds.lines.sensitivity import Sensitivity, linearised
 from specodds.lines.steady_gain import require_steady_gain
@@ -35,10 +35,12 @@ _TRUSTED = 0.08  # a refit this near to its estimate shows that the estimated pe
 _SATURATION_ERROR = 0.6  # of a factor's estimated ΔC, for each unit of its optical depth
 _DIP_ERROR = 0.1  # the same for an absorption line, whose peak is the sharper the nearer it is to empty bins
 _NEAR, _CLOSE = 1.0, 0.1  # of C above the null's minimum: where the screen holds, and where a step is safe
+_ON_COURSE = 100.0  # the same, from where a descent goes on and need not begin anew
 _CLIMB = 3.0  # times what the estimate missed: the most that a climb gains
 _LEEWAY = 0.2  # of ΔC, beyond its margin, for an estimate that no refit follows
 _SPOT_CHECK = 32  # one row in this many is refitted wherever its ΔC lies
 _ASTRAY, _WIDENING = 0.02, 3.0  # if this part of the refits is outside the margins, they grow by this factor
+_TAKEN_UP = 1.2  # of the score statistic: what a line gains besides, if the null's level has taken it up
 _RIVAL = 0.7  # of ΔC; a factor's peak that is this near to the best is climbed
 _FLANK = 0.9  # of a peak, which the nodes beside it reach
 _BASIS_NODES = 150  # trial factors from which their reduced basis is made
@@ -182,7 +184,7 @@ class Search:
             best, exact + _CLIMB * missed + _LEEWAY + _RIVAL * self.hypothesis.is_factor
         )
         if self.hypothesis.position:
-            climb(fit, self.bank, trials.take(np.flatnonzero(doubtful)), exact[doubtful], ends[doubtful])
+            self._climb(fit, trials.take(np.flatnonzero(doubtful)), exact[doubtful], ends[doubtful])
         return outcomes
 
     def scan(self, peaks: int, observed: Floats | None = None) -> tuple[Floats, Trials, Fitted]:
@@ -209,9 +211,12 @@ class Search:
         trials, curve = _trials(screened, places[best], coordinates[best]), np.zeros(len(bank.track))
         delta, *_, ends = fit(trials)
         if self.hypothesis.position:
-            trials = climb(fit, bank, trials, delta, ends)
+            trials = self._climb(fit, trials, delta, ends)
         curve[nodes] = np.sign(values[:, LINE_COUNTS]) * heights
         return curve, trials, self.fit_lines(trials, observed, nulls, 100 * PRECISE, ends)
+
+    def _climb(self, fit: Fit, trials: Trials, delta: Floats, ends: Floats) -> Trials:
+        return climb(fit, self.bank, self.sensitivity.stretches(self.bank), trials, delta, ends)
 
     def _rough_nulls(
         self, observations: Floats, starts: Floats | None
@@ -224,6 +229,7 @@ class Search:
         remainders = first_order.remainders(x, curvature)
         if len(far := np.flatnonzero(~(remainders < _NEAR))):
             start = np.tile(self.continuum, (len(far), 1)) if starts is None else starts[far]
+            start = np.where(remainders[far, None] < _ON_COURSE, x[far], start)
             x[far], _, retried[far], failed[far] = self.refit_null(start, observations, far, tolerance=_CLOSE)
             nearer = null.curvature(x[far], observations, far)
             for whole, own in zip(curvature, nearer, strict=True):
@@ -268,7 +274,9 @@ def _sieve(
     return Sieve(
         profiles=panels.elements,
         runs=panels.runs,
-        inflation=sensitivity.inflation * sensitivity.distinct,
+        inflation=sensitivity.inflation
+        * (1 + _TAKEN_UP * np.minimum(sensitivity.contrast, 1.0))
+        * sensitivity.distinct,
         depths=bank.depths(source),
         guarded=sensitivity.guarded,
         emission=1 in hypothesis.signs,

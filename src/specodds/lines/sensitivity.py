@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
-from specodds.arrays import Bools, Floats
+from specodds.arrays import Bools, Floats, neighbourhoods
 from specodds.engine.accumulate import fit_levels
 from specodds.engine.problem import Curvature, Problem
 from specodds.inference.derived import is_line
@@ -32,6 +31,9 @@ class Sensitivity:
     guarded: Bools
     """Where the blocks are too coarse to follow a line in the background, so that the null and the
     alternative are both allowed one."""
+    contrast: Floats
+    """Of a line near the threshold, times the background's scale. As it nears 1, the null's level takes up
+    such a line, which then gains far more than its score says."""
     distinct: Bools
     """The nodes that are searched: all, but where a line would only restate one that the null has."""
     couplings: Floats
@@ -44,19 +46,29 @@ class Sensitivity:
         amplitude_variances(setup, data, make_scratch(setup, data), variances, couplings)
         excess = np.nan_to_num(np.minimum(with_background_line / refitted - 1, 4 * _GUARD))
         # A running mean, because ΔC takes a small step wherever the guard switches.
-        coarse = uniform_filter1d(excess, _GUARD_NODES, mode="nearest") > _GUARD
+        coarse = neighbourhoods(excess, _GUARD_NODES).mean(axis=1) > _GUARD
         # However faint the background, it can hold a line whose contrast nears 1 / scale.
         scale = bank.cores @ np.where(setup.feature > 0, setup.scale, 0.0)
-        guarded = coarse | (scale * _GUARD_SIGMA > np.sqrt(held))
+        contrast = scale * _GUARD_SIGMA / np.sqrt(held)
+        guarded = coarse | (contrast > 1)
         distinct = refitted < (_DEGENERATE_FACTOR if hypothesis.is_factor else _DEGENERATE) * held
         has_line = hypothesis.is_factor or any(map(is_line, hypothesis.analysis.named_model.components))
         return cls(
             norm_errors=np.sqrt(np.where(guarded, with_background_line, refitted)) / bank.yields,
             inflation=np.maximum(refitted / held, 1.0),
             guarded=guarded,
+            contrast=contrast,
             distinct=distinct if has_line and distinct.any() else np.ones(len(distinct), bool),
             couplings=np.nan_to_num(couplings, posinf=0, neginf=0),
         )
+
+    def stretches(self, bank: Bank) -> Floats:
+        """(2, nodes): the positions between which a line may move from each node. One that is not guarded
+        stops short of those that are, where it would count a background's line as the source's."""
+        changes = (np.diff(bank.track, prepend=-1) != 0) | (np.diff(self.guarded, prepend=False))
+        firsts, own = np.flatnonzero(changes), np.cumsum(changes) - 1
+        ends = bank.coordinates[[firsts[own], np.r_[firsts[1:], len(own)][own] - 1], 0]
+        return np.where(self.guarded, bank.limits, np.sort(ends, axis=0))
 
 
 def linearised(null: Problem, observations: Floats, x: Floats, curvature: Curvature | None = None) -> Nulls:

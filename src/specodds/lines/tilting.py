@@ -186,13 +186,14 @@ class Tilts:
 
     def _log_weights(self, observations: Floats, mean: Floats) -> Floats:
         is_usual = len(mean) == 1 and np.array_equal(mean, self._means(self.truths))
-        heights = self._log_heights - (self._usual_costs if is_usual else self._costs(mean))
-        heights, totals = np.broadcast_to(heights, (len(observations), len(self.steps))), []
+        costs = self._usual_costs if is_usual else self._costs(mean)
+        costs, totals = np.broadcast_to(costs, (len(observations), len(self.steps))), []
         for part in chunks(len(observations), min(8 * len(self.steps), _LONGEST_ROW)):  # to stay in the cache
             data = observations[part].reshape(-1, len(self.noise.mean))
-            data = np.where(np.isfinite(data), data, 0.0)
+            data = np.where(np.isfinite(data), data, 0.0) if self.noise.variance.any() else data
             gains = data @ self.influence.T @ self.steps.T
-            gains += heights[part]
+            gains += self._log_heights
+            gains -= costs[part]
             _add_folded(self._by_data, data, gains)
             totals.append(log_sum_exp(gains, 1))
         return -np.logaddexp(np.log(PLAIN_SHARE), np.concatenate(totals))
