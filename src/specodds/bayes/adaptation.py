@@ -10,9 +10,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.bayes.coordinates import Coordinates, CountLogits, Logits, Warped
 from specodds.bayes.density import Density
 from specodds.bayes.features import continuum_norms
-from specodds.bayes.proposals import Blend, CountLogits, Draws, LogitMixture, Logits, Mixture, Warped
+from specodds.bayes.proposals import Blend, Draws, LogitMixture, Mixture
+from specodds.bayes.ridge import Ridge, Traced
 from specodds.bayes.weights import log_sum_exp, normalised, tempering_power
 from specodds.engine.reduction import covariance_of
 
@@ -29,6 +31,8 @@ _KNOWN = 4.0  # σ above 0, from which a norm is taken in its logarithm
 _FEW, _MANY = 4, 24  # dimensions: in which a mixture can follow any shape, and in which it learns little
 _MOST_TRIED = 6000  # draws in a round
 _EVENING = 0.6  # power of the components' shares: a small one is the likeliest to be underrated
+_IDLE = 12.0  # ln of the factor below the larger weights, from which a point is not kept
+_SLIGHT = 0.01  # of the largest share; a component with less is dropped
 _THINNER = 0.8  # ratio of variances, below which counts are worth their cost as a coordinate
 
 
@@ -39,10 +43,11 @@ class Target:
     density: Density
     x: Floats
     columns: list[int]
+    ridge: Ridge | None = None
 
     @classmethod
-    def whole(cls, density: Density) -> "Target":
-        return cls(density, density.best, list(range(density.size)))
+    def whole(cls, density: Density, ridge: Ridge | None = None) -> "Target":
+        return cls(density, density.best, list(range(density.size)), ridge)
 
     @property
     def box(self) -> Floats:
@@ -57,8 +62,10 @@ class Target:
     def precision(self, t: Floats) -> Floats:
         return self.density.peak_precision(self._completed(t)[1])[:, self.columns][:, :, self.columns]
 
-    def logits(self, t: Floats) -> Logits:
+    def logits(self, t: Floats) -> Coordinates:
         """Coordinates for points like these: counts replace a norm where that straightens its ridge."""
+        if self.ridge:
+            return self._along_ridge
         plain, x = Logits.around(t, self.box), self._completed(t)[1]
         norms = self.density.layout.columns_with("norm")
         positive = [i for i, column in enumerate(self.columns) if column in norms and x[:, column].min() > 0]
@@ -69,17 +76,39 @@ class Target:
         bent = [place for place in positive if after[place] < _THINNER * before[place]]
         return self._counting(plain, bent) if bent else plain
 
+    @cached_property
+    def _along_ridge(self) -> Ridge:
+        """With counts in place of the continuum's norms. Those need no path."""
+        assert self.ridge
+        norms = [
+            index
+            for index in continuum_norms(self.density)
+            if self.ridge.is_clear[index] and self.x[index] > 0
+        ]
+        path = self.ridge.path * ~np.isin(self.columns, norms)
+        return (
+            replace(self.ridge, logits=self._counting(self.ridge.logits, norms), path=path)
+            if norms
+            else self.ridge
+        )
+
+    def along(self, traced: Traced) -> LogitMixture:
+        """A component for each stretch of the ridge."""
+        stretches = Mixture(normalised(traced.log_masses), traced.t, covariance_of(traced.precisions))
+        return _evened(_carried(stretches.inside(self.box), self._along_ridge))
+
     def straightened(self, peaks: Mixture) -> LogitMixture | Mixture:
-        """Peaks that were fitted in t, with counts in place of each continuum's norm that is well known."""
+        """Peaks that were fitted in t: along the ridge, or else with counts in place of each continuum's norm
+        that is well known."""
+        if self.ridge:
+            return _carried(peaks, self._along_ridge)
         centres, sigmas = peaks.centres, np.sqrt(np.diagonal(peaks.covariances, axis1=1, axis2=2))
         is_known = self.density.logarithmic[self.columns] | (centres > _KNOWN * sigmas).all(axis=0)
         norms = [i for i, c in enumerate(self.columns) if c in continuum_norms(self.density) and is_known[i]]
         if not norms:
             return peaks
         logits = self._counting(Logits(np.zeros(len(self.columns), bool), *np.zeros((2, 0))), norms)
-        slopes = np.linalg.inv(_slopes(logits, centres, np.diag(sigmas.min(axis=0) ** 2)))
-        u, covariances = logits.forward(centres)[0], slopes.mT @ peaks.covariances @ slopes
-        return LogitMixture(logits, Mixture(peaks.shares, u, covariances))
+        return _carried(peaks, logits)
 
     def _counting(self, plain: Logits, norms: list[int]) -> CountLogits:
         closed = plain.closed & ~np.isin(np.arange(len(self.columns)), norms)
@@ -129,7 +158,11 @@ class _Pool:
         return math.exp(2 * log_sum_exp(self.log_weights) - log_sum_exp(self.log_weights + excess))
 
     def extended(self, proposal: Blend, draws: Draws) -> "_Pool":
-        inside, count = np.isfinite(draws.log_weights), len(draws.t)
+        # Points of no weight teach nothing, and every later proposal would be evaluated at them.
+        inside, count = (
+            draws.log_weights > np.quantile(draws.log_weights, 0.9, method="lower") - _IDLE,
+            len(draws.t),
+        )
         new = draws.t[inside]
         at_new = np.array([part.log_density(new) for part in self.first.parts])
         t, log_first = np.r_[self.t, new], np.c_[self.log_first, at_new]
@@ -163,8 +196,9 @@ class Adaptation:
 
     @property
     def poor(self) -> float:
-        """The efficiency at which it lacks something. Even a sound proposal loses some in each dimension."""
-        return float(POOR ** max(len(self.target.columns) / 12, 1))
+        """The efficiency at which it lacks something. Even a sound proposal loses some in each dimension, and
+        more on a ridge."""
+        return float(POOR ** max(len(self.target.columns) / 12, 1) / (3 if self.target.ridge else 1))
 
     def improve(self, goal: float = GOOD) -> "Adaptation":
         """Learn until the efficiency reaches `goal`, or has stopped rising."""
@@ -226,6 +260,15 @@ class Adaptation:
         return Blend((*self.first.parts, _evened(self._learnt)), shares)
 
 
+def _carried(peaks: Mixture, logits: Coordinates) -> LogitMixture:
+    """The same peaks, to first order, in other coordinates."""
+    variances = np.diagonal(peaks.covariances, axis1=1, axis2=2).min(axis=0)
+    u, back = logits.forward(peaks.centres)[0], 1e-5 * np.sqrt(variances) + 1e-150
+    moved = logits.forward((peaks.centres[:, None] + np.diag(back)).reshape(-1, len(back)))[0]
+    slopes = (moved.reshape(len(u), len(back), -1) - u[:, None]) / back[:, None]
+    return LogitMixture(logits, Mixture(peaks.shares, u, slopes.mT @ peaks.covariances @ slopes))
+
+
 def trial_size(dimensions: int) -> int:
     return min(1000 + 200 * dimensions, _MOST_TRIED)
 
@@ -241,18 +284,18 @@ def mixture_like(t: Floats, box: Floats, rng: np.random.Generator) -> LogitMixtu
     )
 
 
-def component_like(t: Floats, weights: Floats, logits: Logits) -> LogitMixture:
+def component_like(t: Floats, weights: Floats, logits: Coordinates) -> LogitMixture:
     """A proposal of one component that is fitted to weighted points."""
     warped = Warped.fitted(logits, t, weights)
     shape = _spread(warped, t[weights > 0.01 / len(t)])
     return LogitMixture(warped, _maximised(warped.forward(t)[0], weights[None], shape, _GUESS_WORTH))
 
 
-def _spread(logits: Logits | Warped, t: Floats) -> Floats:
+def _spread(logits: Coordinates, t: Floats) -> Floats:
     return np.atleast_2d(np.cov(logits.forward(t)[0].T))
 
 
-def _conditional_variances(logits: Logits, t: Floats) -> Floats:
+def _conditional_variances(logits: Coordinates, t: Floats) -> Floats:
     """Of each column of t given the others, under a normal that is fitted in u."""
     spread = _spread(logits, t)
     slopes = np.diagonal(_slopes(logits, t[:: len(t) // 64 + 1], spread), axis1=1, axis2=2)
@@ -260,7 +303,7 @@ def _conditional_variances(logits: Logits, t: Floats) -> Floats:
         return np.exp(2 * np.log(slopes).mean(axis=0)) / np.diag(covariance_of(spread))
 
 
-def _slopes(logits: Logits | Warped, t: Floats, spread: Floats) -> Floats:
+def _slopes(logits: Coordinates, t: Floats, spread: Floats) -> Floats:
     """(rows, u, t): dt/du, by differences that are small beside a covariance."""
     u, steps = logits.forward(t)[0], 1e-4 * np.sqrt(np.diag(spread)) + 1e-150
     moved = u[:, None] + np.r_[np.zeros((1, len(steps))), np.diag(steps)]
@@ -268,7 +311,7 @@ def _slopes(logits: Logits | Warped, t: Floats, spread: Floats) -> Floats:
     return (back[:, 1:] - back[:, :1]) / steps[:, None]
 
 
-def _seeded(logits: Logits | Warped, seeds: Floats, precisions: Floats, widest: Floats) -> Mixture:
+def _seeded(logits: Coordinates, seeds: Floats, precisions: Floats, widest: Floats) -> Mixture:
     """A component at each seed, shaped by the precision there, and no wider than a covariance."""
     slopes = _slopes(logits, seeds, widest)
     precisions = slopes @ precisions @ slopes.mT + covariance_of(widest)
@@ -287,7 +330,7 @@ def _fitted(
         new_shares = memberships[: len(others)].sum(axis=1)
         others, shares = others + np.log(new_shares / shares)[:, None], new_shares
         mixture = _maximised(u, memberships[len(others) :], start.mixture.covariances, worth)
-    kept = mixture.shares > 1e-3 * mixture.shares.max()
+    kept = mixture.shares > _SLIGHT * mixture.shares.max()
     own = mixture.shares[kept].sum()
     mixture = Mixture(mixture.shares[kept] / own, mixture.centres[kept], mixture.covariances[kept])
     return LogitMixture(start.logits, mixture), np.r_[shares, own] / (shares.sum() + own)
@@ -298,8 +341,11 @@ def _maximised(u: Floats, memberships: Floats, shapes: Floats, worth: float) -> 
     shares = memberships.sum(axis=1)
     weights = memberships / shares[:, None]
     centres = weights @ u
-    offsets = u.T.copy() - centres[:, :, None]
-    seen = (offsets * weights[:, None]) @ offsets.mT
+    seen = np.empty((len(shares), u.shape[1], u.shape[1]))
+    for own, centre, out in zip(weights, centres, seen, strict=True):
+        members = np.flatnonzero(own > 1e-4 / len(u))  # most points belong to other components
+        offsets = (u[members] - centre) * np.sqrt(own[members, None])
+        np.matmul(offsets.T, offsets, out=out)
     trust = (1 / (1 + worth * u.shape[1] * np.sum(weights**2, axis=1)))[:, None, None]
     return Mixture(shares, centres, trust * seen + (1 - trust) * shapes)
 

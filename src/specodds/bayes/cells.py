@@ -10,6 +10,7 @@ import numpy as np
 from specodds.arrays import Bools, Floats
 from specodds.bayes.density import Density
 from specodds.bayes.features import NEGLIGIBLE, Feature, continuum_norms
+from specodds.bayes.ridge import Ridge
 from specodds.engine.imperfect_evaluators import unshifted
 from specodds.engine.optimiser import holding, minimise
 from specodds.engine.problem import Problem
@@ -19,6 +20,7 @@ from specodds.inference.sharp_features import sharp_features
 
 _WIDTH_QUANTILES = np.array([0, 0.03, 0.08, 0.18, 0.35, 0.6, 1])
 _CELL_ELEMENTS = 20_000_000  # cells × bins, which set the cost of a scan
+_MOST_CELLS = 4000
 _CELL_WIDTH = 0.25  # of a line's observed σ
 _LINEAR_GAIN = 1.5  # in ln L, up to which one Newton step stands for a cell's fit
 _UNDERRATED = 0.4  # that step finds at least this part of a gain; least for a dip that empties its bins
@@ -42,13 +44,20 @@ class Cells:
     """The amplitude's error."""
     pull: Floats
     """How fast ln L falls with the amplitude, where that is best at 0."""
+    absorbed: Floats
+    """By how many σ a unit of the amplitude moves the other parameters."""
+    dimming: Floats
+    """The σ of ln of the counts that a unit of the amplitude gives, as absorption is uncertain."""
     shifts: Floats
-    """(2, cells, size): how the other parameters move in t: at amplitude 0, and for each unit of it."""
+    """(2, cells, size): how the other parameters move: at amplitude 0, and for each unit of it. That is in t,
+    or in the coordinates of the ridge that the scan was given."""
     scaled: Bools
     """The continuum's norms, which move in their logarithms instead. That keeps them on their ridge."""
 
     @classmethod
-    def scan(cls, density: Density, feature: Feature, anchor: Floats, held: list[int]) -> "Cells | None":
+    def scan(
+        cls, density: Density, feature: Feature, anchor: Floats, held: list[int], ridge: Ridge | None = None
+    ) -> "Cells | None":
         """Around `anchor`, whose `held` columns stay. None if the data are impossible without the feature."""
         amplitude, own, bare = feature.amplitude, [*feature.columns, *held], anchor[None].copy()
         rest = [index for index in range(density.size) if index not in own]
@@ -67,7 +76,9 @@ class Cells:
         bounds[:, :, amplitude] = ends[:, None]
 
         likelihood = density.likelihood_across(feature.columns)
-        pull, weight, slope = _along_amplitude(density, likelihood, peaks, without.x, amplitude, rest)
+        pull, weight, absorbed, dimming, slope = _along_amplitude(
+            density, likelihood, peaks, without.x, amplitude, rest
+        )
         top = np.clip(-pull / weight, *ends)
         gain, shifts = -top * (pull + weight * top / 2), np.zeros((2, *peaks.shape))
         peaks[:, amplitude], shifts[1][:, rest] = top, slope
@@ -84,13 +95,18 @@ class Cells:
             values = likelihood.value(np.r_[without.x, fits])
             peaks[chosen], gain[chosen] = fits, np.nan_to_num(values[0] - values[1:], neginf=0.0) / 2
             found = _along_amplitude(density, likelihood, fits, fits, amplitude, rest)
-            pull[chosen], weight[chosen], shifts[1][chosen[:, None], rest] = found
+            pull[chosen], weight[chosen], absorbed[chosen], _, shifts[1][chosen[:, None], rest] = found
             reached[chosen], start[chosen, 0] = density.to_t(fits), fits[:, amplitude]
             waiting[chosen], highest = False, max(highest, gain[chosen].max())
             chosen = np.flatnonzero(waiting & (gain > _UNDERRATED * (highest - 2 * NEGLIGIBLE)))
 
         scaled = np.isin(np.arange(density.size), continuum_norms(density)) & ~density.logarithmic
-        scaled &= (reached > origin / _STEADY).all(axis=0) & (origin[0] > 0)
+        scaled &= (reached > origin / _STEADY).all(axis=0) & (origin[0] > 0) & (ridge is None)
+        if ridge:
+            step = 1e-4 * np.minimum(weight**-0.5, 1e30)[:, None]
+            points = origin, reached, reached + step * shifts[1]
+            origin, reached, ahead = (ridge.forward(t)[0] * ridge.is_clear for t in points)
+            shifts[1] = (ahead - reached) / step
         shifts[1][:, scaled] /= reached[:, scaled]
         moved = reached - origin
         moved[:, scaled] = np.log(reached[:, scaled] / origin[:, scaled])
@@ -99,20 +115,32 @@ class Cells:
         variances = np.diag(covariance_of(np.nan_to_num(density.precision(without.x)[1][0])))
         shifts[0][:, variances > np.ptp(density.box, axis=0) ** 2 / 24] = 0.0
         pull = np.abs(pull) * (peaks[:, amplitude] == 0)
-        return cls(cuts, without.x[0], peaks, gain, weight**-0.5, pull, shifts, scaled)
+        return cls(cuts, without.x[0], peaks, gain, weight**-0.5, pull, absorbed, dimming, shifts, scaled)
 
 
 def _along_amplitude(
     density: Density, likelihood: Problem, x: Floats, others: Floats, amplitude: int, rest: list[int]
-) -> tuple[Floats, Floats, Floats]:
-    """The slope and curvature of −ln L by the amplitude, which stays linear whatever its prior, and how the
-    `rest` follow it in t. Their precision is taken at `others`: at each row, or at one for all."""
-    _, gradient, fisher, _ = likelihood.curvature(x)
-    cross = np.nan_to_num(fisher[:, rest, amplitude] * np.where(density.logarithmic, x, 1.0)[:, rest])
-    precision = np.nan_to_num(density.precision(others, likelihood)[1][:, rest][:, :, rest])
-    slope, alone = -np.matvec(covariance_of(precision), cross), fisher[:, amplitude, amplitude]
+) -> tuple[Floats, ...]:
+    """The slope and curvature of −ln L by the amplitude, which stays linear whatever its prior; `absorbed`
+    and `dimming`; and how the `rest` follow it in t. Their precision is taken at `others`: at each row, or at
+    one for all."""
+    _, gradient, fisher, totals = likelihood.curvature(x)
+    stretch = np.where(density.logarithmic, x, 1.0)[:, rest]
+    cross, alone = np.nan_to_num(fisher[:, rest, amplitude] * stretch), fisher[:, amplitude, amplitude]
+    covariance = covariance_of(np.nan_to_num(density.precision(others, likelihood)[1][:, rest][:, :, rest]))
+    slope = -np.matvec(covariance, cross)
     weight = np.nan_to_num(np.maximum(alone + np.vecdot(cross, slope), 1e-3 * alone)) + 1e-200
-    return np.nan_to_num(gradient[:, amplitude]), weight, np.nan_to_num(slope)
+    with np.errstate(all="ignore"):
+        growth = totals[:, amplitude, rest] * stretch / totals[:, amplitude, amplitude, None]
+        variances = np.nan_to_num(
+            [alone - weight, np.vecdot(growth, np.matvec(covariance, growth))], posinf=0.0
+        )
+    return (
+        np.nan_to_num(gradient[:, amplitude]),
+        weight,
+        *np.sqrt(np.maximum(variances, 0.0)),
+        np.nan_to_num(slope),
+    )
 
 
 def prior_masses(cuts: tuple[Floats, ...]) -> Floats:
@@ -125,17 +153,23 @@ def cell_cuts(density: Density, index: int, dimensions: int, step: float = _CELL
     parameter, prior = density.layout.free[index], density.priors[index]
     if parameter.spec.role == "width":
         return _WIDTH_QUANTILES
-    most = int(np.clip(_CELL_ELEMENTS // density.problem.bins, 600, 4000)) // (1 if dimensions == 1 else 10)
+    most = int(np.clip(_CELL_ELEMENTS // density.problem.bins, 600, _MOST_CELLS)) // (
+        1 if dimensions == 1 else 10
+    )
     if parameter.spec.role == "redshift":
         return np.linspace(0, 1, min(most, density.problem.bins) + 1)
     grids = [unshifted(segment.folds[0]).evaluator for segment in density.problem.segments]
     edges = np.unique(np.concatenate([np.r_[grid.lo, grid.hi[-1]] for grid in grids])) * parameter.stretch
     edges = edges[(edges > prior.lower) & (edges < prior.upper)]
-    quantiles = prior.cdf(_resolved_edges(density, index, edges, step, most) if len(edges) > 2 else edges)
+    quantiles = prior.cdf(
+        _resolved_edges(density, index, edges, step, most, dimensions) if len(edges) > 2 else edges
+    )
     return np.unique(np.clip(np.r_[quantiles, np.linspace(0, 1, 2 if len(quantiles) > 100 else 33)], 0, 1))
 
 
-def _resolved_edges(density: Density, index: int, edges: Floats, step: float, most: int) -> Floats:
+def _resolved_edges(
+    density: Density, index: int, edges: Floats, step: float, most: int, dimensions: int
+) -> Floats:
     problem, stretch = density.problem, density.layout.free[index].stretch
     spectra = (segment.statistic.binned for segment in problem.segments)
     grid = stretch * energy_grid(spectra, edges[0] / stretch, edges[-1] / stretch, step, most)
@@ -145,5 +179,7 @@ def _resolved_edges(density: Density, index: int, edges: Floats, step: float, mo
     # The grid had to be coarser, but every bin keeps its cell where the data suggest a narrow line.
     bare = without_feature(density.layout, density.best, index)
     found = sharp_features(problem, bare, problem.observed, kept / stretch)
-    fine = np.argsort(-found.strength)[: min(most, np.count_nonzero(found.strength))]
+    fine = np.argsort(-found.strength)[
+        : min(max(most, _MOST_CELLS // dimensions**3), np.count_nonzero(found.strength))
+    ]
     return np.r_[kept, found.lo[fine] * stretch, found.hi[fine] * stretch]

@@ -14,9 +14,10 @@ import numpy as np
 from specodds.arrays import Floats, read_only
 from specodds.bayes.adaptation import POOR, mixture_like
 from specodds.bayes.convergence import MAX_R_HAT, Convergence, diagnose
+from specodds.bayes.coordinates import Logits
 from specodds.bayes.density import Density
 from specodds.bayes.metropolis import Walkers
-from specodds.bayes.proposals import Blend, Draws, Logits, Proposal
+from specodds.bayes.proposals import Blend, Draws, Proposal
 from specodds.bayes.sampler import adapted_proposal
 from specodds.bayes.weights import normalised, tempering_power
 from specodds.engine.parallel import Runner

@@ -43,9 +43,9 @@ class Density:
     defaulted: tuple[str, ...] = ()
     """Parameters whose prior the user did not give: it is flat, and far wider than the posterior."""
     labelled: bool = False
-    """Whether lines keep their labels. A default prior then holds a line near its fitted energy. Under other
-    priors the copies of a peak in which lines have changed places are left out: they multiply two models'
-    evidences alike, and predict the same spectra."""
+    """Whether lines keep their labels. A default prior then holds a line near its fitted energy and width.
+    Under other priors the copies of a peak in which lines have changed places are left out: they multiply two
+    models' evidences alike, and predict the same spectra."""
 
     @classmethod
     def of(cls, problem: Problem, best: Floats, labelled: bool = False) -> "Density":
@@ -127,7 +127,7 @@ class Density:
     def log_likelihood(self, x: Floats) -> Floats:
         """With all its constants."""
         # Lines are evaluated as far as the widest among neighbouring rows reaches.
-        order = np.argsort(x[:, self.layout.columns_with("width")].max(axis=1, initial=0.0), kind="stable")
+        order = np.argsort(x[:, self._line_widths].max(axis=1, initial=0.0), kind="stable")
         out = np.empty(len(x))
         if len(x):
             out[order] = self._constant - 0.5 * self.refitter.value(x[order])
@@ -268,6 +268,12 @@ class Density:
         return {p.name: repr(prior) + " (default)" * (p.name in self.defaulted) for p, prior in pairs}
 
     @cached_property
+    def _line_widths(self) -> list[int]:
+        evaluators = (fold.evaluator for segment in self.problem.segments for fold in segment.folds)
+        lines = {part.name for own in evaluators for part in own.model.sources if part.component_type.support}
+        return [i for i in self.layout.columns_with("width") if self.layout.free[i].component in lines]
+
+    @cached_property
     def _constant(self) -> float:
         return sum(segment.statistic.log_constant for segment in self.problem.segments)
 
@@ -307,12 +313,20 @@ def observed_sigma(problem: Problem, index: int, x: Floats) -> float:
 
 
 def _own_window(problem: Problem, index: int, best: Floats, sigma: float, prior: Prior) -> Prior:
-    """The `prior`, but if it is the default for a line's energy, only its part around the fitted line."""
+    """The `prior`, but if it is the default for a line's energy or width, only its part around the fitted
+    line. A line that swelled into a hump would be another, and would leave its place to a new one."""
     layout, parameter = problem.layout, problem.layout.free[index]
     roles = {p.spec.role for p in layout.parameters.values() if p.component == parameter.component}
-    if parameter.prior or parameter.spec.role != "location" or "width" not in roles:
+    own = [i for i in layout.columns_with("location") if i in layout.columns_of(parameter.component)]
+    if parameter.prior or parameter.spec.role not in ("location", "width") or not (own and "width" in roles):
         return prior
-    reach = _WINDOW * max(observed_sigma(problem, index, best), 2 * sigma)
+    if parameter.spec.unit != layout.free[own[0]].spec.unit:
+        return prior
+    if parameter.spec.role == "width":  # near 0 it acts by its square, and its error says nothing
+        sigma = min(sigma, max(best[index], observed_sigma(problem, own[0], best)))
+    reach = _WINDOW * max(
+        observed_sigma(problem, own[0] if parameter.spec.role == "width" else index, best), 2 * sigma
+    )
     digits = 1 - math.floor(math.log10(reach))
     low, high = (round(float(best[index] + side * reach), digits) for side in (-1, 1))
     return Uniform(max(low, prior.lower), min(high, prior.upper))

@@ -9,8 +9,9 @@ from specodds.arrays import Floats
 from specodds.bayes.adaptation import GOOD, POOR, Adaptation, trial_size
 from specodds.bayes.density import Density
 from specodds.bayes.proposals import Blend, Draws, FromPrior
+from specodds.bayes.ridge import Ridge
 from specodds.bayes.sampler import Start, adapted_proposal, unsearched_locations
-from specodds.bayes.weights import MAX_ERROR, log_mean, normalised, weight_doubts
+from specodds.bayes.weights import MAX_ERROR, guarded_log_mean, log_mean, normalised, weight_doubts
 from specodds.engine.parallel import Runner
 from specodds.inference.p_values import Estimate
 from specodds.progress import expect
@@ -33,10 +34,12 @@ class Weighted:
     proposal: Blend
     t: Floats
     log_weights: Floats
+    ridge: Ridge | None = None
+    """That the proposal has straightened."""
 
     @cached_property
     def log_evidence(self) -> Estimate:
-        return log_mean(self.log_weights)
+        return guarded_log_mean(self.log_weights)
 
     @cached_property
     def weights(self) -> Floats:
@@ -45,7 +48,10 @@ class Weighted:
     @cached_property
     def doubts(self) -> tuple[str, ...]:
         """Why the result cannot be relied on; empty if it can."""
-        doubts = list(weight_doubts(self.log_weights))
+        return weight_doubts(self.log_weights) + self.location_doubts
+
+    @cached_property
+    def location_doubts(self) -> tuple[str, ...]:
         mean, layout = self.weights @ self.t, self.density.layout
         spread = np.sqrt(self.weights @ (self.t - mean) ** 2)
         ranges = np.ptp(self.density.from_unit(np.outer([0.01, 0.99], np.ones(self.density.size))), axis=0)
@@ -53,12 +59,23 @@ class Weighted:
         loose = [i for i in unsummed if ranges[i] > _CONFINED * spread[i]]
         owners = {layout.free[i].component for i in layout.columns_with("location")}
         if len(owners) > 1 and (names := [layout.names[i] for i in loose + unexchanged]):
-            doubts.append(f"{' and '.join(names)} may have peaks that were not found")
-        return tuple(doubts)
+            return (f"{' and '.join(names)} may have peaks that were not found",)
+        return ()
 
     def resample(self, rng: np.random.Generator, count: int) -> Floats:
         """Rows of x with equal weights."""
-        return self.density.to_x(self.t[rng.choice(len(self.t), count, p=self.weights)])
+        return self.density.to_x(self.draw(rng, count))
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """With `log_density`, this makes the posterior itself a proposal."""
+        return self.t[rng.choice(len(self.t), count, p=self.weights)]
+
+    def log_density(self, t: Floats) -> Floats:
+        return self.density.log_density(t) - self.log_evidence.value
+
+    @property
+    def efficiency(self) -> float:
+        return Draws(self.t, self.log_weights).efficiency
 
 
 def sample_posterior(
@@ -105,7 +122,9 @@ def sample_from(
 
     draws = draw(purpose, poor)
     if draws.efficiency < poor:  # they have met what the proposal's trials did not
-        adaptation.trial = draws
+        top = int(draws.log_weights.argmax()) // _BLOCK * _BLOCK
+        adaptation.trial = Draws(*(own[top : top + _BLOCK] for own in draws))
         adaptation.improve(_goal(density, precision))
         draws = draw(f"{purpose} again", 0.0)
-    return Weighted(density, adaptation.proposal, np.clip(draws.t, *density.box), draws.log_weights)
+    t = np.clip(draws.t, *density.box)
+    return Weighted(density, adaptation.proposal, t, draws.log_weights, adaptation.target.ridge)

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d
 
-from specodds.arrays import Floats, Ints
+from specodds.arrays import Floats, Ints, neighbourhoods
 from specodds.bayes.adaptation import Adaptation, Target
 from specodds.bayes.cells import Cells, prior_masses
 from specodds.bayes.density import Density
 from specodds.bayes.features import Feature
 from specodds.bayes.proposals import Blend, Mixture, Proposal
+from specodds.bayes.ridge import Ridge
 from specodds.bayes.weights import log_sum_exp, normalised
 from specodds.engine.reduction import covariance_of
 
@@ -27,9 +27,10 @@ _PRIOR_SHARE = 0.03  # of the draws, which follow the prior alone
 _OBVIOUS = 60.0  # gain in ln L
 _SEEN, _ASTRAY = 18.0, 1e-5  # a firm feature's least gain, and the most of its mass away from its peak
 _BUMP_CELLS = 13  # that one bump spans
-# A continuum against a prior's end widens rather than moves, so a full shift would leave that end uncovered.
-_HEDGED = np.array([[1.0, 0.5, 0.0], [0.6, 0.25, 0.15]])
-_FELT = 0.01  # σ of the mean shift, from which that matters
+_LEAST_DIMMING, _MOST_DIMMING = 0.1, 0.5
+_DIMMED = np.array([[-6, -3, -1.3, 0, 1.3], [0.05, 0.1, 0.2, 0.45, 0.2]])  # in σ, and how often
+_FRACTIONS = np.array([1.0, 0.5, 0.0])  # of its shift, that a draw may get
+_FELT, _WORTH_SHIFTING = 0.01, 0.8  # σ of a shift: from which it matters, and from which it beats none
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +45,18 @@ class Table:
 
     @classmethod
     def scan(
-        cls, density: Density, feature: Feature, anchor: Floats, absent: list[Feature] | None = None
+        cls,
+        density: Density,
+        feature: Feature,
+        anchor: Floats,
+        absent: list[Feature] | None = None,
+        ridge: Ridge | None = None,
     ) -> "Table | None":
         """Around `anchor`, with some other features `absent`. None if the data are impossible without."""
         anchor = anchor.copy()
         anchor[[other.amplitude for other in absent or ()]] = 0.0
-        cells = Cells.scan(density, feature, anchor, [i for other in absent or () for i in other.columns])
+        held = [index for other in absent or () for index in other.columns]
+        cells = Cells.scan(density, feature, anchor, held, ridge)
         return cls(density, feature, cells) if cells else None
 
     @cached_property
@@ -66,7 +73,11 @@ class Table:
     @cached_property
     def log_shares(self) -> Floats:
         """(cells, edges − 1)."""
-        table = self._log_prior + self._heights + np.reshape(self.emphasis, (-1, 1))
+        heights, dimming = self._heights.copy(), np.minimum(self.cells.dimming, _MOST_DIMMING)
+        if len(rows := np.flatnonzero(dimming > _LEAST_DIMMING)):  # the data know the counts, not the norm
+            seen = self._amplitudes[rows] * np.exp(_DIMMED[0, :, None, None] * dimming[rows, None])
+            heights[rows] = log_sum_exp(self._heights_at(seen, rows) + np.log(_DIMMED[1, :, None, None]))
+        table = self._log_prior + heights + np.reshape(self.emphasis, (-1, 1))
         table += np.log1p(-_PRIOR_SHARE) - log_sum_exp(table.ravel())
         with np.errstate(divide="ignore"):
             return np.log(np.exp(table) + _PRIOR_SHARE * self._prior)
@@ -92,7 +103,7 @@ class Table:
         """In which no bump far outweighs the places without one: another feature may have taken it."""
         floor = log_sum_exp((self._log_prior + np.minimum(self._heights, 0.0)).ravel())
         by_location = self._by_location(self.log_masses)
-        bumps = maximum_filter1d(log_sum_exp(by_location, 1), _BUMP_CELLS)
+        bumps = neighbourhoods(log_sum_exp(by_location, 1), _BUMP_CELLS).max(axis=1)
         return replace(self, emphasis=np.minimum(floor - bumps, 0.0).repeat(by_location.shape[1]))
 
     def within(self, density: Density, places: list[int]) -> "Table":
@@ -172,14 +183,17 @@ class Table:
 
     @cached_property
     def _heights(self) -> Floats:
-        """Roughly ln L at each level. Toward zero it must meet the fit without the feature; beyond its top
+        return self._heights_at(self._amplitudes, slice(None))
+
+    def _heights_at(self, amplitudes: Floats, rows: Ints | slice) -> Floats:
+        """Roughly ln L in these cells. Toward zero it must meet the fit without the feature; beyond its top
         it has a long tail."""
-        cells, top = self.cells, self._top
-        away, sigma, gain = self._amplitudes - top, cells.sigma[:, None], cells.gain[:, None]
+        cells, top = self.cells, self._top[rows]
+        away, sigma, gain = amplitudes - top, cells.sigma[rows, None], cells.gain[rows, None]
         inward = np.maximum(-away / np.where(top == 0, np.inf, top), 0)
         outward = np.minimum(np.abs(away) / sigma * (inward == 0), 1e6)
         fall = np.maximum(gain, 0) * inward**2 + np.minimum(0.4 * outward**2, 2 * outward)
-        return gain - fall - 0.8 * cells.pull[:, None] * sigma * outward
+        return gain - fall - 0.8 * cells.pull[rows, None] * sigma * outward
 
     @cached_property
     def _running_share(self) -> Floats:
@@ -196,6 +210,10 @@ class LocationProposal:
     rest: list[int]
     """The continuum's columns."""
     continuum: Proposal
+    ridge: Ridge | None = None
+    """Of the continuum's columns, if the tables' shifts are in its coordinates."""
+    is_exact: bool = False
+    """Whether the continuum is a posterior itself. Its density is dear, and a shift can leave its ridge."""
 
     @classmethod
     def around(cls, tables: list[Table], rng: np.random.Generator) -> "LocationProposal":
@@ -223,9 +241,17 @@ class LocationProposal:
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         t = np.zeros((count, self.density.size))
         cells = [table.draw(rng, t) for table in self.tables]
-        fractions = rng.choice(self._hedge[0], (count, 1), p=self._hedge[1])
-        added, log_factors = fractions * self._shift(cells, self._x(t))
-        t[:, self.rest] = self.continuum.draw(rng, count) * np.exp(log_factors) + added
+        x = self._x(t)
+        passed = (self._fraction_shares(cells, x).cumsum(axis=0)[:-1] < rng.random(count)).sum(axis=0)
+        added, log_factors = _FRACTIONS[passed, None] * self._shift(cells, x)
+        rest = self.continuum.draw(rng, count)
+        if self.ridge:  # a point outside the bounds has no coordinates, and stays there
+            u, log_stretch = self.ridge.forward(rest)
+            t[:, self.rest] = np.where(
+                np.isfinite(log_stretch)[:, None], self.ridge.backward(u + added), rest
+            )
+        else:
+            t[:, self.rest] = rest * np.exp(log_factors) + added
         return t
 
     def log_density(self, t: Floats) -> Floats:
@@ -233,18 +259,29 @@ class LocationProposal:
         cells, ratios = zip(*(table.locate(x) for table in self.tables), strict=True)
         own = self.density.log_prior(t, [index for table in self.tables for index in table.feature.columns])
         rest, shift = t[:, self.rest], self._shift(list(cells), x)
-        moved = [
-            np.log(share)
-            + self.continuum.log_density(_undone(rest, part * shift))
-            - part * shift[1].sum(axis=1)
-            for part, share in self._hedge.T
-        ]
-        return own + sum(ratios) + log_sum_exp(np.array(moved))
+        moved = np.full((len(_FRACTIONS), len(t)), -np.inf)
+        for fraction, shares, out in zip(
+            _FRACTIONS, self._fraction_shares(list(cells), x), moved, strict=True
+        ):
+            if len(rows := np.flatnonzero(shares)):
+                before, log_stretch = (
+                    self._undone(rest[rows], fraction * shift[:, rows]) if fraction else (rest[rows], 0.0)
+                )
+                out[rows] = np.log(shares[rows]) + self.continuum.log_density(before) - log_stretch
+        return own + sum(ratios) + log_sum_exp(moved)
 
     def unshifted(self, t: Floats) -> Floats:
         """(rows, rest): the continuum, had the features not moved it."""
         x = self._x(t)
-        return _undone(t[:, self.rest], self._shift([table.locate(x)[0] for table in self.tables], x))
+        return self._undone(t[:, self.rest], self._shift([table.locate(x)[0] for table in self.tables], x))[0]
+
+    def _undone(self, rest: Floats, shift: Floats) -> tuple[Floats, Floats]:
+        """The points before their shift, and ln of the factor by which that stretches a volume."""
+        if not self.ridge:
+            return (rest - shift[0]) * np.exp(-shift[1]), shift[1].sum(axis=1)
+        u, log_stretch = self.ridge.forward(rest)
+        before = self.ridge.backward(u - shift[0])
+        return before, log_stretch - self.ridge.logits.forward(before)[1]
 
     def _x(self, t: Floats) -> Floats:
         return np.clip(self.density.to_x(t), *self.density.bounds)
@@ -253,9 +290,22 @@ class LocationProposal:
         shifts = [table.shift(own, x) for table, own in zip(self.tables, cells, strict=True)]
         return reduce(np.add, shifts)[:, :, self.rest]
 
+    def _fraction_shares(self, cells: list[Ints], x: Floats) -> Floats:
+        """(fractions, rows): how often each row gets each fraction of its shift."""
+        pairs = zip(self.tables, cells, strict=True)
+        sigmas = sum(
+            table.cells.absorbed[own] * np.abs(x[:, table.feature.amplitude]) for table, own in pairs
+        )
+        if self.is_exact:
+            return np.where(sigmas > _WORTH_SHIFTING, [[0.6], [0.0], [0.4]], [[0.0], [0.0], [1.0]])
+        return np.where(self._is_pressed & (sigmas > _FELT), [[0.6], [0.25], [0.15]], [[1.0], [0.0], [0.0]])
+
     @cached_property
-    def _hedge(self) -> Floats:
-        """(2, n): fractions of the shift, and the share of the draws that is moved by each."""
+    def _is_pressed(self) -> bool:
+        """A continuum against a prior's end widens rather than moves, so a full shift would leave that end
+        uncovered. One on a ridge may leave it."""
+        if self.ridge:
+            return True
         low, middle, high = np.quantile(
             self.continuum.draw(np.random.default_rng(0), 200), [0.16, 0.5, 0.84], 0
         )
@@ -264,11 +314,7 @@ class LocationProposal:
             np.sum([table.mean_shift for table in self.tables], axis=0)[self.rest],
         )
         pressed = (np.abs(self.density.box[:, self.rest] - middle) < 2 * sigma) & (shift > _FELT * sigma)
-        return _HEDGED if pressed.any() else np.ones((2, 1))
-
-
-def _undone(t: Floats, shift: Floats) -> Floats:
-    return (t - shift[0]) * np.exp(-shift[1])
+        return bool(pressed.any())
 
 
 def summing_parts(proposal: Blend) -> list[LocationProposal]:

@@ -10,8 +10,9 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats
 from specodds.bayes.adaptation import mixture_like
+from specodds.bayes.coordinates import Logits
 from specodds.bayes.density import Density
-from specodds.bayes.proposals import FromPrior, LogDensity, Logits
+from specodds.bayes.proposals import FromPrior, LogDensity
 from specodds.bayes.weights import normalised, tempering_power
 from specodds.engine.parallel import Runner
 

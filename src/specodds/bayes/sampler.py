@@ -17,6 +17,7 @@ from specodds.bayes.features import NEGLIGIBLE, Feature, firm_features, overlapp
 from specodds.bayes.location import LocationProposal, Table, summing_parts
 from specodds.bayes.metropolis import anneal
 from specodds.bayes.proposals import Blend, Draws, FromPrior, Mixture, Proposal
+from specodds.bayes.ridge import Ridge, trace_ridge
 from specodds.bayes.weights import log_mean, normalised
 from specodds.engine.emulation import foreign_components
 from specodds.engine.optimiser import holding, minimise
@@ -30,6 +31,7 @@ _RELABELLED = 0.1  # ln L within which a fit with features exchanged is the same
 _SEEN = 6.0  # σ from zero, beyond which a component is not taken to fade away
 _LOOSE, _NODES = 100.0, 8  # σ in a prior's range, within which it is profiled, and at how many points
 _FROM_PRIOR = 0.01  # share of the first draws, which bounds their weights
+_BENT = 0.3  # an efficiency below which a ridge is worth tracing
 _MISSED = 3.0  # ln of a weight, over the mean, that shows a proposal to be too thin
 
 
@@ -41,6 +43,7 @@ class Start(NamedTuple):
     """The features that it has a table for, and those that the data hold firmly in place."""
     has_ridges: bool = False
     has_plateaus: bool = False
+    ridge: Ridge | None = None
 
 
 @stage("adapting a proposal")
@@ -55,24 +58,38 @@ def adapted_proposal(
     """The whole prior is searched if the draws stay poor, or if a component may fade away: one that is
     faint, or if `wary` any that the model can spare."""
     rng = runner.rng(f"{purpose}: proposal")
-    first, covered, has_ridges, has_plateaus = start or _first_proposal(density, rng)
+    first, covered, has_ridges, has_plateaus, ridge = start or _first_proposal(density, rng)
     has_spare_part = not has_plateaus and _has_spare_part(density, covered)
 
     def may_fade(trial: Draws) -> bool:
         return has_spare_part and (wary or has_faint_part(density, covered, trial))
 
-    target = Target.whole(density)
-    adaptation = Adaptation(first, target, rng)
+    adaptation = Adaptation(first, Target.whole(density, ridge), rng)
     if not may_fade(adaptation.trial):
-        is_lacking = adaptation.trial.efficiency < goal and not has_ridges
-        if is_lacking and (ridges := missed_ridges(density, first, adaptation.trial)):
-            adaptation = Adaptation(first.with_part(ridges, 0.4), target, rng)
+        if adaptation.trial.efficiency < goal and not has_ridges:
+            adaptation = _with_ridges(adaptation)
         trial = adaptation.improve(goal).trial
-        if trial.efficiency > adaptation.poor and not may_fade(trial):
+        is_explained = has_ridges or adaptation.target.ridge is not None
+        if (is_explained or trial.efficiency > adaptation.poor) and not may_fade(trial):
             return adaptation
     # The mass may lie far from every peak, where no weight would give its absence away.
     searched = adaptation.proposal.with_part(mixture_like(anneal(density, runner), density.box, rng), 0.6)
-    return Adaptation(searched, target, rng).improve(goal)
+    return Adaptation(searched, adaptation.target, rng).improve(goal)
+
+
+def _with_ridges(adaptation: Adaptation) -> Adaptation:
+    """With the ridge through the mode straightened, if that helps; and with any other that is missed."""
+    density, first, rng = adaptation.target.density, adaptation.first, adaptation.rng
+    parts = summing_parts(first)[:1]
+    summed = [index for part in parts for table in part.tables for index in table.feature.columns]
+    if adaptation.trial.efficiency < _BENT and not parts and (traced := trace_ridge(density)):
+        target = Target.whole(density, traced.ridge)
+        tried = Adaptation(first.with_part(target.along(traced), 0.85), target, rng)
+        if tried.trial.overlap > 1.3 * adaptation.trial.overlap:
+            adaptation = tried
+    if ridges := missed_ridges(density, adaptation.first, adaptation.trial, summed):
+        return Adaptation(adaptation.first.with_part(ridges, 0.4), adaptation.target, rng)
+    return adaptation
 
 
 def _first_proposal(density: Density, rng: np.random.Generator) -> Start:
@@ -124,15 +141,12 @@ def defended(density: Density, parts: list[Proposal], sizes: Floats) -> Blend:
     return Blend(tuple(parts), sizes / sizes.sum()).with_part(FromPrior(density), share)
 
 
-def missed_ridges(density: Density, proposal: Blend, trial: Draws) -> Mixture | None:
+def missed_ridges(density: Density, proposal: Blend, trial: Draws, summed: list[int]) -> Mixture | None:
     """Components along the profiles of the posterior, if `proposal` is too thin somewhere on them.
 
     Where a parameter loses its meaning, as an index does when its break leaves the band, a ridge runs to the
     prior's end. Draws would reach that too seldom to learn of it, or to show it in their scatter.
     """
-    summed = [
-        i for part in summing_parts(proposal)[:1] for table in part.tables for i in table.feature.columns
-    ]
     x = _profiles(density, summed)
     t = np.clip(density.to_t(x), *density.box)
     height = density.log_density(t)

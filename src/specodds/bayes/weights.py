@@ -10,13 +10,14 @@ from specodds.inference.p_values import Estimate
 MAX_ERROR = 0.05
 """Of the logarithm of a mean weight that is trusted."""
 
-_MIN_EFFECTIVE, _MAX_TAIL_INDEX = 400, 0.7
+_MIN_EFFECTIVE, _MAX_TAIL_INDEX = 400, 0.95
 
 
 def log_sum_exp(values: Floats, axis: int = 0) -> Floats:
     top = np.maximum(values.max(axis=axis, keepdims=True), -1e300)
+    terms = values - top
     with np.errstate(divide="ignore"):
-        return np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis)
+        return np.log(np.exp(terms, out=terms).sum(axis=axis)) + top.squeeze(axis)
 
 
 def normalised(log_weights: Floats) -> Floats:
@@ -42,13 +43,25 @@ def log_mean(log_weights: Floats) -> Estimate:
     return Estimate(float(log_sum_exp(log_weights)) - math.log(count), error)
 
 
+def guarded_log_mean(log_weights: Floats) -> Estimate:
+    """With an error that also allows for the weights that were too rare to be drawn."""
+    mean = log_mean(log_weights)
+    return Estimate(mean.value, math.hypot(mean.error, _unseen_share(log_weights)))
+
+
 def weight_doubts(log_weights: Floats) -> tuple[str, ...]:
     """Why a mean of these weights cannot be trusted."""
     size = effective_size(log_weights)
     if size < _MIN_EFFECTIVE or log_mean(log_weights).error > MAX_ERROR:
         return (f"the weights are worth only {size:.0f} of the draws",)
-    # Hill's estimate of the tail's index. A heavy tail matters only if it carries weight.
-    top = np.sort(log_weights)[-int(min(3 * math.sqrt(len(log_weights)), size / 5)) :]
-    if np.mean(top[1:] - top[0]) > _MAX_TAIL_INDEX and normalised(log_weights).max() > 0.003:
-        return ("the weights have a heavy tail",)
-    return ()
+    return ("the weights have a heavy tail",) if guarded_log_mean(log_weights).error > MAX_ERROR else ()
+
+
+def _unseen_share(log_weights: Floats) -> float:
+    """Of the mean, that lies beyond the largest weight, were the tail Pareto's with Hill's index."""
+    count = int(min(3 * math.sqrt(len(log_weights)), effective_size(log_weights) / 5))
+    if count < 5:
+        return 0.0
+    top = np.sort(log_weights)[-count:]
+    index = min(float(np.mean(top[1:] - top[0])), _MAX_TAIL_INDEX)
+    return float(normalised(log_weights).max()) * index / (1 - index)

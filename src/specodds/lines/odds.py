@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.bayes.added_line import sample_with_line, under_other_prior
+from specodds.bayes.added_line import is_resampled, sample_with_line, under_other_prior
 from specodds.bayes.density import Density
 from specodds.bayes.importance import PRECISION, Weighted
-from specodds.bayes.weights import effective_size, log_mean, log_sum_exp, normalised
+from specodds.bayes.weights import effective_size, guarded_log_mean, log_sum_exp, normalised, weight_doubts
 from specodds.engine.parallel import Runner
 from specodds.inference.p_values import Estimate
 from specodds.lines.hypothesis import PREFIX
@@ -23,6 +23,8 @@ from specodds.models.priors import LogUniform, Normal, Prior, Uniform
 from specodds.progress import stage
 
 _ROUGH = 0.03  # error of ln B that is enough for a sensitivity
+_LOOSER = 2.0  # where the null was hard to sample, and its own error would swamp a smaller one
+_SCATTER = 3.0  # of the Bayes factor from one continuum to another, as a relative variance, at the most
 _THICK = 2.0  # optical depth that a factor's default prior reaches
 _WIDTHS, _OFFSETS = (1, 5, 25), (0, 3)  # of a location prior: in the line's observed σ, and in its own width
 
@@ -60,7 +62,7 @@ class _Draws(NamedTuple):
 def line_odds(search: Search, best: Peak, null: Weighted, runner: Runner) -> Odds:
     """The continuum has the same priors with the line and without, so the width of a default one cancels."""
     study, hypothesis = _Study(search, best, null, runner), search.hypothesis
-    draws = study.sample(study.priors, PRECISION)
+    draws = study.sample(study.priors, PRECISION * (_LOOSER if is_resampled(null) else 1))
     described = {
         name.removeprefix(PREFIX): repr(prior) + " (default)" * (name in study.defaulted)
         for name, prior in study.priors.items()
@@ -141,7 +143,8 @@ class _Study:
         return _Draws(
             dict(zip(samples[0].density.layout.names, x.T, strict=True)),
             log_weights,
-            tuple(d for s in mattering for d in s.doubts),
+            weight_doubts(log_weights)
+            + tuple(dict.fromkeys(d for s in mattering for d in s.location_doubts)),
             by_sign,
         )
 
@@ -172,8 +175,17 @@ class _Study:
         return varied or sample_with_line(self.null, density, sign, self.runner, precision, purpose)
 
     def factor(self, log_weights: Floats) -> Estimate:
-        with_line, without = log_mean(log_weights), self.null.log_evidence
-        return Estimate(with_line.value - without.value, math.hypot(with_line.error, without.error))
+        with_line, without = guarded_log_mean(log_weights), self.null.log_evidence
+        error = without.error
+        if is_resampled(self.null):  # its draws cannot be told from the posterior more closely than this
+            error = max(
+                error,
+                math.sqrt(
+                    min(len(log_weights) * with_line.error**2, _SCATTER)
+                    / effective_size(self.null.log_weights)
+                ),
+            )
+        return Estimate(with_line.value - without.value, math.hypot(with_line.error, error))
 
     def vary_amplitude(self, known: _Draws) -> Iterator[Variation]:
         name = self.search.hypothesis.norm.name

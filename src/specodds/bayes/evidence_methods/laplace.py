@@ -29,7 +29,7 @@ def laplace(integral: Integral) -> LogEvidence:
     around = Mixture(np.ones(1), mode, covariance[None])
     draws = Draws.of(around, density.log_density, integral.runner.rng("laplace"), _CHECKS)
     check = log_mean(draws.log_weights)
-    has_ridge = missed_ridges(density, Blend((around,), np.ones(1)), draws) is not None
+    has_ridge = missed_ridges(density, Blend((around,), np.ones(1)), draws, []) is not None
     error = math.hypot(check.value - value, check.error)
 
     names = np.array(density.layout.names)
