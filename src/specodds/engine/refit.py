@@ -89,7 +89,8 @@ class Refitter:
         farthest &= beyond > 0
         period = 1 if fitted and len(observations) == 1 and len(x) <= _SPOT_CHECK else _SPOT_CHECK
         sample, outside = np.arange(len(x)) % period == 0, np.asarray(beyond.any(axis=1))
-        if not compare(sample | outside & (np.asarray(farthest.any(axis=1)) | ~np.isfinite(quick))):
+        sample[farthest.any(axis=1) | outside & ~np.isfinite(quick)] = True
+        if not compare(sample):
             failed = (farthest & wrong[:, None]).any(axis=0)
             suspect = beyond[:, failed].any(axis=1)
             compare(suspect if not (wrong & ~suspect).any() else outside)
