@@ -73,6 +73,20 @@ def test_a_search_that_stops_at_a_threshold_detects_the_same_lines(counts, rate)
     assert np.array_equal(exact > 20, quick > 20)
 
 
+@pytest.mark.parametrize(("counts", "rate"), [(4000, 0.1), (4000, 0.3), (400, 0.3)])
+def test_a_background_of_few_counts_leaves_lines_on_their_side_of_a_threshold(counts, rate):
+    """Its blocks can have a level of 0, or take up a line, and a climb can run into guarded nodes."""
+    found = search_once(observe(1, counts, rate=rate), CONTINUUM, sims=1, seed=0)
+    search = Search.of(found.hypothesis, found.continuum.problem, found.continuum.x)
+    rng = np.random.default_rng(3)
+    nodes = rng.integers(len(search.bank.track), size=3000)
+    profiles = search.hypothesis.profiles(search.continuum, search.bank.coordinates[nodes])
+    lines = 5.5 * search.norm_errors[nodes, None] * profiles
+    observations = search.null.draw(rng, search.source + lines, search.background)
+    quick = replace(search, levels=((20.0, 20.0),), is_shown=False).run(observations).delta
+    assert np.count_nonzero((search.run(observations).delta > 20) != (quick > 20)) <= 1
+
+
 def test_a_weak_candidates_intervals_are_those_of_its_own_fit():
     data = observe(1, 20_000, line=40, energy=3)
     best = so.find_lines(data, CONTINUUM, compute="p-value", sims=20, seed=1, workers=1).candidates[0]
