@@ -95,7 +95,9 @@ def test_a_known_line_without_a_prior_keeps_to_a_window():
 def test_a_known_line_without_a_prior_cannot_swell_into_a_hump():
     data = observe(1, 3000, line=150, energy=4.0)
     found = so.find_lines(data, f"{CONTINUUM} + gaussian(LineE=4, Sigma=0.02)", compute="bayes", seed=1)
-    low, high = map(float, found.odds.priors["gaussian.Sigma"].removeprefix("uniform(").split(")")[0].split(","))
+    low, high = map(
+        float, found.odds.priors["gaussian.Sigma"].removeprefix("uniform(").split(")")[0].split(",")
+    )
     assert low == 0 and 0.1 < high < 1
 
 

@@ -94,7 +94,7 @@ class Target:
 
     def along(self, traced: Traced) -> LogitMixture:
         """A component for each stretch of the ridge."""
-        stretches = Mixture(normalised(traced.log_masses), traced.t, covariance_of(traced.precisions))
+        stretches = Mixture(normalised(traced.log_masses) + 1e-12, traced.t, covariance_of(traced.precisions))
         return _evened(_carried(stretches.inside(self.box), self._along_ridge))
 
     def straightened(self, peaks: Mixture) -> LogitMixture | Mixture:

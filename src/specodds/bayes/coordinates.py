@@ -59,6 +59,13 @@ class Logits:
         t[:, self.closed] = np.where(logits < 0, self.lower + gap, self.upper - gap)
         return t
 
+    def column(self, u: Floats, index: int) -> Floats:
+        """That column of t alone, if it is no norm."""
+        if not self.closed[index]:
+            return u[:, index]
+        place = np.count_nonzero(self.closed[:index])
+        return self.lower[place] + (self.upper[place] - self.lower[place]) * expit(u[:, index])
+
 
 @dataclass(frozen=True, eq=False)
 class CountLogits(Logits):
