@@ -11,11 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
-from specodds.arrays import Floats
+from specodds.arrays import Floats, Ints
 from specodds.bayes.adaptation import Adaptation, Target, component_like
 from specodds.bayes.coordinates import Logits
 from specodds.bayes.density import Density, observed_sigma
 from specodds.bayes.features import NEGLIGIBLE, Feature, overlapping
+from specodds.bayes.grafting import Grafted
 from specodds.bayes.importance import Weighted, sample_from, sample_posterior
 from specodds.bayes.location import LocationProposal, Table, summing_parts
 from specodds.bayes.proposals import Blend, Confined, Draws, FromPrior, Mixture, Proposal
@@ -37,7 +38,7 @@ _RUNG, _MOST_RUNGS = 0.3, 24  # the σ of a component in ln(amplitude); and how 
 _SEEN = 2.0  # gain in ln L, from which a line that roams has counts that a new one could take
 _NEAR = 4.0  # observed σ, within which the new line is in an old one's place
 _HARD = 0.3  # the null's efficiency below which it is resampled
-
+_CROWD = 3  # old lines, from which a normal in all parameters is poor
 _FITTED = 12_000  # of the null's draws, which are enough to shape a component
 _CLEAR = 5.0  # σ by which a peak lies inside an amplitude's prior, if its fit is to serve another prior
 
@@ -98,6 +99,12 @@ def under_other_prior(
     return sample_from(adaptation, known.efficiency, runner, precision, purpose)
 
 
+def _among(rungs: Mixture, log_masses: Floats, kept: Ints) -> tuple[Mixture, float]:
+    """The `kept` rungs, and their size as a part."""
+    peaks = Mixture(normalised(log_masses[kept] / 2), rungs.centres[kept], rungs.covariances[kept])
+    return peaks, math.exp(min(float(log_sum_exp(log_masses[kept])), 0.0) / 2)
+
+
 @dataclass(frozen=True, eq=False)
 class _Addition:
     null: Weighted
@@ -129,8 +136,7 @@ class _Addition:
         if table.log_masses.max() < NEGLIGIBLE:  # else the line is needed where it is
             splits = (Split.of(null, density, self.places, line, old, self.sign) for old in seen)
             sized += [(split, _SPLIT_SIZE) for split in splits if split]
-            if ridges := self._ridges(seen, anchor, log_odds):
-                sized.append(ridges)
+            sized += self._ridges(seen, anchor, log_odds)
         for old in seen:
             sized += self._swaps(old, anchor, log_odds)
         parts, sizes = zip(*sized, strict=True)
@@ -158,7 +164,7 @@ class _Addition:
 
     def _ridges(
         self, rivals: list[Feature], anchor: Floats, log_odds: float
-    ) -> tuple[Proposal, float] | None:
+    ) -> Iterator[tuple[Proposal, float]]:
         """Components along the ridges on which an old line makes up for the new one, and their size.
 
         The new line is held at a ladder of strengths on each side. `log_odds` are those of a line elsewhere.
@@ -167,7 +173,7 @@ class _Addition:
         free, ladder = density.layout.free, _LADDERS[self.sign]
         rivals = [old for old in rivals if free[old.amplitude].spec == free[amplitude].spec]
         if not rivals:
-            return None
+            return
         starts = np.tile(anchor, (len(rivals), 2, len(ladder), 1))
         for start, old in zip(starts, rivals, strict=True):
             sigma = observed_sigma(density.problem, old.coordinates[0], anchor)
@@ -176,12 +182,25 @@ class _Addition:
             apart = sigma * np.array([[-1], [1]]) / np.maximum(ladder, 1)
             start[..., old.coordinates[0]] -= self.sign * ladder * apart / (1 - self.sign * ladder) / 2
             start[..., line.coordinates[0]] = anchor[old.coordinates[0]] + apart
-        return self._rungs(starts.reshape(-1, density.size), amplitude, log_odds)
+        x = starts.reshape(-1, density.size)
+        peaks, log_masses = self._rungs(x, amplitude, log_odds)
+        if len(rivals) < _CROWD or self._ridge:
+            yield from self._straightened(peaks, log_masses)
+            return
+        shifts = peaks.centres - density.to_t(anchor)
+        shifts[:, [index for own in Feature.find_all(density) for index in own.columns]] = 0.0
+        for old, rungs in zip(rivals, np.arange(len(x)).reshape(len(rivals), -1), strict=True):
+            if len(kept := rungs[log_masses[rungs] > -_SWAP_COST]):
+                own, size = _among(peaks, log_masses, kept)
+                yield (
+                    Grafted.of(self.null, self.places, old.columns, own.inside(density.box), shifts[kept]),
+                    size / 2,
+                )
 
     def _rungs(
         self, starts: Floats, amplitude: int, log_odds: float, steps: int = 15
-    ) -> tuple[Proposal, float] | None:
-        """A component at each fit from `starts` with an amplitude held, if it matters; and their size."""
+    ) -> tuple[Mixture, Floats]:
+        """A component at each fit from `starts` with an amplitude held; and ln of its share of the mass."""
         density, x = self.density, np.clip(starts, *self.density.bounds)
         bounds = holding(density.layout, x, [amplitude], density.bounds)
         x = minimise(density.penalised, x, bounds=bounds, tolerance=ROUGH, steps=steps).x
@@ -191,12 +210,14 @@ class _Addition:
         precision[:, amplitude, amplitude] += rung**-2.0
         log_mass = height - np.linalg.slogdet(precision / (2 * np.pi))[1] / 2
         log_mass = np.nan_to_num(log_mass - self.null.log_evidence.value - log_odds, nan=-np.inf)
-        kept = np.argsort(-log_mass)[: min(np.count_nonzero(log_mass > -_SWAP_COST), _MOST_RUNGS)]
-        if not len(kept):
-            return None
-        peaks = Mixture(normalised(log_mass[kept] / 2), t[kept], covariance_of(precision[kept]))
-        size = math.exp(min(float(log_sum_exp(log_mass[kept])), 0.0) / 2)
-        return Target.whole(density, self._ridge).straightened(peaks.inside(density.box)), size
+        return Mixture(np.full(len(t), 1 / len(t)), t, covariance_of(precision)), log_mass
+
+    def _straightened(self, rungs: Mixture, log_masses: Floats) -> Iterator[tuple[Proposal, float]]:
+        """Those that matter, and their size."""
+        kept = np.argsort(-log_masses)[: min(np.count_nonzero(log_masses > -_SWAP_COST), _MOST_RUNGS)]
+        if len(kept):
+            peaks, size = _among(rungs, log_masses, kept)
+            yield Target.whole(self.density, self._ridge).straightened(peaks.inside(self.density.box)), size
 
     def _old_tables(self, number: int) -> list[Table]:
         """Of the lines that roam in the null: the first are for each in turn, the last for all at once."""
@@ -232,8 +253,7 @@ class _Addition:
             if (broad := density.quantile(width, np.array(0.8))) > _NEAR * sigma:
                 starts = np.tile(x, (len(_BASES), 1))
                 starts[:, width], starts[:, old.amplitude] = broad, _BASES * anchor[old.amplitude]
-                if bases := self._rungs(starts, old.amplitude, log_odds, steps=50):
-                    yield bases
+                yield from self._straightened(*self._rungs(starts, old.amplitude, log_odds, steps=50))
 
     def _swapped(self, table: Table, x: Floats) -> LocationProposal:
         """With the old line drawn from its `table`, about the fit x without it."""

@@ -124,7 +124,7 @@ class Mixture:
     """(components, size, size): the scale matrices."""
 
     @cached_property
-    def _roots(self) -> tuple[Floats, Floats, Floats]:
+    def roots(self) -> tuple[Floats, Floats, Floats]:
         """Each matrix's root and its inverse, taken at unit diagonal, and the root's log determinant."""
         scale = np.sqrt(np.diagonal(self.covariances, axis1=1, axis2=2)) + 1e-150
         values, vectors = np.linalg.eigh(self.covariances / scale[:, :, None] / scale[:, None, :])
@@ -148,14 +148,14 @@ class Mixture:
         _, freedom, spread = self._profiles[(rng.random(count) < _WINGS).astype(int)].T
         t = rng.standard_normal((count, self.centres.shape[1]))
         t *= np.sqrt(spread * freedom / rng.chisquare(freedom))[:, None]
-        for component, (centre, root) in enumerate(zip(self.centres, self._roots[0], strict=True)):
+        for component, (centre, root) in enumerate(zip(self.centres, self.roots[0], strict=True)):
             rows = np.flatnonzero(chosen == component)
             t[rows] = centre + t[rows] @ root.T
         return t
 
     def log_parts(self, t: Floats) -> Floats:
         """(components, rows): share × density of each."""
-        (count, size), (_, inverses, log_roots) = self.centres.shape, self._roots
+        (count, size), (_, inverses, log_roots) = self.centres.shape, self.roots
         whitening, origin = inverses.mT.reshape(count * size, size), self.centres[0]
         offsets = np.vecmat(self.centres - origin, inverses)[:, :, None]
         out, step = np.empty((count, len(t))), max(_CACHED // max(count * size, 1), 128)

@@ -88,8 +88,9 @@ class Refitter:
         np.put_along_axis(farthest, order[:_FARTHEST], True, axis=0)
         farthest &= beyond > 0
         period = 1 if fitted and len(observations) == 1 and len(x) <= _SPOT_CHECK else _SPOT_CHECK
-        sample, outside = np.arange(len(x)) % period == 0, np.asarray(beyond.any(axis=1))
-        sample[farthest.any(axis=1) | outside & ~np.isfinite(quick)] = True
+        outside = np.asarray(beyond.any(axis=1))
+        sample = outside & ~np.isfinite(quick)
+        sample[::period] = sample[farthest.any(axis=1)] = True
         if not compare(sample):
             failed = (farthest & wrong[:, None]).any(axis=0)
             suspect = beyond[:, failed].any(axis=1)
