@@ -42,7 +42,7 @@ class Grafted:
         t, own = null.t[:, [places.index(index) for index in old]], old + new
         mean = null.weights @ t
         spread = ((t - mean).T * null.weights) @ (t - mean)
-        root = np.linalg.cholesky(spread + np.diag(1e-9 * np.diag(spread) + 1e-200))
+        root = np.linalg.cholesky(spread + np.diag(1e-9 * np.diag(spread) + 1e-200)).astype(float)
         local = Mixture(peaks.shares, peaks.centres[:, own], _WIDER**2 * peaks.covariances[:, own][:, :, own])
         return cls(null.proposal, places, old, new, mean, root, local, shifts)
 

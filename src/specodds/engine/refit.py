@@ -93,8 +93,8 @@ class Refitter:
         sample[::period] = sample[farthest.any(axis=1)] = True
         if not compare(sample):
             failed = (farthest & wrong[:, None]).any(axis=0)
-            suspect = beyond[:, failed].any(axis=1)
-            compare(suspect if not (wrong & ~suspect).any() else outside)
+            suspect = beyond[:, failed].sum(axis=1) > 0
+            compare(outside if (wrong & ~suspect).any() else suspect)
             if (wrong & ~outside).any():
                 compare(np.ones(len(x), bool))
         return value
