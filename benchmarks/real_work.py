@@ -7,6 +7,7 @@ The release is taken from Git's history and compiled, unless FOLDER holds it. A 
 """
 
 import argparse
+import compileall
 import os
 import resource
 import subprocess
@@ -75,6 +76,7 @@ def unpack_release(folder):
 
 
 def compile_kernels(checkout, data):
+    compileall.compile_dir(Path(checkout, "src"), quiet=1)
     for case in ("grating", "vela-fit"):
         cpu_seconds(checkout, ["-m", "specodds", *words(data, case)])
 
