@@ -275,7 +275,7 @@ def _sieve(
         profiles=panels.elements,
         runs=panels.runs,
         inflation=sensitivity.inflation
-        * (1 + _TAKEN_UP * np.minimum(sensitivity.contrast, 1.0))
+        * (1 + _TAKEN_UP * np.minimum(sensitivity.contrast, 1.0) ** 2)
         * sensitivity.distinct,
         depths=bank.depths(source),
         guarded=sensitivity.guarded,
