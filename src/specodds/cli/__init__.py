@@ -112,8 +112,13 @@ def _discard(stream: TextIO) -> None:
 
 def _collect_garbage_later() -> None:
     """Importing makes many objects and little garbage. Looking for it would add a quarter to a fit's time."""
+
+    def resume() -> None:
+        gc.freeze()
+        gc.enable()
+
     gc.disable()
-    timer = threading.Timer(_SECONDS_TO_IMPORT, gc.enable)
+    timer = threading.Timer(_SECONDS_TO_IMPORT, resume)
     timer.daemon = True
     timer.start()
 
