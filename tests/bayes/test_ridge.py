@@ -7,8 +7,8 @@ from scipy.special import logsumexp
 
 import specodds as so
 from specodds.bayes.density import Density
-from specodds.bayes.ridge import trace_ridge
-from specodds.models import additive, fixed, uniform
+from specodds.bayes.tracing import trace_ridge
+from specodds.models import additive, each, fixed, uniform
 
 EDGES = np.linspace(1, 3, 21)
 CENTRES, ERROR = (EDGES[1:] + EDGES[:-1]) / 2, 0.002
@@ -54,6 +54,16 @@ def test_the_evidence_and_the_leaders_spread_match_quadrature(seed):
     exact = np.quantile(a, [0.05, 0.5, 0.95], weights=np.exp(heights - heights.max()), method="inverted_cdf")
     drawn = so.posterior(data, MODEL, seed=seed, workers=1).samples[..., 0]
     assert np.quantile(drawn, [0.05, 0.5, 0.95]) == pytest.approx(exact, abs=0.08)
+
+
+def test_each_spectrum_may_have_a_ridge_of_its_own():
+    a, (ys, data) = np.linspace(*LEADER, 4001), zip(*map(observe, (2, 3, 4)), strict=True)
+    followers = each(uniform(*FOLLOWERS))
+    model = bent(a=each(uniform(*LEADER)), b=followers, c=followers, norm=fixed(1))
+    found = so.evidence(data, model, method="importance", seed=1, workers=1)
+    exact = sum(logsumexp(marginal(y, a)) - np.log(len(a)) for y in ys)
+    assert found.reliable
+    assert found.log_evidence == pytest.approx(exact, abs=0.02)
 
 
 def test_the_ridges_coordinates_can_be_undone_and_keep_volumes():

@@ -14,7 +14,8 @@ from specodds.bayes.coordinates import Coordinates, CountLogits, Logits, Warped
 from specodds.bayes.density import Density
 from specodds.bayes.features import continuum_norms
 from specodds.bayes.proposals import Blend, Draws, LogitMixture, Mixture
-from specodds.bayes.ridge import Ridge, Traced
+from specodds.bayes.ridge import Ridge
+from specodds.bayes.tracing import Traced
 from specodds.bayes.weights import log_sum_exp, normalised, tempering_power
 from specodds.engine.reduction import covariance_of
 
@@ -85,12 +86,9 @@ class Target:
             for index in continuum_norms(self.density)
             if self.ridge.is_clear[index] and self.x[index] > 0
         ]
-        path = self.ridge.path * ~np.isin(self.columns, norms)
-        return (
-            replace(self.ridge, logits=self._counting(self.ridge.logits, norms), path=path)
-            if norms
-            else self.ridge
-        )
+        if not norms:
+            return self.ridge
+        return replace(self.ridge.leaving(norms), logits=self._counting(self.ridge.logits, norms))
 
     def along(self, traced: Traced) -> LogitMixture:
         """A component for each stretch of the ridge."""

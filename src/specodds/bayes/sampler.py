@@ -17,7 +17,8 @@ from specodds.bayes.features import NEGLIGIBLE, Feature, firm_features, overlapp
 from specodds.bayes.location import LocationProposal, Table, summing_parts
 from specodds.bayes.metropolis import anneal
 from specodds.bayes.proposals import Blend, Draws, FromPrior, Mixture, Proposal
-from specodds.bayes.ridge import Ridge, trace_ridge
+from specodds.bayes.ridge import Ridge
+from specodds.bayes.tracing import trace_ridge
 from specodds.bayes.weights import log_mean, normalised
 from specodds.engine.emulation import foreign_components
 from specodds.engine.optimiser import holding, minimise
