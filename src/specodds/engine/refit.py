@@ -14,6 +14,7 @@ from specodds.engine.settling import settle
 _AGREEMENT = 0.005  # between the reduced and the full statistic
 _SPOT_CHECK = 64  # one row in this many is checked even inside the box
 _FARTHEST = 3  # rows beyond each face of the box, which are checked
+_ASTRAY = 0.2  # of the statistic: more than a fit's tolerance can explain
 _WEIGHTLESS, _HOPELESS = 60.0, 300.0  # above the best trial: where errors begin not to matter, and never do
 
 
@@ -24,6 +25,13 @@ class Refits(NamedTuple):
     retried: Bools
     failed: Bools
     """Rows that did not converge even when retried. They hold the best point found."""
+
+
+class Attainable(NamedTuple):
+    """A value that each row's minimum cannot exceed, and a cautious start from which to reach it."""
+
+    value: Floats
+    start: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +116,12 @@ class Refitter:
         tolerance: float = QUICK,
         fallback: Floats | None = None,
         walled: Bools | bool = False,
+        attainable: Attainable | None = None,
     ) -> Refits:
         """Fit as `minimise` does. A row whose start is impossible starts again from `fallback`.
 
         Rows marked `walled` may end where a bin is emptied. No derivative vanishes there, so they are not
-        retried.
+        retried. A row that ends above what is `attainable` was started in another valley, and is fitted anew.
         """
         problem = self.problem
         observations = problem.observed if observations is None else observations
@@ -125,7 +134,13 @@ class Refitter:
                 whole[lost] = part
         value = self._verified(reduced.x, reduced.value, observations, rows)
         fallback = start if fallback is None else fallback
-        return self._retry(reduced, value, fallback, observations, rows, bounds, tolerance, walled)
+        fits = self._retry(reduced, value, fallback, observations, rows, bounds, tolerance, walled)
+        if attainable and len(astray := np.flatnonzero(fits.value > attainable.value + _ASTRAY)):
+            rest = bounds[:, astray], tolerance, fallback[astray], np.broadcast_to(walled, len(rows))[astray]
+            anew = self(attainable.start[astray], observations, rows[astray], *rest)
+            for whole, part in zip(fits, anew, strict=True):
+                whole[astray] = part
+        return fits
 
     def _retry(
         self,
@@ -146,11 +161,12 @@ class Refitter:
         value[at_wall] = quick[at_wall]
         retried, failed = ~at_wall & ~converged, np.zeros(len(x), bool)
         slow = np.flatnonzero(retried & (value == quick) & np.isfinite(quick))
-        if len(slow) and self.reduced is not problem:
+        if len(slow) and self.reduced is not problem and len(slow := slow[self._is_positive(x[slow])]):
             own = observations[rows[slow]]
             x[slow], quick[slow], converged[slow], remainder[slow] = settle(
                 self.reduced, x[slow], own, bounds[:, slow], tolerance
             )
+            converged[slow] &= self._is_positive(x[slow])
             full = problem.value(x[slow], own)
             value[slow] = np.where(np.abs(full - quick[slow]) <= _AGREEMENT, quick[slow], full)
         again = np.flatnonzero(~at_wall & (~converged | (value != quick)))
@@ -161,3 +177,7 @@ class Refitter:
             found = settle(problem, restart, observations[rows[again]], bounds[:, again], tolerance)
             x[again], value[again], failed[again] = found.x, found.value - found.remainder, ~found.converged
         return Refits(x, value, retried, failed)
+
+    def _is_positive(self, x: Floats) -> Bools:
+        """Where the basis gives negative counts, it has walls that the model has not."""
+        return np.asarray((self.reduced.predict(x)[:, 0] >= 0).all(axis=1))

@@ -27,6 +27,7 @@ REACH = 64.0
 
 _PLAIN_P, _PLAIN_EXCEEDANCES = 0.03, 100
 _THRESHOLD_SPECTRA = 1000
+_BEYOND, _MOST_PLAIN = 20, 30_000  # plain spectra: beyond a threshold, and in all
 _CLEAR = 1e-3  # of alpha; a rough p-value below this leaves no doubt that the search goes on
 _WINDOW = 1.5  # of ΔC, to each side of where a threshold is expected
 _COMMON = 0.05  # a p-value whose threshold any plain sample knows
@@ -81,10 +82,13 @@ class Calibration:
         reaches = self._serves_as_tail and self.null.weights is not None and self.null.threshold(self.alpha)
         if reaches and (self.number == 1 or self._covers(self._windows, self.null)):
             return self.null
-        totals = [_THRESHOLD_SPECTRA, 10 * _THRESHOLD_SPECTRA]
-        for total in [min(math.ceil(20 / self.alpha), 30_000)] if self._tilts is None else totals:
+        # A loose continuum can fake a line in ways that no tilt follows. Plain spectra then do better.
+        plain = math.ceil(_BEYOND / self.alpha)
+        second = (plain, False) if plain <= _MOST_PLAIN else (10 * _THRESHOLD_SPECTRA, True)
+        attempts = [(_THRESHOLD_SPECTRA, True), second] if self._tilts else [(min(plain, _MOST_PLAIN), False)]
+        for total, tilted in attempts:
             simulate, windows = partial(self._simulate, "finding the threshold", total), self._windows
-            while not self._covers(windows, sample := simulate(windows, True)):  # the same spectra again
+            while not self._covers(windows, sample := simulate(windows, tilted)):  # the same spectra again
                 windows += _around(self._thresholds(sample))
             if sample.threshold(self.alpha):
                 break

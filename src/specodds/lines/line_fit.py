@@ -9,7 +9,7 @@ from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.accumulate import FEATURE
 from specodds.engine.optimiser import minimise, row_bounds
 from specodds.engine.problem import Problem
-from specodds.engine.refit import Refits, Refitter
+from specodds.engine.refit import Attainable, Refits, Refitter
 from specodds.lines.chunks import in_chunks
 from specodds.lines.first_order import FirstOrder
 from specodds.lines.hypothesis import Hypothesis
@@ -153,7 +153,7 @@ class LineFitter:
         if hypothesis.featured:
             seen, places = self.with_features(observations[rows], profiles, guarded), owners
         limits, start = np.concatenate([bounds, without], axis=1), np.vstack([start, shifted])
-        size = limits.shape[2]
+        size, unmoved = limits.shape[2], start.copy()
         if ends is None:
             lines = np.clip(start[:, amplitude:size], *limits[:, :, amplitude:])
             counts = hypothesis.polarity * lines[:, 0] * total[owners], lines[:, 1:2].sum(axis=1)
@@ -165,9 +165,10 @@ class LineFitter:
         else:
             start[:, :size] = np.vstack([ends[:, 0], ends[guarded, 1]])
         walled = dips[owners] & (not hypothesis.is_factor)
-        fits = self.refit(start, seen, places, limits, tolerance, bare[owners], walled)
         null_value = nulls.value[rows]
-        null_value[guarded] = fits.value[count:]
+        attainable = Attainable(null_value[owners], unmoved)  # every fit includes the null
+        fits = self.refit(start, seen, places, limits, tolerance, bare[owners], walled, attainable)
+        null_value[guarded] = np.minimum(null_value[guarded], fits.value[count:])
         retried, failed = (np.bincount(owners, flags, count) > 0 for flags in (fits.retried, fits.failed))
         ends = np.repeat(fits.x[:count, None, :size], 2, axis=1)
         ends[guarded, 1] = fits.x[count:, :size]

@@ -13,7 +13,7 @@ from specodds.engine.optimiser import PRECISE
 from specodds.engine.per_bin import GAUSSIAN, NEGATIVE_BINOMIAL
 from specodds.engine.problem import Curvature, Problem
 from specodds.engine.reduction import neighbourhood, reduce_across
-from specodds.engine.refit import Refitter
+from specodds.engine.refit import Attainable, Refits, Refitter
 from specodds.inference.null_sample import Outcomes
 from specodds.instrument.panels import Panels
 from specodds.lines.bank import Bank, build_bank
@@ -118,7 +118,7 @@ class Search:
         contenders = partial(self._contenders, observations, x, curvature, remainders)
         row_size = max(len(self.bank.track), self.null.bins * (1 + x.shape[1]) // 2)
         heights, margins, *columns = in_chunks(contenders, count, row_size)
-        close = remainders < _CLOSE  # from further off, a step must be seen to go down
+        rough, close = x.copy(), remainders < _CLOSE  # from further off, a step must be seen to go down
         x[close] = self.fit_lines.first_order.step(
             x[close], curvature.gradient[close], curvature.fisher[close]
         )
@@ -127,6 +127,7 @@ class Search:
         outcomes = Outcomes(estimate.copy(), retried, failed)
         # The screen's margins are put to the test by a sample of the rows, and by all that are refitted.
         refitted, due, scale = np.zeros(count, bool), failed | (np.arange(count) % _SPOT_CHECK == 0), 1.0
+        due |= remainders >= _NEAR  # a fit that a step would still improve is in no parabola
         while True:
             low, high = np.zeros((2, count))
             np.fmax.at(low, trials.rows, heights - scale * (2 * margins + _LEEWAY))
@@ -135,7 +136,13 @@ class Search:
                 return outcomes
             own = np.flatnonzero(due[trials.rows])
             peaks = trials.take(own)._replace(rows=np.cumsum(due)[trials.rows[own]] - 1)
-            exact = self._refit(observations[due], x[due], peaks, heights[own], margins[own])
+            nulls = self.refit_null(
+                x[due],
+                observations[due],
+                fallback=np.tile(self.continuum, (int(due.sum()), 1)),
+                attainable=Attainable(curvature.value[due], rough[due]),
+            )
+            exact = self._refit(observations[due], nulls, peaks, heights[own], margins[own])
             outcomes.delta[due], retried[due], failed[due] = (
                 exact.delta,
                 retried[due] | exact.retried,
@@ -152,10 +159,9 @@ class Search:
         return ((low <= last) & (high >= first)).any(axis=0)
 
     def _refit(
-        self, observations: Floats, starts: Floats, trials: Trials, heights: Floats, margins: Floats
+        self, observations: Floats, nulls: Refits, trials: Trials, heights: Floats, margins: Floats
     ) -> Outcomes:
-        """Fit the nulls from `starts`, and those of the screen's peaks that could be the highest."""
-        nulls = self.refit_null(starts, observations, fallback=np.tile(self.continuum, (len(starts), 1)))
+        """Fit those of the screen's peaks that could be the highest."""
         outcomes = Outcomes(np.zeros(len(observations)), nulls.retried, nulls.failed)
 
         def fit(trials: Trials, ends: Floats | None = None) -> Fitted:
