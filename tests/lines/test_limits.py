@@ -7,6 +7,7 @@ from scipy import stats
 import specodds as so
 from specodds.engine.refit import Refitter
 from specodds.lines import limits as limits_module
+from specodds.lines.tilting import Tilts
 
 EDGES = np.linspace(1, 3, 21)
 
@@ -30,6 +31,15 @@ def test_the_stated_power_is_that_of_the_limits(mean, power):
     )
     assert 1 - missed.mean() == pytest.approx(limits.power.value, abs=3.5 * limits.power.error)
     assert limits.power.value == pytest.approx(power, abs=2.5 * np.sqrt(power * (1 - power) / 700))
+
+
+def test_plain_spectra_find_the_threshold_that_tilted_ones_miss(monkeypatch):
+    def untilted(self, rng, truths, count):
+        return truths.observations(self.problem, rng, count), np.zeros(count)
+
+    monkeypatch.setattr(Tilts, "draw", untilted)
+    exact = stats.norm.isf(1 - (1 - stats.norm.sf(3)) ** (1 / 20)) ** 2
+    assert limits_on(40_000).threshold == pytest.approx(exact, abs=1.3)
 
 
 def test_limits_that_miss_their_power_are_refused(monkeypatch):

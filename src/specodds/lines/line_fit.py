@@ -166,6 +166,8 @@ class LineFitter:
             start[:, :size] = np.vstack([ends[:, 0], ends[guarded, 1]])
         walled = dips[owners] & (not hypothesis.is_factor)
         null_value = nulls.value[rows]
+        if guarded.any():  # the background's bins under a line count singly, which adds a constant
+            null_value[guarded] = self.refit.value(bare[guarded], seen, places[count:])
         attainable = Attainable(null_value[owners], unmoved)  # every fit includes the null
         fits = self.refit(start, seen, places, limits, tolerance, bare[owners], walled, attainable)
         null_value[guarded] = np.minimum(null_value[guarded], fits.value[count:])
