@@ -27,6 +27,19 @@ def observe(seed, counts, *, line=0, energy=3.0, rate=None, instrumental=0, nH=0
     ).select(0.5, 8)
 
 
+def blended(seed):
+    """An iron complex beside a sparse background, and its model. One line has a width of 0."""
+    lines = "+".join(
+        f"gaussian(LineE={energy}, Sigma={sigma}, norm={norm})"
+        for energy, sigma, norm in [(6.43, 0.04, 2.8e-4), (7.06, 0, 4e-5), (6.6, 0.38, 1.8e-4)]
+    )
+    rng, source = np.random.default_rng(seed), expected(f"powerlaw(PhoIndex=0.7, norm=5.7e-4)+{lines}", 60000)
+    counts, background = rng.poisson(source + 0.5), rng.poisson(0.5, len(source))
+    data = so.Spectrum.from_arrays(counts, response=RESPONSE, exposure=1e5, background=background)
+    model = "powerlaw + gaussian(LineE=6.43) + gaussian(LineE=7.06) + gaussian(LineE=6.6, Sigma=0.4)"
+    return data.select(4, 10), model
+
+
 def search_once(*arguments, **options):
     """One search and its p-value, by plain simulation."""
     return so.find_lines(*arguments, **{"compute": "p-value", "sampling": "plain", "max_lines": 1} | options)

@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from scipy import stats
+from spectra import blended, search_once
 
 import specodds as so
 from specodds.engine.refit import Refitter
 from specodds.lines import limits as limits_module
+from specodds.lines.search import Search
+from specodds.lines.strengths import upper_bounds
 from specodds.lines.tilting import Tilts
 
 EDGES = np.linspace(1, 3, 21)
@@ -125,3 +128,12 @@ def test_a_window_has_its_highest_bound_and_the_rest_frame_is_wider():
     (limits,) = flat(400, redshift=0.02).to_dict()["limits"]
     observed = np.array(limits["equivalent_width_bound"])
     assert limits["rest_equivalent_width_bound"] == pytest.approx(1.02 * observed)
+
+
+@pytest.mark.parametrize("seed", [0, 4, 7])
+def test_no_bound_collapses_beside_a_line_of_no_width(seed):
+    """Even a deficit of 4 σ leaves a bound of √(16 + 2.71) − 4 = 0.33 σ."""
+    found = search_once(*blended(seed), sims=1, seed=0)
+    search = Search.of(found.hypothesis, found.continuum.problem, found.continuum.x)
+    nodes = np.flatnonzero(search.sensitivity.distinct)
+    assert (upper_bounds(search, nodes, 1, 2.71)[0] > 0.3 * search.norm_errors[nodes]).all()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from spectra import CONTINUUM, RESPONSE, expected, observe, search_once
+from spectra import CONTINUUM, RESPONSE, blended, observe, search_once
 
 import specodds as so
 from specodds.examples import DEMO
@@ -236,12 +236,4 @@ def test_a_further_line_has_the_p_value_of_a_first_search_with_the_other_in_its_
 @pytest.mark.parametrize("seed", [2, 3, 6])
 def test_a_null_with_blended_lines_and_a_background_gives_no_wild_statistic(seed):
     """A start that swaps its lines would cost a ΔC of hundreds; chance gives 30 once in 100,000 spectra."""
-    lines = "+".join(
-        f"gaussian(LineE={energy}, Sigma={sigma}, norm={norm})"
-        for energy, sigma, norm in [(6.43, 0.04, 2.8e-4), (7.06, 0, 4e-5), (6.6, 0.38, 1.8e-4)]
-    )
-    rng, source = np.random.default_rng(seed), expected(f"powerlaw(PhoIndex=0.7, norm=5.7e-4)+{lines}", 60000)
-    counts, background = rng.poisson(source + 0.5), rng.poisson(0.5, len(source))
-    data = so.Spectrum.from_arrays(counts, response=RESPONSE, exposure=1e5, background=background)
-    model = "powerlaw + gaussian(LineE=6.43) + gaussian(LineE=7.06) + gaussian(LineE=6.6, Sigma=0.4)"
-    assert search_once(data.select(4, 10), model, sims=500, seed=0, workers=1).null.delta.max() < 30
+    assert search_once(*blended(seed), sims=500, seed=0, workers=1).null.delta.max() < 30

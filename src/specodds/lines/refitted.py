@@ -55,11 +55,12 @@ class Refitted:
     def rise(self, rows: Ints, sizes: Floats) -> Heights:
         """The root of how much worse than the `best` these sizes fit the data."""
         amplitude = self._hypothesis.amplitude
-        self._give_way(rows, self._sign * sizes - self._hypothesis.polarity * self._x[rows, amplitude])
+        change = self._sign * sizes - self._hypothesis.polarity * self._x[rows, amplitude]
         self._x[rows, amplitude] = self._hypothesis.polarity * self._sign * sizes
         safe = self._x[rows]  # a dip that is too deep for this row's continuum still fits on the null's
         safe[:, :amplitude] = self._search.continuum
         places, bounds = rows if len(self._data) > 1 else 0 * rows, self._holding_norm(rows)
+        self._give_way(rows, change, self._data, places)
         self._x[rows], value, _, failed = self._fitter.refit(
             self._x[rows],
             self._data,
@@ -74,21 +75,27 @@ class Refitted:
         """The root of ΔC in noiseless spectra with lines of these sizes."""
         x, features, refit = self._x, self._hypothesis.features, self._fitter.refit
         seen = self._observations(rows, sizes)
-        self._give_way(rows, self._sign * (self._injected[rows] - sizes))
-        self._injected[rows] = sizes
         truth = self._reference.value(self._point(rows, sizes), seen)
         # From 0 in an empty block, the steps of a line in the background are too short to count as progress.
         counts = sizes * self._search.bank.yields[self.nodes[rows]] * self._guarded[rows]
         half = 0.5 * counts[:, None] / max(len(self._hypothesis.featured), 1)
         x[rows, features] = np.where(x[rows, features] > 1e-2 * half, x[rows, features], half)
+        self._give_way(rows, self._sign * (self._injected[rows] - sizes), seen, np.arange(len(rows)))
+        self._injected[rows] = sizes
         x[rows], value, _, failed = refit(x[rows], seen, bounds=self._holding_norm(rows), tolerance=TOLERANCE)
         return Heights(np.sqrt(np.maximum(value - truth, 0.0)), failed)
 
-    def _give_way(self, rows: Ints, norms: Floats) -> None:
-        """Move the continuum by its linear response to lines of these norms."""
-        nodes = self.nodes[rows]
+    def _give_way(self, rows: Ints, norms: Floats, observations: Floats, places: Ints) -> None:
+        """Move the continuum by its linear response to lines of these norms, where that fits better. It can
+        throw a line of the null so far that the fit ends in another valley."""
+        nodes, both = self.nodes[rows], np.tile(self._x[rows], (2, 1))
         counts = np.column_stack([norms * self._search.bank.yields[nodes], np.zeros(len(rows))])
-        self.continua[rows] = self._fitter.given_way(self.continua[rows], nodes, counts)
+        moved = self._fitter.given_way(self.continua[rows], nodes, counts)
+        both[len(rows) :, : moved.shape[1]] = moved
+        before, after = self._fitter.refit.reduced.value(both, observations, np.tile(places, 2)).reshape(
+            2, -1
+        )
+        self.continua[rows[after < before]] = moved[after < before]
 
     @cached_property
     def _data(self) -> Floats:
