@@ -26,8 +26,8 @@ REACH = 64.0
 """The ΔC, 8 σ locally, beyond which the lattice is too coarse to sample and the tail is extrapolated."""
 
 _PLAIN_P, _PLAIN_EXCEEDANCES = 0.03, 100
-_THRESHOLD_SPECTRA = 1000
-_BEYOND, _MOST_PLAIN = 20, 30_000  # plain spectra: beyond a threshold, and in all
+_THRESHOLD_SPECTRA, _MORE_SPECTRA = 1000, 10_000
+_FEWEST_BEYOND = 12  # plain spectra, that place a threshold
 _CLEAR = 1e-3  # of alpha; a rough p-value below this leaves no doubt that the search goes on
 _WINDOW = 1.5  # of ΔC, to each side of where a threshold is expected
 _COMMON = 0.05  # a p-value whose threshold any plain sample knows
@@ -83,9 +83,9 @@ class Calibration:
         if reaches and (self.number == 1 or self._covers(self._windows, self.null)):
             return self.null
         # A loose continuum can fake a line in ways that no tilt follows. Plain spectra then do better.
-        plain = math.ceil(_BEYOND / self.alpha)
-        second = (plain, False) if plain <= _MOST_PLAIN else (10 * _THRESHOLD_SPECTRA, True)
-        attempts = [(_THRESHOLD_SPECTRA, True), second] if self._tilts else [(min(plain, _MOST_PLAIN), False)]
+        attempts = [(_THRESHOLD_SPECTRA, True), (_MORE_SPECTRA, _MORE_SPECTRA * self.alpha < _FEWEST_BEYOND)]
+        if self._tilts is None:
+            attempts = [(min(math.ceil(20 / self.alpha), 30_000), False)]
         for total, tilted in attempts:
             simulate, windows = partial(self._simulate, "finding the threshold", total), self._windows
             while not self._covers(windows, sample := simulate(windows, tilted)):  # the same spectra again
@@ -127,7 +127,8 @@ class Calibration:
 
     @property
     def _tail_p_values(self) -> list[float]:
-        return [self.alpha, *(SIGMA_LEVELS[n] for n in SHOWN_SIGMAS if self.number == 1)]
+        shown = [SIGMA_LEVELS[n] for n in SHOWN_SIGMAS if self.number == 1 and "null" in vars(self)]
+        return [self.alpha, *(p for p in shown if not self.null.threshold(p))]
 
     @cached_property
     def _windows(self) -> Levels:

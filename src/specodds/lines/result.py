@@ -43,7 +43,7 @@ class LineSearch(Result):
     """The significant peaks in the order found, then the strongest of what is left."""
     null: NullSample | None
     tail: NullSample | None
-    """The sample from which thresholds are read."""
+    """The sample from which the thresholds beyond the reach of `null` are read."""
     predictive: NullSample | None
     odds: Odds | None
     """Like the scan and the three samples, this is of the first search, for one line on the continuum."""

@@ -37,6 +37,7 @@ MAX_DEPTH = 0.99
 _LINEAR_ERROR, _BENT_ERROR = 0.3, 8.0  # of the step's gain: always, and for each unit of relative shift
 _SAFETY = 1.25  # by which ΔC may exceed the score statistic
 _SURE, _NEARLY = 0.75, 0.9  # of an estimate, which a refit surely reaches; of a level, which may reach it
+_BESIDE = 0.8  # of what is needed: from there, a node's neighbours are estimated too
 
 ESTIMATE, ERROR, LINE_COUNTS, FEATURE_COUNTS, NULL_FEATURE_COUNTS = range(5)
 
@@ -62,10 +63,13 @@ def _estimate(
     emission: bool,
     guarded: bool,
     remainder: float,
+    least: float,
     scratch: Scratch,
     out: Floats,
-) -> None:
+) -> bool:
+    """False, and unfinished, if a guarded line falls short of `least` even with the background's gain."""
     limits, amplitude, free = scratch.limits, scratch.amplitude, nulls.gradient.shape[1]
+    out[FEATURE_COUNTS] = out[NULL_FEATURE_COUNTS] = 0.0
     for u in range(1 + setup.features):
         limits[0, u], limits[1, u] = 0.0, math.inf if emission and (guarded or u == 0) else 0.0
     if not emission:
@@ -83,6 +87,8 @@ def _estimate(
     )
     if not (emission and guarded):
         estimate -= remainder
+    elif estimate + error < least:
+        return False
     else:  # the null may hold the line in its background
         out[FEATURE_COUNTS] = amplitude[1] + scratch.step[1] if setup.features == 1 else 0.0
         limits[1, 0] = 0.0
@@ -91,6 +97,7 @@ def _estimate(
         out[NULL_FEATURE_COUNTS] = amplitude[1] + scratch.step[1] if setup.features == 1 else 0.0
         estimate, error = estimate - fall - gain, max(error, gain / 2)
     out[ESTIMATE], out[ERROR] = estimate if estimate > 0 else 0.0, error if error < math.inf else 0.0
+    return True
 
 
 @scalar_kernel
@@ -277,16 +284,14 @@ def _screen(
                 node, highest = (other, ceiling) if ceiling > highest else (node, highest)
 
         # The most hopeful node, then all that could matter, then their neighbours for a parabola.
-        floor = sure = needed = 0.0
+        floor = sure = needed = least = 0.0
         remainder, turn, beside = remainders[row], 0, 2 * count
         while True:
-            if ceilings[node] > 0:
-                out, ceilings[node] = values[count], 0.0
-                out[FEATURE_COUNTS] = out[NULL_FEATURE_COUNTS] = 0.0
-                _estimate(
-                    setup, nulls, row, node, sums[0, node] < 0, sieve.guarded[node], remainder, scratch, out
-                )
-                places[count] = row * nodes + node
+            out, emission = values[min(count, len(values) - 1)], sums[0, node] < 0
+            if ceilings[node] > 0 and _estimate(
+                setup, nulls, row, node, emission, sieve.guarded[node], remainder, least, scratch, out
+            ):
+                places[count], ceilings[node] = row * nodes + node, 0.0
                 count += 1
                 floor = max(floor, out[ESTIMATE] - out[ERROR])
                 sure = max(sure, _SURE * out[ESTIMATE] - 2 * out[ERROR] - 0.5)
@@ -301,9 +306,11 @@ def _screen(
                 if ceilings[node] > 0 and reaches[node] >= needed:
                     ceiling = _tightened(setup, sieve, seen, node, scratch, sums, ceilings[node])
                     if _reach(max(ceiling, 1e-300), remainder, sieve.inflation[node]) >= needed:
+                        least = _BESIDE * needed
                         break
             else:
-                while beside < 2 * count and not values[beside // 2, ESTIMATE] > 0.8 * needed:
+                least = 0.0
+                while beside < 2 * count and not values[beside // 2, ESTIMATE] > _BESIDE * needed:
                     beside += 1
                 if beside == 2 * count:
                     break

@@ -115,8 +115,8 @@ def searched_band(result: LineSearch, within: Band | None = None) -> Band:
 
 def thresholds(result: LineSearch) -> dict[int, float]:
     """The ΔC for each number of σ, once the search is counted, as far as the simulations reach."""
-    tail = result.tail
-    return {n: level for n in _GLOBAL_STYLES if tail and (level := tail.threshold(SIGMA_LEVELS[n]))}
+    samples = [sample for sample in (result.tail, result.null) if sample]  # the exact null has the last word
+    return {n: level for own in samples for n in _GLOBAL_STYLES if (level := own.threshold(SIGMA_LEVELS[n]))}
 
 
 def plot_null_distribution(ax: Axes, result: LineSearch) -> None:
