@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from spectra import RESPONSE, expected
+from spectra import RESPONSE, expected, search_once
 
 import specodds as so
+from specodds.lines.search import Search
 
 LINE = "gaussian(LineE=fixed(2.15), Sigma=fixed(0))"
 
@@ -26,6 +27,24 @@ def test_no_method_takes_it_for_the_sources(case):
     continuum = "powerlaw(PhoIndex=uniform(1, 3), norm=loguniform(1e-7, 1e-3))"
     alt = f"{continuum} + gaussian(LineE=fixed(2.15), Sigma=fixed(0), norm=loguniform(1e-8, 1e-4))"
     assert so.compare(case, continuum, alt, compute="bayes", seed=1).log_bayes_factor < 0
+
+
+@pytest.mark.parametrize(("rate", "scale", "line"), [(0.3, 20, 40), (3, 10, 100), (0.03, 5, 5)])
+def test_simulated_spectra_are_searched_as_well_as_the_data(rate, scale, line):
+    """Most of the background region's bins are empty. Peaks that are missed there lower the p-value."""
+    rng = np.random.default_rng(1)
+    background = rate + expected("gaussian(LineE=2.15, Sigma=0, norm=1e-2)", line)
+    data = so.Spectrum.from_arrays(
+        rng.poisson(expected("powerlaw(PhoIndex=1.8, norm=1e-2)", 400) + background),
+        response=RESPONSE,
+        background=rng.poisson(background / scale),
+        background_scale=scale,
+    ).select(0.5, 8)
+    found = search_once(data, "powerlaw", sims=1, seed=0)
+    search = Search.of(found.hypothesis, found.continuum.problem, found.continuum.x)
+    observations = search.null.draw(rng, np.tile(search.source, (100, 1)), search.background)
+    scanned = [search.scan(3, one[None])[2].delta.max() for one in observations]
+    assert np.count_nonzero(np.abs(search.run(observations).delta - scanned) > 0.2) <= 1
 
 
 @pytest.mark.parametrize("analyse", ["errors", "region", "posterior"])

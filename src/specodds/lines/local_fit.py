@@ -211,17 +211,19 @@ def expand(
         off_slope, off_weight, seen = bin_slopes(
             setup.off_form[i], second[i], setup.off_variance[i], null[_OFF_MEAN, i] + off_added, 0.0
         )
-        if free:
-            off_weight = min(off_weight, null[OFF_WEIGHT, i])
-        else:  # an empty bin under a level of 0 has no curvature, yet its expected one would stop the line
-            off_weight = off_weight if seen > 0 else min(off_weight, _EMPTY_WEIGHT)
-            off_weight += actual * (seen - off_weight)
+        off_weight = (
+            min(off_weight, null[OFF_WEIGHT, i]) if free else off_weight + actual * (seen - off_weight)
+        )
         level_slope += reach * slope + share * off_slope
         if setup.is_long[block]:  # the bins that are left out balance the null's slopes
             level_slope -= reach * null[SLOPE, i] + share * null[OFF_SLOPE, i]
         level_weight += reach * reach * weight + share * share * off_weight
         with_line += reach * core * weight
         if f:
+            # An empty bin has no curvature. Its expected one keeps a level from overshooting 0, but would
+            # stop a line over a level that is near 0.
+            if seen == 0 and not free:
+                off_weight = min(off_weight, (1 - actual) * _EMPTY_WEIGHT)
             with_feature += reach * core * weight + share * off * off_weight
             own_slope += core * slope + off * off_slope
             own_weight += core * core * weight + off * off * off_weight
