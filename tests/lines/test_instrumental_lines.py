@@ -29,17 +29,23 @@ def test_no_method_takes_it_for_the_sources(case):
     assert so.compare(case, continuum, alt, compute="bayes", seed=1).log_bayes_factor < 0
 
 
-@pytest.mark.parametrize(("rate", "scale", "line"), [(0.3, 20, 40), (3, 10, 100), (0.03, 5, 5)])
-def test_simulated_spectra_are_searched_as_well_as_the_data(rate, scale, line):
-    """Most of the background region's bins are empty. Peaks that are missed there lower the p-value."""
+@pytest.mark.parametrize(
+    ("rate", "scale", "line", "spectra"),
+    [(0.3, 20, 40, 1), (3, 10, 100, 1), (0.03, 5, 5, 1), (0.01, 1, 0, 3)],
+)
+def test_simulated_spectra_are_searched_as_well_as_the_data(rate, scale, line, spectra):
+    """Most of the background region's bins are empty, where a fit can overshoot or stall."""
     rng = np.random.default_rng(1)
     background = rate + expected("gaussian(LineE=2.15, Sigma=0, norm=1e-2)", line)
-    data = so.Spectrum.from_arrays(
-        rng.poisson(expected("powerlaw(PhoIndex=1.8, norm=1e-2)", 400) + background),
-        response=RESPONSE,
-        background=rng.poisson(background / scale),
-        background_scale=scale,
-    ).select(0.5, 8)
+    data = [
+        so.Spectrum.from_arrays(
+            rng.poisson(expected("powerlaw(PhoIndex=1.8, norm=1e-2)", 400) + background),
+            response=RESPONSE,
+            background=rng.poisson(background / scale),
+            background_scale=scale,
+        ).select(0.5, 8)
+        for _ in range(spectra)
+    ]
     found = search_once(data, "powerlaw", sims=1, seed=0)
     search = Search.of(found.hypothesis, found.continuum.problem, found.continuum.x)
     observations = search.null.draw(rng, np.tile(search.source, (100, 1)), search.background)

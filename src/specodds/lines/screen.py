@@ -54,6 +54,15 @@ def _continuum_shift(setup: SearchSetup, nulls: Nulls, row: int, node: int, scra
     return min(abs(change) / (abs(mean) + 1e-300), 2.0)
 
 
+@inlined_kernel
+def _feature_counts(setup: SearchSetup, scratch: Scratch) -> float:
+    """The mean of the backgrounds' lines after the step. A refit that starts at 0 can stall in empty bins."""
+    mean = 0.0
+    for u in range(1, 1 + setup.features):
+        mean += (scratch.amplitude[u] + scratch.step[u]) / setup.features
+    return mean
+
+
 @inner_kernel
 def _estimate(
     setup: SearchSetup,
@@ -90,11 +99,11 @@ def _estimate(
     elif estimate + error < least:
         return False
     else:  # the null may hold the line in its background
-        out[FEATURE_COUNTS] = amplitude[1] + scratch.step[1] if setup.features == 1 else 0.0
+        out[FEATURE_COUNTS] = _feature_counts(setup, scratch)
         limits[1, 0] = 0.0
         fall = fit_locally(setup, nulls, row, node, scratch)
         gain = newton_step(setup, nulls, row, node, free, 0.0, scratch)
-        out[NULL_FEATURE_COUNTS] = amplitude[1] + scratch.step[1] if setup.features == 1 else 0.0
+        out[NULL_FEATURE_COUNTS] = _feature_counts(setup, scratch)
         estimate, error = estimate - fall - gain, max(error, gain / 2)
     out[ESTIMATE], out[ERROR] = estimate if estimate > 0 else 0.0, error if error < math.inf else 0.0
     return True
