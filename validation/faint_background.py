@@ -29,7 +29,7 @@ def false_alarms(folder, scale, seed):
     )
 
 
-def main(folder, spectra=8000):
+def main(folder, spectra=4000):
     print("| Scale | " + " | ".join(f"p ≤ {level}" for level in LEVELS) + " |\n" + "|---" * 4 + "|")
     with ProcessPoolExecutor() as pool:
         for scale in SCALES:

@@ -74,3 +74,18 @@ def test_a_lines_flux_is_no_surer_than_the_background_region_allows(analyse):
     counts = upper * per_norm.source.counts.sum() / 1e4
     known = 2 / np.sqrt(np.sum(profile**2 / (source + rate)))  # were the background known
     assert counts > 1.25 * known
+
+
+@pytest.mark.parametrize(("scale", "is_ruled_out"), [(1.0, True), (10.0, False)])
+def test_a_dip_in_the_background_region_adds_nothing_that_simulations_could_not_have(scale, is_ruled_out):
+    """A region of equal size rules the excess out, so no blocks follow the dip. A small one cannot."""
+    line = expected("gaussian(LineE=2.15, Sigma=0, norm=1e-2)", 30)
+    source = expected("powerlaw(PhoIndex=1.8, norm=1e-2)", 400)
+    on = np.diff(np.floor(np.r_[0, np.cumsum(source + line + 0.3)]))
+    off = np.diff(np.floor(np.arange(len(on) + 1) * 0.3 / scale)) * (line < 0.05 * line.max())
+    data = so.Spectrum.from_arrays(on, response=RESPONSE, background=off, background_scale=scale).select(
+        0.5, 8
+    )
+    (segment,) = so.fit(data, "powerlaw").problem.segments
+    blocks = segment.statistic.levels.block_of_bin[np.abs(data.binned.bin_lo - 2.15) < 0.15]
+    assert (len(set(blocks)) <= 2) == is_ruled_out

@@ -23,6 +23,8 @@ CHANGE_STATISTIC = 10.0
 
 _LINE_STEP, _LINE_REACH = 0.35, 1.1  # of a line's width: blocks of about σ, out to 3 σ, hold 96% of its ΔC
 _ALLOWED = 4.0  # σ by which the background region's counts may fall short of a line that it holds
+_NOISIER = 2.0  # times the source region's variance, within which the other region can rule a line out
+_AROUND = 3  # a line's spans to each side, with which its counts are compared
 _COUNTS, _TREND, _VARIANCE = range(3)
 _TILTS = np.linspace(-12.0, 12.0, 1201)  # ln of the trend's rise across the band
 _TILT_PRIOR = 6.0  # σ; it keeps a handful of counts from making a steep trend
@@ -37,8 +39,10 @@ def partition(binned: Binned, background: BinnedBackground, lines: Sequence[floa
     for centre, width in narrow_excesses(binned, background, widths):
         if smooth[max(centre - 1, 0) : centre + 2].any():
             places = _edges_about(centre, width, len(lo))
-            is_edge[places], smooth[places[0] : places[-1]] = True, False
-            line_counts += _line_counts(binned, background, places[0], places[-1])
+            line = _line_counts(binned, background, places[0], places[-1])
+            if not _is_ruled_out(binned, background, line, places[0], places[-1]):
+                is_edge[places], smooth[places[0] : places[-1]] = True, False
+                line_counts += line
     used = smooth | (smooth.mean() < 0.5)  # a spectrum full of lines has no other continuum
     trend, sums = _trend(binned, background, used), np.zeros((3, len(lo) + 1))
     sums[:, 1:] = np.cumsum([background.counts, trend, _variance(background)], axis=1)
@@ -81,6 +85,21 @@ def _line_counts(binned: Binned, background: BinnedBackground, first: int, end: 
     allowed = background.counts[core].sum() + _ALLOWED * math.sqrt(_variance(background)[core].sum() + 1)
     counts = np.clip(np.sum(excess / background.scale[core]), 0, max(allowed, 0))
     return profiles[[best]].toarray()[0] * counts / max(cores[best].sum(), 1e-300)
+
+
+def _is_ruled_out(binned: Binned, background: BinnedBackground, line: Floats, first: int, end: int) -> bool:
+    """Whether the background region would show the `line` about as well as the source's, yet has no excess.
+
+    Fine blocks would then only let the background dip under the excess. Simulated spectra, whose peaks lie in
+    coarse blocks, could not gain by that, so p-values would be too low.
+    """
+    core, size = slice(first, end), end - first
+    wide = slice(max(first - _AROUND * size, 0), end + _AROUND * size)
+    share = background.acceptance[core].sum() / background.acceptance[wide].sum()
+    expected, variance = share * background.counts[wide].sum(), share * _variance(background)[wide].sum()
+    off_variance = background.scale[core].mean() ** 2 * (variance + line[core].sum())
+    is_clear = off_variance < _NOISIER * binned.counts[core].sum()
+    return bool(is_clear and background.counts[core].sum() <= expected)
 
 
 def _effective_counts(background: BinnedBackground, used: Bools) -> float:
