@@ -14,7 +14,7 @@ from instrumental_line import observe
 
 import specodds as so
 
-RATE, SCALES, LEVELS = 0.3, (1.0, 0.1), (0.05, 0.01, 0.00135)
+RATE, SCALES, LEVELS = 0.3, (1.0, 0.1, 3.0), (0.05, 0.01, 0.00135)
 
 
 def false_alarms(folder, scale, seed):
