@@ -16,12 +16,16 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from specodds.arrays import Floats
 
 LANES = 16
+"""The same on every processor, as arrays that are laid out by it travel to the workers of a cluster."""
+SUMS_IN_REGISTERS = 4 if "+avx512f" in get_host_cpu_features() else 2
+"""So many sums of lanes leave room for their terms. More would spill to memory."""
 _CACHE_LINE = 8  # floats
 
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)

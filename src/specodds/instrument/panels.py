@@ -13,7 +13,16 @@ from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints, read_only
 from specodds.compiled import inner_kernel, scalar_kernel
-from specodds.lanes import LANES, add_some, aligned_zeros, float_at, integer_at, load, spread
+from specodds.lanes import (
+    LANES,
+    SUMS_IN_REGISTERS,
+    add_some,
+    aligned_zeros,
+    float_at,
+    integer_at,
+    load,
+    spread,
+)
 
 _CACHED_ELEMENTS = 1 << 15  # of the matrix, through which all photons pass before the next are read
 _ELEMENTS, _RUNS, _RUN_COUNT, _STRETCH, _BINS, _PHOTONS, _PLANES, _WIDTH, _STARTS, _TARGETS = range(10)
@@ -105,7 +114,7 @@ def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans
     for part in range(len(table)):
         elements, runs, photons = table[part, _ELEMENTS], table[part, _RUNS], table[part, _PHOTONS]
         planes, width, starts = table[part, _PLANES], table[part, _WIDTH], table[part, _STARTS]
-        # Up to four planes share each load of the matrix. They must share their window too.
+        # Several planes share each load of the matrix. They must share their window too.
         vectors = rows * planes
         count = begun = 0
         for vector in range(vectors):
@@ -118,7 +127,7 @@ def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans
                 high -= 1
             start = integer_at(starts, top + row) if starts else 0
             low, high = (start + low, start + high) if low < high else (1 << 60, 0)
-            if count == 0 or vector - groups[count - 1, 0] == 4 or start != begun:
+            if count == 0 or vector - groups[count - 1, 0] == SUMS_IN_REGISTERS or start != begun:
                 begun = start
                 groups[count, 0], groups[count, 1] = vector, source - start
                 groups[count, 2], groups[count, 3] = low, high
@@ -150,8 +159,9 @@ def fold(table: Ints, top: int, rows: int, counts: Floats, first_bin: int, spans
                         response = load(elements, offset + energy * LANES)
                         a += response * spread(float_at(photons, in_a + energy))
                         b += response * spread(float_at(photons, in_b + energy))
-                        c += response * spread(float_at(photons, in_c + energy))
-                        d += response * spread(float_at(photons, in_d + energy))
+                        if SUMS_IN_REGISTERS > 2:
+                            c += response * spread(float_at(photons, in_c + energy))
+                            d += response * spread(float_at(photons, in_d + energy))
                         energy += 1
                     add_some(counts, out_a + at, bins - at, a)
                     if last > 0:
