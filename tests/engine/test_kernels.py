@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 
 import specodds as so
 from specodds.data import ccd_response
+from specodds.elementary import exponentiate, log_ratio
 from specodds.engine.analysis import Analysis
 from specodds.engine.optimiser import minimise
-from specodds.engine.per_bin import log
 from specodds.engine.poisson import poisson
 from specodds.engine.refit import Refitter
 from specodds.instrument.matrix import SparseMatrix
@@ -19,7 +19,18 @@ from specodds.instrument.matrix import SparseMatrix
 
 def test_the_logarithm_is_right_to_rounding():
     x = np.r_[np.geomspace(1e-300, 1e300, 500), np.linspace(0.5, 2, 500), 1 + np.geomspace(1e-15, 1e-3, 50)]
-    np.testing.assert_allclose([log(value) for value in x], np.log(x), rtol=2e-15)
+    np.testing.assert_allclose([log_ratio(value, 1.0) for value in x], np.log(x), rtol=2e-15)
+    above, below = np.exp(np.random.default_rng(1).uniform(-3, 3, (2, 5000)))
+    exact = np.log1p((above - below.astype(np.longdouble)) / below)
+    np.testing.assert_allclose(list(map(log_ratio, above, below)), exact.astype(float), rtol=3e-14)
+
+
+def test_the_exponential_is_right_to_rounding_and_keeps_its_limits():
+    x = np.random.default_rng(1).uniform(-2, 2, (40, 100))
+    np.testing.assert_allclose(exponentiate(x.copy()), np.exp(x), rtol=1e-15)
+    np.testing.assert_allclose(exponentiate(350 * x.T), np.exp(350 * x.T), rtol=2e-13)
+    limits = exponentiate(np.array([-np.inf, -800, 0, 800, np.inf, np.nan]))
+    np.testing.assert_array_equal(limits, [0, 0, 1, np.inf, np.inf, np.nan])
 
 
 def test_counts_of_mixed_means_are_poisson():

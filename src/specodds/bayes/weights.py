@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.elementary import exponentiate
 from specodds.inference.p_values import Estimate
 
 MAX_ERROR = 0.05
@@ -15,9 +16,9 @@ _MIN_EFFECTIVE, _MAX_TAIL_INDEX = 400, 0.95
 
 def log_sum_exp(values: Floats, axis: int = 0) -> Floats:
     top = np.maximum(values.max(axis=axis, keepdims=True), -1e300)
-    terms = values - top
+    terms = np.subtract(values, top, order="C", dtype=float)
     with np.errstate(divide="ignore"):
-        return np.log(np.exp(terms, out=terms).sum(axis=axis)) + top.squeeze(axis)
+        return np.log(exponentiate(terms).sum(axis=axis)) + top.squeeze(axis)
 
 
 def normalised(log_weights: Floats) -> Floats:

@@ -6,10 +6,9 @@ that factor out gives the deviance of the negative binomial, whose variance is m
 
 import math
 
-import numpy as np
-
 from specodds.arrays import Floats
 from specodds.compiled import inlined_kernel, inner_kernel
+from specodds.elementary import log_ratio
 
 POISSON, NEGATIVE_BINOMIAL, SIGNED_POISSON, GAUSSIAN, MODEL_VARIANCE = range(5)
 """NEGATIVE_BINOMIAL is POISSON with a dispersion. SIGNED_POISSON, with or without one, lets an empty bin
@@ -17,20 +16,6 @@ expect less than nothing, as XSPEC's pgstat does."""
 
 _ROUNDING = 1e-6  # counts by which an expectation may fall below zero
 _EMPTY_FLOOR = 1e-4  # keeps the weight of an empty bin that expects nothing from stopping every step
-_LN_2, _BITS_OF_ROOT_HALF = math.log(2), 0x3FE6A09E667F3BCD
-_SERIES = tuple(2 / order for order in range(19, 0, -2))  # of 2 artanh(s) / s, in s²
-
-
-@inlined_kernel
-def log(x: float) -> float:
-    """The logarithm of a positive, finite number, to rounding. Unlike the C library's, it vectorises."""
-    bits = np.float64(x).view(np.int64)
-    twos = (bits - _BITS_OF_ROOT_HALF) >> 52
-    rest = np.int64(bits - (twos << 52)).view(np.float64)
-    s, series = (rest - 1) / (rest + 1), 0.0
-    for term in _SERIES:
-        series = series * (s * s) + term
-    return np.float64(np.int32(twos)) * _LN_2 + s * series
 
 
 @inlined_kernel
@@ -40,9 +25,11 @@ def bin_value(form: int, y: float, variance: float, m: float, dispersion: float)
         if dispersion > 0 and m > 0:
             log_factor = math.log1p(dispersion * (y - m) / (1 + dispersion * m))
             return 2 * ((y * math.log(y / m) if y > 0 else 0.0) - (y + 1 / dispersion) * log_factor)
-        if y > 0:
-            return 2 * (m - y + y * log(y / m)) if m > 0 else math.inf
-        return 2 * m if m > -_ROUNDING or form == SIGNED_POISSON else math.inf
+        # Worked out for every bin: behind a branch, the compiler thinks it not worth vectorising.
+        counted = m - y + y * log_ratio(y, m)
+        counted = counted if m > 0 else math.inf
+        empty = m if (m > -_ROUNDING) | (form == SIGNED_POISSON) else math.inf
+        return 2 * (counted if y > 0 else empty)
     if form == MODEL_VARIANCE:
         variance += m
         if variance <= 0:

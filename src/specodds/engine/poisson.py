@@ -9,9 +9,8 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.compiled import inner_kernel
-from specodds.engine.per_bin import log
+from specodds.elementary import exp, log_ratio
 from specodds.exceptions import UntrustworthyError
-from specodds.models.library.exponential import exp
 
 _MAX_MEAN = 1e15
 _LARGE = 20.0  # the mean from which rejection is quicker than inversion
@@ -66,9 +65,10 @@ def _attempt(means: Floats, uniform: Floats, second: Floats, counts: Floats, cha
             a = 0.02483 * b - 0.059
             k = np.floor((2 * a / margin + b) * centred + m + 0.43)
             n = max(k, 0.0) + 1
-            height = v[i] * (1.1239 + 1.1328 / (b - 3.4)) * math.sqrt(2 * math.pi * n) / (a / margin**2 + b)
+            height = v[i] * (1.1239 + 1.1328 / (b - 3.4)) * math.sqrt(2 * math.pi * n)
             stirling = (1 / 12 - (1 / 360 - 1 / (1260 * n * n)) / (n * n)) / n
-            accepted = (k >= 0) & (margin > 0) & (log(height) <= k * log(m / n) + (n - m) - stirling)
+            hat, log_chance = a / margin**2 + b, k * log_ratio(m, n) + (n - m) - stirling
+            accepted = (k >= 0) & (margin > 0) & (log_ratio(height, hat) <= log_chance)
             count[i] = (k if accepted else _REJECTED) if mean[i] >= _LARGE else 0.0
         if large == len(mean):
             continue

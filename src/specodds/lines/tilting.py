@@ -19,6 +19,7 @@ from scipy.sparse import csr_array, vstack
 
 from specodds.arrays import Floats, Ints
 from specodds.bayes.weights import log_sum_exp
+from specodds.elementary import exponentiate
 from specodds.engine.problem import Problem
 from specodds.engine.systematics import gamma_factors
 from specodds.inference.simulation import Truths
@@ -167,8 +168,7 @@ class Tilts:
         chosen = rng.choice(len(self.shares), count, p=self.shares)
         tilt = self._whole(np.minimum(chosen, len(self.steps) - 1))
         tilt[chosen == len(self.steps)] = 0.0
-        moved = np.minimum(tilt, _MAX_LOG_TILT)
-        np.exp(moved, out=moved)
+        moved = exponentiate(np.minimum(tilt, _MAX_LOG_TILT))
         moved *= mean
         if noise.variance.any():
             moved = np.where(noise.variance > 0, mean + noise.variance * tilt, moved)

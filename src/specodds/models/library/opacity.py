@@ -6,7 +6,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.compiled import inner_kernel, scalar_kernel
-from specodds.models.library.exponential import exp
+from specodds.elementary import exp
 
 _UNEVEN = 0.1  # the relative spread of σ in a bin from which two nodes can fail while photons still pass
 _DEPTH_SPREAD = 0.4  # and the spread of optical depth from which they do

@@ -5,7 +5,7 @@
 
 from specodds.arrays import Floats
 from specodds.compiled import inner_kernel
-from specodds.models.library.exponential import exp
+from specodds.elementary import exp
 
 _SERIES = 0.04  # up to this u², the series of sinh(u)/u is good to rounding
 

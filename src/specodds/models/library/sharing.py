@@ -19,7 +19,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.compiled import inlined_kernel, inner_kernel, kernel
-from specodds.models.library.exponential import exp
+from specodds.elementary import exp
 from specodds.models.library.profiles import NOTHING, UNDERFLOW, Sloped, integrals
 from specodds.models.library.quadrature import NO_WIDTH, PANEL
 
