@@ -15,7 +15,7 @@ _LN_2 = math.log(2)
 def _economised(taylor: list[float], domain: list[float], terms: int) -> tuple[float, tuple[float, ...]]:
     """A shorter series that is as good within the domain: its highest coefficient, and the others in turn."""
     shorter = Polynomial(taylor).convert(domain, Chebyshev).truncate(terms)
-    highest, *others = shorter.convert(kind=Polynomial).coef.tolist()[::-1]
+    highest, *others = map(float, shorter.convert(kind=Polynomial).coef[::-1])
     return highest, tuple(others)
 
 
