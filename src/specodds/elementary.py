@@ -52,11 +52,20 @@ def log_ratio(above: float, below: float) -> float:
 
 def exponentiate(values: Floats) -> Floats:
     """In place, for a contiguous array."""
-    _exponentiate(values.reshape(-1, order="A", copy=False))
+    _replace(values.reshape(-1, order="A", copy=False), True)
+    return values
+
+
+def take_logarithms(values: Floats) -> Floats:
+    """In place, for a contiguous array of positive numbers."""
+    _replace(values.reshape(-1, order="A", copy=False), False)
     return values
 
 
 @inner_kernel
-def _exponentiate(values: Floats) -> None:
-    for i in range(len(values)):
+def _replace(values: Floats, by_exponentials: bool) -> None:
+    for i in range(len(values) if by_exponentials else 0):
         values[i] = exp(values[i])
+    for i in range(0 if by_exponentials else len(values)):
+        logarithm = log_ratio(values[i], 1.0)
+        values[i] = logarithm if values[i] < math.inf else values[i]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, ndtr
 
 from specodds.arrays import Bools, Floats
+from specodds.elementary import take_logarithms
 from specodds.engine.reduction import covariance_of
 
 _SCORES = np.array([-2.2, -1.6, -0.8, 0, 0.8, 1.6, 2.2])  # normal scores at the quantiles that shape a warp
@@ -48,7 +49,7 @@ class Logits:
         u, span = t.copy(), self.upper - self.lower
         inner = t.T[self.closed]
         gaps = np.array([inner - self.lower[:, None], self.upper[:, None] - inner]) / span[:, None]
-        below, above = np.log(np.maximum(gaps, 1e-120))
+        below, above = take_logarithms(np.maximum(gaps, 1e-120, order="C"))
         u[:, self.closed] = (below - above).T
         log_stretch = (below + above).sum(axis=0) + np.log(span).sum()
         return u, np.where((gaps < 0).any(axis=(0, 1)), np.inf, log_stretch)

@@ -12,6 +12,7 @@ from specodds.arrays import Bools, Floats
 from specodds.bayes.coordinates import Coordinates
 from specodds.bayes.density import Density
 from specodds.bayes.weights import effective_size, log_sum_exp
+from specodds.elementary import exponentiate, take_logarithms
 from specodds.engine.reduction import covariance_of
 
 _WINGS, _WING_FREEDOM = 0.1, 6.0  # their share, and tails heavy enough to bound a skewed posterior's weights
@@ -165,7 +166,7 @@ class Mixture:
             whitened -= offsets
             distances = np.minimum(np.einsum("kir,kir->kr", whitened, whitened), 1e200)
             core, wings = (_log_student(distances, size, *profile) for profile in self._profiles)
-            out[:, first : first + step] = wings + np.log(1 + np.exp(np.maximum(core - wings, -40.0)))
+            out[:, first : first + step] = wings + take_logarithms(1 + exponentiate(core - wings))
         return out + (np.log(self.shares) - log_roots)[:, None]
 
     def inside(self, box: Floats) -> "Mixture":
@@ -192,7 +193,7 @@ def _log_student(distances: Floats, size: int, share: float, freedom: float, spr
     """share × the density of a t distribution at these squared distances."""
     constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2)
     constant += math.log(share) - size / 2 * math.log(freedom * spread * math.pi)
-    return constant - (freedom + size) / 2 * np.log(1 + distances / (freedom * spread))
+    return constant - (freedom + size) / 2 * take_logarithms(1 + distances / (freedom * spread))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from scipy.linalg import lstsq
 from scipy.sparse import csr_array
 
 from specodds.arrays import Bools, Floats, Ints, spread_points
+from specodds.elementary import exponentiate
 
 _AT_ONCE = 60_000  # values of terms, which then stay in the cache
 _COMPARED = 48  # samples, at the least, on which the two kinds of expansion are compared
@@ -31,7 +32,9 @@ class Expansion:
         series, step = np.empty((len(points), len(logarithmic))), _AT_ONCE // len(coefficients)
         for rows in (slice(first, first + step) for first in range(0, len(points), step)):
             np.matmul(_terms(points[rows], self.box, self.degree).T, coefficients, out=series[rows])
-        return np.exp(series, out=series, where=True if logarithmic.all() else logarithmic)
+        plain = series[:, ~logarithmic]
+        exponentiate(series)[:, ~logarithmic] = plain
+        return series
 
     def slopes(self, points: Floats, bins: Ints | slice, spectra: Floats) -> Floats:
         """(dimensions, rows, bins): the derivatives of the `spectra` at these points."""

@@ -17,6 +17,7 @@ _LARGE = 20.0  # the mean from which rejection is quicker than inversion
 _FEW = 256  # draws, for which NumPy's own sampler is quicker
 _CHUNK = 1 << 14  # draws whose uniform numbers stay in the cache
 _GROUP = 64  # draws that are inverted in step
+_STEPS = 4  # of an inversion, that are taken in the registers
 _REJECTED = -1.0
 
 
@@ -75,12 +76,15 @@ def _attempt(means: Floats, uniform: Floats, second: Floats, counts: Floats, cha
         for i in range(len(mean)):
             chance[i] = exp(-max(mean[i], 0.0)) if mean[i] < _LARGE else 0.0
             u[i] = u[i] - chance[i] if mean[i] < _LARGE else -1.0
-        for k in range(1, 4 * int(_LARGE)):  # only rounding could leave any of u beyond that
-            rising, per_k = 0, 1 / k
+        for first in range(1, 4 * int(_LARGE), _STEPS):  # only rounding could leave any of u beyond that
+            rising = 0
             for i in range(len(mean)):
-                count[i] += 1.0 if u[i] >= 0 else 0.0
-                chance[i] *= max(mean[i], 0.0) * per_k
-                u[i] -= chance[i]
-                rising += u[i] >= 0
+                counted, own, left = count[i], chance[i], u[i]
+                for step in range(_STEPS):
+                    counted += 1.0 if left >= 0 else 0.0
+                    own *= max(mean[i], 0.0) * (1 / (first + step))
+                    left -= own
+                count[i], chance[i], u[i] = counted, own, left
+                rising += left >= 0
             if not rising:
                 break

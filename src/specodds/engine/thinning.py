@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from specodds.arrays import Floats, Ints
+from specodds.elementary import exponentiate
 from specodds.models.on_grid import OnGrid
 
 _STEP, _ORDER = 0.1, 6  # between knots, in ln E; and how many of them a polynomial goes through
@@ -63,7 +64,7 @@ class Thinned:
         floors = _FLOOR * heights.max(axis=1, where=self.widths > 0, initial=0.0, keepdims=True)
         ratios, photons = np.log((heights + floors) / self.reference[self.knots]), heights * self.widths
         errors = np.vecdot(photons, (ratios @ self.misses / _HALVING) ** 2) / photons.sum(axis=1)
-        whole = np.exp(ratios @ self.interpolation[:, bins])
+        whole = exponentiate(ratios @ self.interpolation[:, bins])
         whole *= self.reference[bins]
         if (rough := ~(errors <= self.tolerance)).any():
             whole[rough] = self.formula.on(self.edges, values[rough])[:, bins]

@@ -257,7 +257,8 @@ def _tightened(
 def _reach(ceiling: float, remainder: float, inflation: float) -> float:
     """The most that a node could give, once the null is at its minimum."""
     slack = remainder * max(inflation - 1, 0.0)
-    return 0.5 + ceiling + slack + 2 * math.sqrt(ceiling * slack) if ceiling > 0 else -1.0
+    reach = 0.5 + ceiling + slack + 2 * math.sqrt(ceiling * slack)
+    return reach if ceiling > 0 else -1.0
 
 
 @inner_kernel
@@ -277,15 +278,19 @@ def _screen(
     """Fill in the `places`, as row × nodes + node, and their `values`. Returns how many there are."""
     nodes, count = len(sieve.inflation), 0
     for row in range(len(remainders)):
+        remainder = remainders[row]
         load_row(setup, nulls, row, scratch)
         _scores(sieve.profiles, sieve.runs, scratch.null, sums)
         for node in range(nodes):
-            excess = -sums[0, node]
-            counts = excess / sums[1, node] * sieve.inflation[node]
+            excess, inflation = -sums[0, node], sieve.inflation[node]
+            counts = excess / sums[1, node] * inflation
             # Few counts make a deficit more significant than its score says, by a factor of up to 2.
-            dip = 1 + min(-counts * sieve.depths[node], 1.0) if sieve.absorption else 0.0
-            ceilings[node] = _SAFETY * excess * counts * (1.0 * sieve.emission if excess > 0 else dip)
-            reaches[node] = _reach(ceilings[node], remainders[row], sieve.inflation[node])
+            dip = 1 + min(-counts * sieve.depths[node], 1.0)
+            dip = dip if sieve.absorption else 0.0
+            ceiling = ceilings[node] = (
+                _SAFETY * excess * counts * (1.0 * sieve.emission if excess > 0 else dip)
+            )
+            reaches[node] = _reach(ceiling, remainder, inflation)
         seen, node, highest = nulls.observations[row, COUNTS], 0, 0.0
         for other in range(nodes):
             if ceilings[other] > highest:
@@ -294,7 +299,7 @@ def _screen(
 
         # The most hopeful node, then all that could matter, then their neighbours for a parabola.
         floor = sure = needed = least = 0.0
-        remainder, turn, beside = remainders[row], 0, 2 * count
+        turn, beside = 0, 2 * count
         while True:
             out, emission = values[min(count, len(values) - 1)], sums[0, node] < 0
             if ceilings[node] > 0 and _estimate(
