@@ -12,7 +12,8 @@ from specodds.engine.reduction import approximated, neighbourhood, reduce_proble
 from specodds.engine.settling import settle
 
 _AGREEMENT = 0.005  # between the reduced and the full statistic
-_SPOT_CHECK = 64  # one row in this many is checked even inside the box
+_FRINGE_AGREEMENT, _TYPICAL = 0.02, 10.0  # 1% of a trial's weight; outside the box, and so far above the best
+_SPOT_CHECK, _ENOUGH_CHECKS = 64, 16  # one row in so many is checked even inside the box, until so many are
 _FARTHEST = 3  # rows beyond each face of the box, which are checked
 _ASTRAY = 0.2  # of the statistic: more than a fit's tolerance can explain
 _WEIGHTLESS, _HOPELESS = 60.0, 300.0  # above the best trial: where errors begin not to matter, and never do
@@ -77,7 +78,8 @@ class Refitter:
         # A trial of the data that is far worse than its fellows has no weight, and needs no digits.
         best = quick.min(initial=np.inf) if not fitted and len(observations) == 1 else np.inf
         hopeless, excess = best + _HOPELESS, quick - best if best < np.inf else np.zeros(len(x))
-        allowed = _AGREEMENT * np.exp(np.clip(excess - _WEIGHTLESS, 0, _HOPELESS) / 8)
+        allowed = np.where((excess > _TYPICAL) & ~self.covers(x), _FRINGE_AGREEMENT, _AGREEMENT)
+        allowed *= np.exp(np.clip(excess - _WEIGHTLESS, 0, _HOPELESS) / 8)
 
         def compare(wanted: Bools) -> bool:
             """Whether these rows agree."""
@@ -95,7 +97,8 @@ class Refitter:
         farthest = np.zeros(beyond.shape, bool)
         np.put_along_axis(farthest, order[:_FARTHEST], True, axis=0)
         farthest &= beyond > 0
-        period = 1 if fitted and len(observations) == 1 and len(x) <= _SPOT_CHECK else _SPOT_CHECK
+        is_few = fitted and len(observations) == 1 and len(x) <= _SPOT_CHECK
+        period = 1 if is_few else max(_SPOT_CHECK, len(x) // _ENOUGH_CHECKS)
         outside = np.asarray(beyond.any(axis=1))
         sample = outside & ~np.isfinite(quick)
         sample[::period] = sample[farthest.any(axis=1)] = True
