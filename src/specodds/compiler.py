@@ -96,7 +96,7 @@ class _Callee(CPUDispatcher):
         self.overloads[tuple(result.signature.args)] = result._replace(entry_point=result.fndesc)
 
     def as_program(self, vectorises: bool, arguments: tuple[Any, ...], _return_type: None) -> Any:
-        with compiling(), _without_collecting():
+        with compiling(), _without_collecting(), _remembering_signatures():
             self.compile(arguments)
             result: Any = self.overloads[arguments]
             description, environment = result.fndesc, result.environment
@@ -197,6 +197,26 @@ def _without_collecting() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def _remembering_signatures() -> Iterator[None]:
+    """Numba searches all its templates for each `a + b` of each pass, which takes a fifth of its time.
+    It holds its compiler's lock meanwhile, so no other code meets the substitute."""
+    search, known = types.Function.get_call_type, dict[Any, Any]()
+
+    def remembered(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
+        key = function, context, *arguments
+        if keywords or key not in known:
+            signature = search(function, context, arguments, keywords)
+            return signature if keywords else known.setdefault(key, signature)
+        return known[key]
+
+    types.Function.get_call_type = remembered  # type: ignore[method-assign,assignment]
+    try:
+        yield
+    finally:
+        del types.Function.get_call_type  # it is inherited
 
 
 @cache
