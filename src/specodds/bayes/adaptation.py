@@ -18,6 +18,7 @@ from specodds.bayes.ridge import Ridge
 from specodds.bayes.tracing import Traced
 from specodds.bayes.weights import log_sum_exp, normalised, tempering_power
 from specodds.engine.reduction import covariance_of
+from specodds.progress import advanced, stage
 
 GOOD, POOR = 0.7, 0.2
 """Effective draws for each draw, at which a proposal is left alone, and at which it lacks something."""
@@ -198,13 +199,16 @@ class Adaptation:
         more on a ridge."""
         return float(POOR ** max(len(self.target.columns) / 12, 1) / (3 if self.target.ridge else 1))
 
+    @stage("adapting a proposal")
     def improve(self, goal: float = GOOD) -> "Adaptation":
         """Learn until the efficiency reaches `goal`, or has stopped rising."""
         latest, best, stale = self.trial, self.trial.efficiency, 0
         if best >= goal or np.isfinite(latest.log_weights).sum() < _POINTS:
             return self
         self._pool = self._pool.extended(self.proposal, latest)
-        for _ in range(_ROUNDS if len(self.target.columns) <= _MANY else _ROUNDS // 3):
+        rounds = _ROUNDS if len(self.target.columns) <= _MANY else _ROUNDS // 3
+        for done in range(rounds):
+            advanced("rounds of adapting a proposal", done, rounds, at_most=True)
             proposal = self._learn(latest.efficiency)
             latest = self._tried(proposal)
             self._pool = self._pool.extended(proposal, latest)

@@ -113,7 +113,8 @@ def sample_from(
             blocks.append(more)
             draws = Draws.joined(blocks)
             count, error = len(draws.t), log_mean(draws.log_weights).error
-            expect(max(fewest, count * (error / precision) ** 2))
+            needed = count * (error / precision) ** 2
+            expect(max(fewest, min(needed, (needed * _PATIENCE**2) ** (1 / 3))))
             precise = count >= fewest and error <= precision * max(count / _PATIENCE, 1)
             hopeless = count >= _PATIENCE and error > 4 * MAX_ERROR
             if precise or hopeless or draws.efficiency < least_efficiency:

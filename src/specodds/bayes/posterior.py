@@ -126,6 +126,8 @@ class Posterior(Result):
         modes = set(self.free) - set(self.listed)
         return MappingProxyType({name: self._summary(name) for name in self.draws if name not in modes})
 
+    __iter__ = None  # or Python would try the keys 0, 1, …
+
     def __getitem__(self, name: str) -> Floats:
         return self.draws[self.find(name)].ravel()
 

@@ -96,6 +96,8 @@ class Minimum:
         at_bound = (self.x == self.problem.layout.bounds).any(axis=0)
         return tuple(name for name, is_at_bound in zip(self.free, at_bound, strict=True) if is_at_bound)
 
+    __iter__ = None  # or Python would try the keys 0, 1, …
+
     def __getitem__(self, name: str) -> float:
         return self.parameters[self.problem.layout.find(name)]
 

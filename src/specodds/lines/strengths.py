@@ -16,6 +16,7 @@ from specodds.lines.chunks import chunks
 from specodds.lines.nearby import Nearby, Noiseless
 from specodds.lines.refitted import Refitted
 from specodds.lines.search import Search
+from specodds.progress import counted
 
 _AFFORDABLE = 5_000_000  # nodes × bins, up to which every node is refitted
 _LINEAR_SHARE = 0.1  # of a ΔC: the most that the continuum's linear step may supply to a local fit
@@ -123,12 +124,12 @@ def _in_parts(
 ) -> Iterator[Solved]:
     """`solve` gives the sizes at which some lines change the statistic by `delta`, and which are known."""
     if len(nodes) * search.null.bins > _AFFORDABLE and not search.hypothesis.is_factor:
-        for part in _of_like_reach(search, nodes):
+        for part in counted("fitting lines in each part of the band", [*_of_like_reach(search, nodes)]):
             sizes, known = solve(nearby := Nearby(search, part, sign))
             holds = known & (nearby.linear < _LINEAR_SHARE * delta)
             nodes = np.setdiff1d(nodes, part[holds])
             yield Solved(nearby, np.where(holds, sizes, np.nan))
-    for chunk in chunks(len(nodes), search.null.bins):
+    for chunk in counted("refitting each part of the band", chunks(len(nodes), search.null.bins)):
         lines = Refitted(search, nodes[chunk], sign)
         yield Solved(lines, solve(lines)[0])
 

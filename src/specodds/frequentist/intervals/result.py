@@ -159,6 +159,8 @@ class Intervals(Result, Generic[AnyFit]):
         covariance, size = self._minima.profile.covariance, len(self.fit.x)
         return None if covariance is None else covariance[:size, :size].copy()
 
+    __iter__ = None  # or Python would try the keys 0, 1, …
+
     def __getitem__(self, name: str) -> Interval:
         if name in self.quantities:
             return self.quantities[name]
