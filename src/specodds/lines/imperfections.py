@@ -9,6 +9,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.data.axis import Axis
+from specodds.elementary import exponentiate
 from specodds.engine.analysis import Analysis
 from specodds.engine.calibration import GAIN, Gains
 from specodds.frequentist.fitting import Fit
@@ -211,8 +212,8 @@ def _log_energy(lo: Floats, hi: Floats) -> Bins:
 def _bump(bins: Bins, centre: Floats, sigma: Floats, height: Floats) -> Evaluation:
     """An excess adds, so that it keeps its width however high it is; a dip absorbs."""
     z = (bins[0] - np.log(centre)) / sigma
-    profile = np.exp(-0.5 * z * z)
-    through = np.exp(np.minimum(height, 0) * profile)
+    profile = exponentiate(-0.5 * z * z)
+    through = exponentiate(np.minimum(height, 0) * profile)
     by_height = through * profile
     return through + np.maximum(height, 0) * profile, {
         "centre": lambda: height * by_height * z / (sigma * centre),

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -221,8 +221,12 @@ class Search:
         curve[nodes] = np.sign(values[:, LINE_COUNTS]) * heights
         return curve, trials, self.fit_lines(trials, observed, nulls, 100 * PRECISE, ends)
 
+    @cached_property
+    def _stretches(self) -> Floats:
+        return self.sensitivity.stretches(self.bank)
+
     def _climb(self, fit: Fit, trials: Trials, delta: Floats, ends: Floats) -> Trials:
-        return climb(fit, self.bank, self.sensitivity.stretches(self.bank), trials, delta, ends)
+        return climb(fit, self.bank, self._stretches, trials, delta, ends)
 
     def _rough_nulls(
         self, observations: Floats, starts: Floats | None

@@ -62,7 +62,7 @@ class _Noise(NamedTuple):
         """The tilts that make these changes, of ln counts or of a normal mean over its variance, and what
         each bin's adds to C."""
         mean, variance, dispersion = self
-        tilt, growth = change, np.exp(np.minimum(change, _MAX_LOG_TILT))
+        tilt, growth = change, exponentiate(np.minimum(change, _MAX_LOG_TILT))
         costs = 2 * np.abs(mean) * (growth * (tilt - 1) + 1)
         if variance.any():
             costs = np.where(variance > 0, variance * tilt**2, costs)
@@ -81,7 +81,8 @@ class _Noise(NamedTuple):
 
     def growth(self, tilt: Floats) -> Floats:
         """By how much a tilt's log normalisation grows with each bin's mean."""
-        growth = np.expm1(np.minimum(tilt, _MAX_LOG_TILT))
+        growth = exponentiate(np.minimum(tilt, _MAX_LOG_TILT))
+        growth -= 1
         return np.where(self.variance > 0, tilt, growth) if self.variance.any() else growth
 
     def constant(self, tilt: Floats) -> Floats:
