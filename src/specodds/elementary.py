@@ -10,6 +10,7 @@ from specodds.arrays import Floats
 from specodds.compiled import inlined_kernel, inner_kernel
 
 _LN_2 = math.log(2)
+_EXPONENTIAL, _LESS_ONE, _LOGARITHM = range(3)
 
 
 def _economised(taylor: list[float], domain: list[float], terms: int) -> tuple[float, tuple[float, ...]]:
@@ -51,21 +52,34 @@ def log_ratio(above: float, below: float) -> float:
 
 
 def exponentiate(values: Floats) -> Floats:
-    """In place, for a contiguous array."""
-    _replace(values.reshape(-1, order="A", copy=False), True)
-    return values
+    """Like the next two, it may overwrite the `values`."""
+    return _replaced(values, _EXPONENTIAL)
+
+
+def exponentiate_less_one(values: Floats) -> Floats:
+    """To 13 digits, also near 0."""
+    return _replaced(values, _LESS_ONE)
 
 
 def take_logarithms(values: Floats) -> Floats:
-    """In place, for a contiguous array of positive numbers."""
-    _replace(values.reshape(-1, order="A", copy=False), False)
+    """Of positive numbers."""
+    return _replaced(values, _LOGARITHM)
+
+
+def _replaced(values: Floats, function: int) -> Floats:
+    values = np.asarray(values, float, order="C")
+    _replace(values.reshape(-1), function)
     return values
 
 
 @inner_kernel
-def _replace(values: Floats, by_exponentials: bool) -> None:
-    for i in range(len(values) if by_exponentials else 0):
+def _replace(values: Floats, function: int) -> None:
+    for i in range(len(values) if function == _EXPONENTIAL else 0):
         values[i] = exp(values[i])
-    for i in range(0 if by_exponentials else len(values)):
+    for i in range(len(values) if function == _LESS_ONE else 0):
+        x = values[i]
+        near, far = x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120)))), exp(x) - 1
+        values[i] = near if abs(x) < 0.005 else far
+    for i in range(len(values) if function == _LOGARITHM else 0):
         logarithm = log_ratio(values[i], 1.0)
         values[i] = logarithm if values[i] < math.inf else values[i]

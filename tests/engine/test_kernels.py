@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 import specodds as so
 from specodds.data import ccd_response
-from specodds.elementary import exponentiate, log_ratio
+from specodds.elementary import exponentiate, exponentiate_less_one, log_ratio
 from specodds.engine.analysis import Analysis
 from specodds.engine.optimiser import minimise
 from specodds.engine.poisson import poisson
@@ -29,6 +29,8 @@ def test_the_exponential_is_right_to_rounding_and_keeps_its_limits():
     x = np.random.default_rng(1).uniform(-2, 2, (40, 100))
     np.testing.assert_allclose(exponentiate(x.copy()), np.exp(x), rtol=1e-15)
     np.testing.assert_allclose(exponentiate(350 * x.T), np.exp(350 * x.T), rtol=2e-13)
+    small = np.geomspace(1e-20, 50, 2000) * np.resize([1, -1], 2000)
+    np.testing.assert_allclose(exponentiate_less_one(small.copy()), np.expm1(small), rtol=1e-13)
     limits = exponentiate(np.array([-np.inf, -800, 0, 800, np.inf, np.nan]))
     np.testing.assert_array_equal(limits, [0, 0, 1, np.inf, np.inf, np.nan])
 

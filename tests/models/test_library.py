@@ -311,3 +311,17 @@ def test_polynomial_degree():
     for degree in (-1, 1.5, 21):
         with pytest.raises(InputError, match="whole number from 0 to 20"):
             polynomial(degree)
+
+
+def test_a_surface_is_scipys_spline_and_holds_its_last_value():
+    from scipy.interpolate import RectBivariateSpline
+
+    from specodds.models.library.surface import Surface
+
+    rng, grids = np.random.default_rng(1), (np.linspace(-2, 3, 9), np.linspace(1, 8, 15))
+    table = rng.normal(size=(9, 15))
+    surface, spline = Surface.through(*grids, table), RectBivariateSpline(*grids, table, kx=5, ky=5)
+    first, second = np.r_[-2, 3, rng.uniform(-2, 3, 30)][:, None], np.r_[1, 8, rng.uniform(1, 8, 30)]
+    theirs = [spline.ev(first, second, dx, dy) for dx, dy in ((0, 0), (1, 0), (0, 1))]
+    np.testing.assert_allclose(surface.at(first, second), theirs, atol=1e-9)
+    np.testing.assert_allclose(surface.at(np.array([9.0]), np.array([0.0]))[:, 0], [table[-1, 0], 0, 0])

@@ -49,7 +49,7 @@ class Logits:
         u, span = t.copy(), self.upper - self.lower
         inner = t.T[self.closed]
         gaps = np.array([inner - self.lower[:, None], self.upper[:, None] - inner]) / span[:, None]
-        below, above = take_logarithms(np.maximum(gaps, 1e-120, order="C"))
+        below, above = take_logarithms(np.maximum(gaps, 1e-120))
         u[:, self.closed] = (below - above).T
         log_stretch = (below + above).sum(axis=0) + np.log(span).sum()
         return u, np.where((gaps < 0).any(axis=(0, 1)), np.inf, log_stretch)

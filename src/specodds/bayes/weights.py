@@ -16,9 +16,8 @@ _MIN_EFFECTIVE, _MAX_TAIL_INDEX = 400, 0.95
 
 def log_sum_exp(values: Floats, axis: int = 0) -> Floats:
     top = np.maximum(values.max(axis=axis, keepdims=True), -1e300)
-    terms = np.subtract(values, top, order="C", dtype=float)
     with np.errstate(divide="ignore"):
-        return np.log(exponentiate(terms).sum(axis=axis)) + top.squeeze(axis)
+        return np.log(exponentiate(values - top).sum(axis=axis)) + top.squeeze(axis)
 
 
 def normalised(log_weights: Floats) -> Floats:

@@ -33,7 +33,8 @@ class Expansion:
         for rows in (slice(first, first + step) for first in range(0, len(points), step)):
             np.matmul(_terms(points[rows], self.box, self.degree).T, coefficients, out=series[rows])
         plain = series[:, ~logarithmic]
-        exponentiate(series)[:, ~logarithmic] = plain
+        series = exponentiate(series)
+        series[:, ~logarithmic] = plain
         return series
 
     def slopes(self, points: Floats, bins: Ints | slice, spectra: Floats) -> Floats:

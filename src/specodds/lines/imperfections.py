@@ -224,13 +224,13 @@ def _bump(bins: Bins, centre: Floats, sigma: Floats, height: Floats) -> Evaluati
 
 def _break(bins: Bins, at: Floats, change: Floats) -> Evaluation:
     beyond = np.maximum(bins[0] - np.log(at), 0)
-    value = np.exp(change * beyond)
+    value = exponentiate(change * beyond)
     return value, {"at": lambda: -value * change * (beyond > 0) / at, "change": lambda: value * beyond}
 
 
 def _curvature(bins: Bins, pivot: Floats, tilt: Floats, bend: Floats) -> Evaluation:
     u = np.maximum(bins[0] - np.log(pivot), -10)
-    value = np.exp((tilt + bend * u) * u)
+    value = exponentiate((tilt + bend * u) * u)
     return value, {"tilt": lambda: value * u, "bend": lambda: value * u * u}
 
 

@@ -19,7 +19,7 @@ from scipy.sparse import csr_array, vstack
 
 from specodds.arrays import Floats, Ints
 from specodds.bayes.weights import log_sum_exp
-from specodds.elementary import exponentiate
+from specodds.elementary import exponentiate, exponentiate_less_one
 from specodds.engine.problem import Problem
 from specodds.engine.systematics import gamma_factors
 from specodds.inference.simulation import Truths
@@ -81,8 +81,7 @@ class _Noise(NamedTuple):
 
     def growth(self, tilt: Floats) -> Floats:
         """By how much a tilt's log normalisation grows with each bin's mean."""
-        growth = exponentiate(np.minimum(tilt, _MAX_LOG_TILT))
-        growth -= 1
+        growth = exponentiate_less_one(np.minimum(tilt, _MAX_LOG_TILT))
         return np.where(self.variance > 0, tilt, growth) if self.variance.any() else growth
 
     def constant(self, tilt: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.models.component_type import POSITIVE, Bins, ComponentType, Evaluation, Spec, norm, stacked
-from specodds.models.library.quadrature import GENTLE, KINK, integrate, log_nodes, refined, scaled
+from specodds.models.library.quadrature import GENTLE, KINK, exp, integrate, log_nodes, refined, scaled
 from specodds.models.registry import maker, redshifted
 
 AT_1_KEV = "photons/keV/cm²/s at 1 keV"
@@ -127,7 +127,7 @@ def _pegged_power_law(bins: Bins, index: Floats, first: Floats, last: Floats) ->
 def _cut_off(energy: Floats, log_energy: Floats, index: Floats, cut: Floats) -> Evaluation:
     cut = np.maximum(cut, LEAST_SCALE)
     x = energy / cut
-    value = np.exp(-index * log_energy - x)
+    value = exp(-index * log_energy - x)
     return value, {"PhoIndex": lambda: -value * log_energy, "HighECut": lambda: value * x / cut}
 
 
@@ -184,7 +184,7 @@ def _band(bins: Bins, alpha: Floats, beta: Floats, cut: Floats) -> Evaluation:
 
 def _log_parabola(_: Floats, log_energy: Floats, alpha: Floats, beta: Floats, pivot: Floats) -> Evaluation:
     u, curvature = log_energy - np.log(pivot), beta / _LN_10
-    value = np.exp(np.minimum(u * (-alpha - curvature * u), _HUGE_EXPONENT))
+    value = exp(np.minimum(u * (-alpha - curvature * u), _HUGE_EXPONENT))
     return value, {
         "alpha": lambda: -value * u,
         "beta": lambda: value * u * u / -_LN_10,

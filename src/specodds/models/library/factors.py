@@ -10,7 +10,7 @@ from specodds.arrays import Floats
 from specodds.models.component_type import Bins, ComponentType, Evaluation, Spec, at_points
 from specodds.models.library.continua import LEAST_SCALE, TAIL, UNDERFLOW, break_energy, energy_scale
 from specodds.models.library.lines import LINE_ENERGY, SIGMA
-from specodds.models.library.quadrature import KINK, integrate, log_nodes, scaled
+from specodds.models.library.quadrature import KINK, exp, integrate, log_nodes, scaled
 from specodds.models.registry import maker, redshifted
 
 _HUGE_EXPONENT = 100.0  # of a depth's power law; capped, so that an absurd trial is black and not NaN
@@ -61,7 +61,7 @@ def _beyond(lo: Floats, hi: Floats, threshold: Floats, *_: Floats) -> tuple[Floa
 def _edge(energy: Floats, threshold: Floats, depth: Floats) -> Evaluation:
     ratio = threshold / energy
     square = ratio * ratio
-    value = np.exp(-depth * square * ratio)
+    value = exp(-depth * square * ratio)
     return value, {
         "edgeE": lambda: value * square * (-3 * depth) / energy,
         "MaxTau": lambda: -value * square * ratio,
@@ -78,8 +78,8 @@ def _smeared_edge(
 ) -> Evaluation:
     width = np.maximum(width, LEAST_SCALE)
     log, widths = np.log(energy / threshold), (energy - threshold) / width
-    power, rise = np.exp(np.minimum(index * log, _HUGE_EXPONENT)), -np.expm1(-widths)
-    value = np.exp(-depth * power * rise)
+    power, rise = exp(np.minimum(index * log, _HUGE_EXPONENT)), -np.expm1(-widths)
+    value = exp(-depth * power * rise)
     by_rise = -value * power * depth
     return value, {
         "edgeE": lambda: -by_rise * (index * rise / threshold + (1 - rise) / width),
@@ -100,7 +100,7 @@ def _smeared_steepness(
 def _cut_off(energy: Floats, threshold: Floats, fold: Floats) -> Evaluation:
     fold = np.maximum(fold, LEAST_SCALE)
     folds = (energy - threshold) / fold
-    value = np.exp(-folds)
+    value = exp(-folds)
     return value, {"cutoffE": lambda: value / fold, "foldE": lambda: value * folds / fold}
 
 
@@ -127,7 +127,7 @@ def _cyclotron(
     energy: Floats, _: Floats, depth: Floats, centre: Floats, width: Floats, depth_2: Floats, width_2: Floats
 ) -> Evaluation:
     first, second = _resonance(energy, centre, width), _resonance(energy, 2 * centre, width_2)
-    value = np.exp(-depth * first[0] - depth_2 * second[0])
+    value = exp(-depth * first[0] - depth_2 * second[0])
     return value, {
         "Depth0": lambda: -value * first[0],
         "E0": lambda: -value * (depth * first[1] + 2 * depth_2 * second[1]),

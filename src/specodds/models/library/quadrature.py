@@ -21,6 +21,19 @@ _MOST_PANELS = 1000
 _rule = cache(np.polynomial.legendre.leggauss)
 
 
+def exp(values: Floats) -> Floats:
+    """Quicker than NumPy's, and may overwrite the `values`."""
+    from specodds.elementary import exponentiate  # Numba is slow to import
+
+    return exponentiate(values)
+
+
+def expm1(values: Floats) -> Floats:
+    from specodds.elementary import exponentiate_less_one
+
+    return exponentiate_less_one(values.copy())
+
+
 def integrals(
     integrand: Callable[..., Evaluation],
     start: Floats,
@@ -118,7 +131,7 @@ def refined(
 
 
 def _per_log(density: Callable[..., Evaluation], rise: Floats, lo: Floats, *values: Floats) -> Evaluation:
-    energy = lo * np.exp(rise)
+    energy = lo * exp(rise.copy())
     return scaled(density(energy, np.log(lo) + rise, *values), energy)
 
 

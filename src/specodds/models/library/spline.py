@@ -14,7 +14,7 @@ from specodds.arrays import Floats
 from specodds.exceptions import InputError
 from specodds.models.component_type import Bins, ComponentType, Evaluation, Spec, norm
 from specodds.models.library.absorption import COLUMN, cross_section, opacity_nodes
-from specodds.models.library.quadrature import log_nodes
+from specodds.models.library.quadrature import exp, log_nodes
 from specodds.models.model import Component, Model
 from specodds.models.number_text import exact
 from specodds.models.registry import Maker
@@ -75,7 +75,7 @@ def _spline(names: tuple[str, ...], bins: Bins, *values: Floats) -> Evaluation:
     nodes, x = np.array(bins).reshape(2, 1 + len(values), *bins[0].shape), np.hstack(values)
     design = nodes[:, 1:]
     log_flux = x @ design if design.ndim == 3 else np.einsum("...k,nk...b->n...b", x, design)
-    first, second = np.exp(np.minimum(log_flux, _HUGE_EXPONENT))
+    first, second = exp(np.minimum(log_flux, _HUGE_EXPONENT))
     first *= nodes[0, 0]
     second *= nodes[1, 0]
 

@@ -2,15 +2,18 @@
 
 from functools import cache, partial
 from importlib.resources import files
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from specodds.arrays import Floats
 from specodds.models.component_type import ComponentType, Evaluation, Spec, norm
 from specodds.models.library.continua import LEAST_SCALE, energy_scale, tail_reach, tail_steepness
-from specodds.models.library.quadrature import integrate, log_nodes
+from specodds.models.library.quadrature import exp, expm1, integrate, log_nodes
 from specodds.models.registry import maker, redshifted
+
+if TYPE_CHECKING:
+    from specodds.models.library.surface import Surface
 
 _COLD = 900.0  # E/kT at which nothing is left, and to which it is capped
 _LOG_X_FIRST, _LOG_X_STEP, _ENTRIES = -25.0, 1e-3, 32_000  # linear interpolation is then good to 1e-7
@@ -21,7 +24,7 @@ def _planck(constant: float, power: int, energy: Floats, _: Floats, temperature:
     """`constant` × kT^`power` × E² / (exp(E/kT) − 1)."""
     temperature = np.maximum(temperature, LEAST_SCALE)
     x = energy / temperature
-    occupation = 1 / np.expm1(x)
+    occupation = 1 / expm1(x)
     value = occupation * (energy * energy) * (constant * temperature**power)
     return value, {"kT": lambda: value * (x * (1 + occupation) + power) / temperature}
 
@@ -42,15 +45,14 @@ def _standard_tails() -> tuple[Floats, Floats]:
     return table, np.diff(table)
 
 
-def _surface(first: Floats, second: Floats, values: Floats) -> Any:
-    """A quintic spline. Its `ev` holds the last value beyond the grid."""
-    from scipy.interpolate import RectBivariateSpline  # slow to import
+def _surface(first: Floats, second: Floats, values: Floats) -> "Surface":
+    from specodds.models.library.surface import Surface  # slow to import
 
-    return RectBivariateSpline(first, second, values, kx=5, ky=5)
+    return Surface.through(first, second, values)
 
 
 @cache
-def _any_tails() -> Any:
+def _any_tails() -> "Surface":
     """The table as a function of 2/p and ln x."""
     powers = np.linspace(2 / _SLOPES[1], 2 / _SLOPES[0], 81)
     grids, tables = zip(*(_log_tails(power, 2 * _LOG_X_STEP, _ENTRIES // 2) for power in powers), strict=True)
@@ -69,8 +71,8 @@ def _disc(
     outer: Floats, power: Floats | float, tail: Floats, temperature: Floats, x: Floats, log_x: Floats
 ) -> Evaluation:
     """`outer` x^−`power` G(x), the sum over the rings after a change of variable; see `_log_tails`."""
-    value = outer * np.exp(tail - x - power * log_x)
-    return value, {"Tin": lambda: (power * value + outer / np.expm1(x)) / temperature}
+    value = outer * exp(tail - x - power * log_x)
+    return value, {"Tin": lambda: (power * value + outer / expm1(x)) / temperature}
 
 
 def _standard_disc(energy: Floats, log_energy: Floats, temperature: Floats) -> Evaluation:
@@ -84,17 +86,13 @@ def _standard_disc(energy: Floats, log_energy: Floats, temperature: Floats) -> E
 def _any_disc(energy: Floats, log_energy: Floats, temperature: Floats, p: Floats) -> Evaluation:
     reduced = _reduced(energy, log_energy, temperature)
     power, log_x = 2 / p, reduced[2]
-    value, slopes = _disc(
-        2.78e-3 * 0.75 / p * energy * energy, power, _any_tails().ev(power, log_x), *reduced
-    )
-    return value, {
-        **slopes,
-        "p": lambda: value * (power * (log_x - _any_tails().ev(power, log_x, dx=1)) - 1) / p,
-    }
+    tail, by_power, _ = _any_tails().at(power, log_x)
+    value, slopes = _disc(2.78e-3 * 0.75 / p * energy * energy, power, tail, *reduced)
+    return value, {**slopes, "p": lambda: value * (power * (log_x - by_power) - 1) / p}
 
 
 @cache
-def _gaunt_factors() -> Any:
+def _gaunt_factors() -> "Surface":
     """ln of the Gaunt factors of hydrogen and helium, times their Z² and numbers, by ln kT and ln(E/kT)."""
     with files("specodds.models").joinpath("gaunt_factors.npz").open("rb") as file, np.load(file) as table:
         return _surface(table["log_kt"], table["log_u"], table["log_gaunt"])
@@ -102,9 +100,9 @@ def _gaunt_factors() -> Any:
 
 def _bremsstrahlung(energy: Floats, log_energy: Floats, temperature: Floats) -> Evaluation:
     temperature, x, log_x = _reduced(energy, log_energy, temperature)
-    gaunt = partial(_gaunt_factors().ev, np.log(temperature), log_x)
-    value = np.exp(gaunt() - x) / (energy * np.sqrt(temperature))
-    return value, {"kT": lambda: value * (gaunt(dx=1) - gaunt(dy=1) + x - 0.5) / temperature}
+    gaunt, by_temperature, by_x = _gaunt_factors().at(np.log(temperature), log_x)
+    value = exp(gaunt - x) / (energy * np.sqrt(temperature))
+    return value, {"kT": lambda: value * (by_temperature - by_x + x - 0.5) / temperature}
 
 
 def _steepness(lo: Floats, hi: Floats, temperature: Floats, *_: Floats) -> Floats:
