@@ -54,6 +54,7 @@ def settle(
     return Minima(x, value, converged, remainder)
 
 
+@np.errstate(over="ignore")  # the norm of a spare, cold component can pass 1e200
 def _detours(layout: Layout, x: Floats, earlier: Floats | None, bounds: Floats) -> tuple[Floats, Floats]:
     """Starts and bounds of other ways down from x, one way for all rows after another.
 
