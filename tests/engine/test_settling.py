@@ -2,7 +2,7 @@ import numpy as np
 
 import specodds as so
 from specodds.engine.analysis import Analysis
-from specodds.engine.optimiser import QUICK
+from specodds.engine.optimiser import QUICK, minimise
 from specodds.engine.settling import settle
 
 
@@ -15,3 +15,13 @@ def test_a_narrow_valley_is_followed_to_its_floor(shared):
     found = settle(problem, starts, problem.observed, tolerance=QUICK)
     assert found.converged.all()
     assert np.ptp(found.value) < 0.05
+
+
+def test_a_thick_partial_coverer_is_reached_in_few_steps(shared):
+    """The norm grows as the uncovered share shrinks, here ten-thousandfold."""
+    blank = so.load(shared / "chandra-3c186" / "9774.pi", bkg="none").select(0.5, 7)
+    problem = Analysis.of(blank, "pcfabs*powerlaw").problem
+    truth = np.array([900, 1 - 1e-6, 1.8, 3e3])
+    found = minimise(problem, np.array([[250, 0.99, 1.8, 0.3]]), problem.expected_at(truth), steps=60)
+    assert found.converged.all()
+    assert found.value[0] < 0.01

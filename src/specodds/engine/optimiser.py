@@ -31,6 +31,7 @@ _MOST_CORRECTIONS = 3
 _ACROSS = 30.0  # times a step's flatness: the damping of its corrections
 _NEAR = 30.0  # a step that promises more is far from any valley's floor, and is not corrected
 _MAX_LOG_RESCALE = 30.0
+_LEAST_LEFT = 1e-6  # of the counts, after a step in a share
 
 
 class Objective(Protocol):
@@ -73,7 +74,7 @@ def minimise(
     trial, status, active = x.copy(), np.zeros(count, np.int64), np.arange(count)
     best = Curvature(np.full(count, np.inf), np.zeros((count, size)), *np.zeros((2, count, size, size)))
     control = np.tile([1.0, 0.0, 0.0, 0.0, np.inf, 0.0, 0.0], (count, 1))
-    reach = _reach(layout)
+    reach, shares = _reach(layout), np.array([parameter.spec.share for parameter in layout.free], bool)
     work = step_workspace(size), np.empty((5, size)), np.empty((size, size)), np.empty((size, size))
     in_counts = np.empty(size, bool)
     for _ in range(steps):
@@ -81,7 +82,20 @@ def minimise(
             break
         found = _curvature_in_squares(objective, trial[active], squared, observations, rows[active])
         _advance(
-            active, found, best, x, trial, lower, upper, reach, control, status, tolerance, *work, in_counts
+            active,
+            found,
+            best,
+            x,
+            trial,
+            lower,
+            upper,
+            reach,
+            shares,
+            control,
+            status,
+            tolerance,
+            *work,
+            in_counts,
         )
         active = active[status[active] == RUNNING]
     x[:, squared] = np.sqrt(x[:, squared])
@@ -149,6 +163,7 @@ def _advance(
     lower: Floats,
     upper: Floats,
     reach: Floats,
+    shares: Bools,
     control: Floats,
     status: Ints,
     tolerance: float,
@@ -215,7 +230,8 @@ def _advance(
                 for p in range(size):
                     growth = 0.0
                     for q in range(size):
-                        growth += drift[p, q] * step[q]
+                        part = drift[p, q] * step[q]
+                        growth += math.log(max(1 + part, _LEAST_LEFT)) if shares[q] else part
                     growth = min(max(growth, -_MAX_LOG_RESCALE), _MAX_LOG_RESCALE)
                     moved = (origin[p] + step[p]) * math.exp(-growth)
                     trial[row, p] = min(max(moved, lower[row, p]), upper[row, p])

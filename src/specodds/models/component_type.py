@@ -44,6 +44,8 @@ class Spec:
     squared: bool = False
     """Whether a small value acts only through its square, as a Gaussian's σ does. Its derivative is then
     given as if it were at least `LEAST_ROOT`, so that the derivative by the square is known at 0 too."""
+    share: bool = False
+    """Whether it is the share of the photons on which the component acts, so that counts are linear in it."""
     corners: tuple[float, ...] = ()
     """Values at which the formula has a kink, as where it interpolates a table. Emulators are cut there."""
 

@@ -15,7 +15,7 @@ from specodds.models.registry import Maker, maker
 COLUMN = Spec(
     "nH", 1.0, (0.0, 1e6), (0.005, 50.0), "1e22 cm⁻²", domain=POSITIVE, logarithmic=True, vanishes_at=0.0
 )
-_COVERED = Spec("pcf", 0.5, (0.0, 1.0), (0.05, 0.95), domain=(0.0, 1.0), vanishes_at=0.0)
+_COVERED = Spec("pcf", 0.5, (0.0, 1.0), (0.05, 0.95), domain=(0.0, 1.0), vanishes_at=0.0, share=True)
 ABUNDANCES = {
     "tbabs": ("wilm", "angr", "aspl"),
     "ztbabs": ("wilm", "angr", "aspl"),

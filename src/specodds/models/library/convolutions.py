@@ -115,7 +115,7 @@ partcov = maker(
     ComponentType(
         "partcov",
         additive=False,
-        parameters=(Spec("CvrFract", 0.5, (0.0, 1.0), (0.05, 0.95), vanishes_at=0.0),),
+        parameters=(Spec("CvrFract", 0.5, (0.0, 1.0), (0.05, 0.95), vanishes_at=0.0, share=True),),
         on_factors=True,
         description="(partcov*M) is 1 − CvrFract + CvrFract M",
     )
