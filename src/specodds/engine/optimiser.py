@@ -1,8 +1,8 @@
 """Fit a batch by damped Fisher scoring, with exact bounds.
 
 A norm steps in the counts that its term gives, not in its own units. That straightens the curved valley
-between a norm and an index or a column density, and makes a start that is orders of magnitude off harmless.
-A Gaussian's σ steps in its square, whose derivative does not vanish at 0.
+between a norm and an index, a column density, a temperature or a covering fraction, and makes a start that is
+orders of magnitude off harmless. A Gaussian's σ steps in its square, whose derivative does not vanish at 0.
 
 A long step along any other curved valley ends on its wall. Before it is judged, it is corrected by steps that
 are damped so as to go across the valley alone.
@@ -17,7 +17,7 @@ from specodds.arrays import Bools, Floats, Ints
 from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.engine.bounded_step import bounded_step, quadratic_fall, step_workspace
 from specodds.engine.problem import Curvature, default_rows
-from specodds.models.component_type import LEAST_ROOT
+from specodds.models.component_type import LEAST_ROOT, Spec
 from specodds.models.layout import Layout
 
 PRECISE, QUICK = 1e-7, 1e-3
@@ -31,7 +31,9 @@ _MOST_CORRECTIONS = 3
 _ACROSS = 30.0  # times a step's flatness: the damping of its corrections
 _NEAR = 30.0  # a step that promises more is far from any valley's floor, and is not corrected
 _MAX_LOG_RESCALE = 30.0
-_LEAST_LEFT = 1e-6  # of the counts, after a step in a share
+_LEAST_LEFT = 1e-6  # of the counts after a step in a share, and of a scale
+_EXPONENTIAL, _LINEAR, _THERMAL = range(3)
+_WIEN = 3.0  # d ln counts / d ln kT, from which the band lies in a component's exponential tail
 
 
 class Objective(Protocol):
@@ -74,7 +76,7 @@ def minimise(
     trial, status, active = x.copy(), np.zeros(count, np.int64), np.arange(count)
     best = Curvature(np.full(count, np.inf), np.zeros((count, size)), *np.zeros((2, count, size, size)))
     control = np.tile([1.0, 0.0, 0.0, 0.0, np.inf, 0.0, 0.0], (count, 1))
-    reach, shares = _reach(layout), np.array([parameter.spec.share for parameter in layout.free], bool)
+    reach, laws = _reach(layout), np.array([_law(parameter.spec) for parameter in layout.free], np.int64)
     work = step_workspace(size), np.empty((5, size)), np.empty((size, size)), np.empty((size, size))
     in_counts = np.empty(size, bool)
     for _ in range(steps):
@@ -90,7 +92,7 @@ def minimise(
             lower,
             upper,
             reach,
-            shares,
+            laws,
             control,
             status,
             tolerance,
@@ -153,6 +155,24 @@ def _reach(layout: Layout) -> Floats:
     return reach
 
 
+def _law(spec: Spec) -> int:
+    """How counts depend on a parameter. A cut-off acts as a temperature does."""
+    if spec.logarithmic and spec.unit == "keV" and spec.role == "shape" and spec.vanishes_at is None:
+        return _THERMAL
+    return _LINEAR if spec.share else _EXPONENTIAL
+
+
+@inner_kernel
+def _growth(law: int, slope: float, origin: float, step: float) -> float:
+    """Of ln counts in a step from `origin`, where they have this `slope`."""
+    if law == _LINEAR:
+        return math.log(max(1 + slope * step, _LEAST_LEFT))
+    if law == _EXPONENTIAL or not origin > 0:
+        return slope * step
+    ratio = max(1 + step / origin, _LEAST_LEFT)
+    return slope * step / ratio if slope * origin > _WIEN else slope * origin * math.log(ratio)
+
+
 @scalar_kernel
 def _advance(
     active: Ints,
@@ -163,7 +183,7 @@ def _advance(
     lower: Floats,
     upper: Floats,
     reach: Floats,
-    shares: Bools,
+    laws: Ints,
     control: Floats,
     status: Ints,
     tolerance: float,
@@ -230,8 +250,7 @@ def _advance(
                 for p in range(size):
                     growth = 0.0
                     for q in range(size):
-                        part = drift[p, q] * step[q]
-                        growth += math.log(max(1 + part, _LEAST_LEFT)) if shares[q] else part
+                        growth += _growth(laws[q], drift[p, q], origin[q], step[q]) if drift[p, q] else 0.0
                     growth = min(max(growth, -_MAX_LOG_RESCALE), _MAX_LOG_RESCALE)
                     moved = (origin[p] + step[p]) * math.exp(-growth)
                     trial[row, p] = min(max(moved, lower[row, p]), upper[row, p])
