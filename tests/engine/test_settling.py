@@ -25,3 +25,13 @@ def test_a_thick_partial_coverer_is_reached_in_few_steps(shared):
     found = minimise(problem, np.array([[250, 0.99, 1.8, 0.3]]), problem.expected_at(truth), steps=60)
     assert found.converged.all()
     assert found.value[0] < 0.01
+
+
+def test_a_fit_finds_the_temperatures_at_which_two_continua_do_best(shared):
+    """With both near 0.2 keV, these data have another minimum, which is higher by 9.5."""
+    blank = so.load(shared / "chandra-3c186" / "9774.pi", bkg="none")
+    truth = "tbabs(nH=0.053546576)*(bremss(kT=0.34257206, norm=1e-4) + bbody(kT=0.12101208, norm=1e-6))"
+    data = so.simulate(blank, f"constant(factor=103.84518)*{truth}", seed=238).select(0.5, 7)
+    fit = so.fit(data, "tbabs*(bremss + bbody)")
+    from_truth = minimise(fit.problem, np.array([[0.054, 0.34, 1e-2, 0.12, 1e-4]]))
+    assert fit.deviance < from_truth.value[0] + 0.01

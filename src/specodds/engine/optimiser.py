@@ -156,10 +156,8 @@ def _reach(layout: Layout) -> Floats:
 
 
 def _law(spec: Spec) -> int:
-    """How counts depend on a parameter. A cut-off acts as a temperature does."""
-    if spec.logarithmic and spec.unit == "keV" and spec.role == "shape" and spec.vanishes_at is None:
-        return _THERMAL
-    return _LINEAR if spec.share else _EXPONENTIAL
+    """How counts depend on a parameter."""
+    return _THERMAL if spec.is_thermal else _LINEAR if spec.share else _EXPONENTIAL
 
 
 @inner_kernel

@@ -17,7 +17,15 @@ from specodds.inference.background_first import source_next, with_first_fit
 from specodds.inference.converged import require_converged
 from specodds.inference.gain_starts import gain_starts
 from specodds.inference.locations import location_grid
-from specodds.inference.modes import HOPELESS, ROUGH, find_modes, is_simple, promising_starts, reviving_starts
+from specodds.inference.modes import (
+    HOPELESS,
+    ROUGH,
+    find_modes,
+    is_simple,
+    promising_starts,
+    retempered_starts,
+    reviving_starts,
+)
 from specodds.inference.relocation import relocated
 from specodds.inference.sharp_features import sharp_starts
 from specodds.models.component_type import ComponentType
@@ -161,7 +169,8 @@ def _global_mode(
         unmoved = 1 if value < before - ROUGH else unmoved + 1
         if unmoved == len(roaming):
             break
-    if len(revived := _descended(quick, reviving_starts(*quick[:2], x), observation)):
+    others = np.vstack([reviving_starts(*quick[:2], x), retempered_starts(*quick[:2], x)])
+    if len(revived := _descended(quick, others, observation)):
         x, _ = _lowest_mode(quick.smoothed, np.vstack([x, revived]), observation)
     return x, types
 

@@ -1,11 +1,13 @@
 """The search for the modes of a likelihood, or of a posterior whose prior is a penalty: where to start, and
 descents from many starts at once."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from specodds.arrays import Floats, spread_points
+from specodds.engine.emulation import foreign_components
 from specodds.engine.optimiser import QUICK, holding, minimise
 from specodds.engine.per_bin import POISSON
 from specodds.engine.problem import Problem
@@ -18,6 +20,7 @@ HOPELESS = 60.0
 ROUGH = 0.1
 """A tolerance on the statistic that is enough to rank starts."""
 _REVIVALS = 8  # trials for each parameter of a component that is switched off
+_TEMPERATURES, _SHARES, _RETEMPERED = 8, (0.02, 0.5), 3  # that a continuum is tried with; and starts kept
 _FIRST_ROUND = 7  # steps; each later round is as long as all before it
 _LINE_SHARE = 0.02  # of a continuum's counts, with which a line starts
 
@@ -123,6 +126,33 @@ def reviving_starts(problem: Problem, observation: Floats, x: Floats) -> Floats:
     return find_modes(problem, np.vstack(trials), observation, tolerance=ROUGH, steps=6).lowest(2).x
 
 
+def retempered_starts(problem: Problem, observation: Floats, x: Floats) -> Floats:
+    """One of several continua may fit better at another temperature, also one whose peak is below the band.
+    Each is tried with a small share of the counts and a large one, and held until the others give way."""
+    layout, found = problem.layout, [np.zeros((0, len(x)))]
+    norms, lines = layout.columns_with("norm"), _lines(layout)
+    continua = {layout.free[index].component for index in norms} - lines
+    if len(continua) < 2 or foreign_components(problem):  # whose true calls are too dear
+        return found[0]
+    descend = partial(find_modes, problem, observations=observation, tolerance=ROUGH, steps=_FIRST_ROUND)
+    shares, fractions = (part.ravel() for part in np.meshgrid(_SHARES, np.linspace(0, 1, _TEMPERATURES)))
+    for index, parameter in enumerate(layout.free):
+        if parameter.spec.is_thermal and parameter.component in continua and not parameter.spectrum:
+            own = [i for i in norms if layout.free[i].component == parameter.component]
+            trials, (low, high) = np.tile(x, (len(shares), 1)), layout.typical[:, index]
+            trials[:, index] = values_across(max(low / 2, parameter.lower), high, fractions, True)
+            totals = problem.total_counts(np.vstack([x, trials]))
+            with np.errstate(all="ignore"):
+                norm = shares * totals[0, 0] / totals[1:, 1:][:, own].sum(axis=1)
+            trials[:, own] = np.nan_to_num(norm, posinf=0.0)[:, None]
+            found.append(descend(descend(trials, held=[index]).x).distinct(ROUGH).x[:_RETEMPERED])
+    return np.vstack(found)
+
+
+def _lines(layout: Layout) -> set[str]:
+    return {p.component for p in layout.parameters.values() if p.spec.role == "width"}
+
+
 def _scattered(layout: Layout, x: Floats, columns: list[int], count: int) -> Floats:
     """Copies of x whose `columns` are spread over their typical ranges."""
     points = np.tile(x, (count, 1))
@@ -153,7 +183,7 @@ def _match_counts(problem: Problem, probes: Floats, observation: Floats) -> None
         levels = segment.statistic.levels
         bkg = levels.scale @ second if len(levels.scale) else 0.0
         net += max(data.sum() - bkg, 0.05 * np.abs(data).sum(), 0.5 * (segment.statistic.form == POISSON))
-    lines = {p.component for p in layout.parameters.values() if p.spec.role == "width"}
+    lines = _lines(layout)
     shares = np.array([_LINE_SHARE if layout.free[i].component in lines else 1.0 for i in scales])
     for term in metered:
         term.match(probes, net / (len(metered) + shares.sum()), _LINE_SHARE)

@@ -49,6 +49,11 @@ class Spec:
     corners: tuple[float, ...] = ()
     """Values at which the formula has a kink, as where it interpolates a table. Emulators are cut there."""
 
+    @property
+    def is_thermal(self) -> bool:
+        """Whether it is a temperature, or a cut-off, which acts as one."""
+        return self.logarithmic and self.unit == "keV" and self.role == "shape" and self.vanishes_at is None
+
 
 POSITIVE = (0.0, math.inf)
 LEAST_ROOT = 1e-12
