@@ -156,3 +156,18 @@ def test_compare_without_priors_says_what_the_bayes_factor_needs():
     assert "proper prior" in result.notes[-1]
     with pytest.raises(so.InputError, match="proper prior"):
         so.compare(observe(1, 3000), CONTINUUM, "tbabs*cutoffpl", compute="bayes")
+
+
+def test_a_needless_absorber_does_not_move_the_default_prior(shared):
+    """The best fit covers 99.95% of 3C 120, but most of the posterior covers little. A prior on the scale of
+    the best fit would hold only huge lines, and give odds of 170 to 1 against any."""
+    folder = shared / "chandra-hetg"
+    files = {"rmf": folder / "meg_1.rmf.gz", "arf": folder / "3c120_meg_1.arf.gz", "bkg": "none"}
+    data = so.load(folder / "3c120_meg_1.pha.gz", **files).select(0.7, 7)
+    plain, covered = (
+        so.find_lines(data, model, compute="bayes", seed=1)
+        for model in ("tbabs*powerlaw", "tbabs*pcfabs*powerlaw")
+    )
+    assert covered.continuum["CvrFract"] > 0.999
+    assert covered.odds.priors["line gaussian.norm"] == plain.odds.priors["line gaussian.norm"]
+    assert covered.odds.log_bayes_factor.value == pytest.approx(plain.odds.log_bayes_factor.value, abs=0.5)

@@ -26,6 +26,7 @@ _ROUGH = 0.03  # error of ln B that is enough for a sensitivity
 _LOOSER = 2.0  # where the null was hard to sample, and its own error would swamp a smaller one
 _SCATTER = 3.0  # of the Bayes factor from one continuum to another, as a relative variance, at the most
 _THICK = 2.0  # optical depth that a factor's default prior reaches
+_CONTINUA, _PLACES = 31, 5  # on which, and at which, a line's counts are compared with the best fit's
 _WIDTHS, _OFFSETS = (1, 5, 25), (0, 3)  # of a location prior: in the line's observed σ, and in its own width
 
 
@@ -93,6 +94,8 @@ class _Study:
         search, hypothesis = self.search, self.search.hypothesis
         typical = float(np.nanmedian(search.norm_errors))
         most = max(np.abs(search.source).sum() / float(np.median(search.bank.yields)), 100 * typical)
+        if not hypothesis.is_factor:
+            typical, most = typical / self._brightening, most / self._brightening
         ends = (
             10.0 ** math.floor(math.log10(typical / 3)),
             10.0 ** math.ceil(math.log10(most if 1 in hypothesis.signs else 10 * typical)),
@@ -111,6 +114,19 @@ class _Study:
             )
         own = {p.name for p in (hypothesis.norm, hypothesis.position, hypothesis.width) if p and p.prior}
         return {name: prior for name, prior in defaults.items() if name not in own}
+
+    @cached_property
+    def _brightening(self) -> float:
+        """The power of ten by which a line gives more counts on the null's typical continuum than on its best
+        fit, which may lie far along a ridge of ever thicker absorbers."""
+        search = self.search
+        continua = np.vstack([search.continuum, self.null.resample(self.runner.rng("continua"), _CONTINUA)])
+        places = search.bank.coordinates[np.linspace(0, len(search.bank.track) - 1, _PLACES).astype(int)]
+        counts = [
+            search.hypothesis.profiles(continua, np.tile(at, (len(continua), 1))).sum(axis=1) for at in places
+        ]
+        best, *drawn = np.maximum(np.median(counts, axis=0), 1e-300)
+        return 10.0 ** round(math.log10(np.median(drawn)) - math.log10(best))
 
     @cached_property
     def priors(self) -> dict[str, Prior]:
