@@ -206,10 +206,11 @@ def _remembering_signatures() -> Iterator[None]:
     search, known = types.Function.get_call_type, dict[Any, Any]()
 
     def remembered(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
+        if keywords:
+            return search(function, context, arguments, keywords)
         key = function, context, *arguments
-        if keywords or key not in known:
-            signature = search(function, context, arguments, keywords)
-            return signature if keywords else known.setdefault(key, signature)
+        if key not in known:
+            known[key] = search(function, context, arguments, keywords)
         return known[key]
 
     types.Function.get_call_type = remembered  # type: ignore[method-assign,assignment]

@@ -29,9 +29,10 @@ def exp(values: Floats) -> Floats:
 
 
 def expm1(values: Floats) -> Floats:
+    """Likewise."""
     from specodds.elementary import exponentiate_less_one
 
-    return exponentiate_less_one(values.copy())
+    return exponentiate_less_one(values)
 
 
 def integrals(

@@ -1,4 +1,4 @@
-"""A smooth function of two variables, from a table on an even grid. SciPy's spline takes 30 times as long."""
+"""A smooth function of two variables, from a table on an even grid. SciPy's spline is far slower."""
 
 import math
 from typing import NamedTuple

@@ -24,7 +24,7 @@ def _planck(constant: float, power: int, energy: Floats, _: Floats, temperature:
     """`constant` × kT^`power` × E² / (exp(E/kT) − 1)."""
     temperature = np.maximum(temperature, LEAST_SCALE)
     x = energy / temperature
-    occupation = 1 / expm1(x)
+    occupation = 1 / expm1(x.copy())
     value = occupation * (energy * energy) * (constant * temperature**power)
     return value, {"kT": lambda: value * (x * (1 + occupation) + power) / temperature}
 
@@ -72,7 +72,7 @@ def _disc(
 ) -> Evaluation:
     """`outer` x^−`power` G(x), the sum over the rings after a change of variable; see `_log_tails`."""
     value = outer * exp(tail - x - power * log_x)
-    return value, {"Tin": lambda: (power * value + outer / expm1(x)) / temperature}
+    return value, {"Tin": lambda: (power * value + outer / expm1(x.copy())) / temperature}
 
 
 def _standard_disc(energy: Floats, log_energy: Floats, temperature: Floats) -> Evaluation:
