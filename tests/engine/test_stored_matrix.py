@@ -11,7 +11,7 @@ from specodds.data import ccd_response
 
 
 def test_a_released_matrix_is_freed_and_restored_exactly(monkeypatch):
-    monkeypatch.setattr("specodds.instrument.matrix._HELD_TWICE", 0)
+    monkeypatch.setattr("specodds.instrument.matrix.HELD_TWICE", 0)
     monkeypatch.setattr("specodds.data.stored_matrix._AT_ONCE", 3000)
     blank = so.Spectrum.blank(ccd_response(), exposure=1e4)
     data = so.simulate(blank, "powerlaw(PhoIndex=1.8, norm=1e-2)", seed=1).select((1, 3), (4, 7))

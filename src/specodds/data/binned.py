@@ -22,6 +22,8 @@ class BinnedBackground:
     """Counts expected in the source region for each count in the background region."""
     acceptance: Floats
     """Relative counts that a background flat in channels gives each bin; positive."""
+    blocks: Ints | None = None
+    """The edges of its blocks, if they are chosen already. `acceptance` is then the shape inside each."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from specodds.arrays import Floats, Ints
-from specodds.data.binned import BinnedBackground, Scatter, outer_edges
+from specodds.data.binned import Scatter, outer_edges
 from specodds.engine.emulator import true_type
 from specodds.engine.imperfect_evaluators import WithGain, unshifted
 from specodds.engine.narrow_lines import with_narrow_lines
+from specodds.engine.pooling import pooled_bins, summing
 from specodds.engine.problem import Fold, Problem, Segment
 from specodds.engine.statistic_kinds import CHI2, CSTAT
 from specodds.engine.statistics import Statistic
@@ -107,12 +108,6 @@ def _merging(segment: Segment) -> _Merging:
     return _Merging(energies if is_sampled else resolved, resolved_bins(binned), True)
 
 
-def _summing(firsts: Ints, weights: Floats) -> csr_array:
-    """(runs, items): the weighted sum of each run."""
-    ends = np.append(firsts, len(weights)).astype(np.int32)
-    return csr_array((weights, np.arange(len(weights), dtype=np.int32), ends))
-
-
 _matrices: WeakKeyDictionary[SparseMatrix, dict[tuple[bytes, bytes], SparseMatrix]] = WeakKeyDictionary()
 
 
@@ -136,46 +131,29 @@ def _merged(fold: Fold, segment: Segment, merging: _Merging) -> Fold:
     lo, hi = old.lo[firsts], np.maximum.reduceat(old.hi, firsts)
     shares = (old.hi - old.lo) / np.repeat(hi - lo, np.diff(firsts, append=len(old.lo)))
     grid = Grid(lo, hi, outer_edges(lo, hi) if merging.resolved else None)
-    return Fold(old.remade(old.model, old.layout, grid), _summed(fold.matrix, _summing(firsts, shares), None))
+    return Fold(old.remade(old.model, old.layout, grid), _summed(fold.matrix, summing(firsts, shares), None))
 
 
 def _pooled(segment: Segment, merging: _Merging, observation: Floats) -> Segment:
     binned, firsts = segment.statistic.binned, merging.bins
-    summing = _summing(firsts, np.ones(segment.bins))
-    pooling = summing.T
+    sums = summing(firsts, np.ones(segment.bins))
     counts, second = np.add.reduceat(observation[:2], firsts, axis=1)
-    poisson, background = segment.statistic.kind.is_poisson, binned.background
-    if poisson and background:
-        acceptance = background.acceptance @ pooling
-        background = BinnedBackground(
-            second,
-            None if background.errors is None else np.sqrt(background.errors**2 @ pooling),
-            (background.scale * background.acceptance) @ pooling / acceptance,
-            acceptance,
-        )
+    poisson, scatter = segment.statistic.kind.is_poisson, None
     variance = second + np.maximum(counts, 1) * segment.statistic.kind.has_model_variance
-    scatter = None
     if poisson and binned.scatter:
-        fraction = np.sqrt(segment.statistic.dispersion @ pooling) / pooling.sum(axis=0)
+        fraction = np.sqrt(sums @ segment.statistic.dispersion) / sums.sum(axis=1)
         scatter = Scatter(fraction, np.ones(len(firsts)))
-    folds = []
-    for fold in (_merged(own, segment, merging) for own in segment.folds):
-        folds.append(replace(fold, matrix=_summed(fold.matrix, None, summing)))
-    grid, response = folds[0].evaluator, folds[0].matrix
-    binned = replace(
-        binned,
-        grid_lo=grid.lo,
-        grid_hi=grid.hi,
-        stored=response.stored,
+    merged = (_merged(own, segment, merging) for own in segment.folds)
+    folds = tuple(replace(fold, matrix=_summed(fold.matrix, None, sums)) for fold in merged)
+    pooled = pooled_bins(binned, firsts, folds[0].matrix.stored)
+    pooled = replace(
+        pooled,
+        grid_lo=folds[0].evaluator.lo,
+        grid_hi=folds[0].evaluator.hi,
         counts=counts,
         poisson=poisson,
         errors=None if poisson else np.sqrt(variance),
-        systematic=np.zeros(len(firsts)),
-        bin_lo=np.minimum.reduceat(binned.bin_lo, firsts),
-        bin_hi=np.maximum.reduceat(binned.bin_hi, firsts),
-        channels=np.add.reduceat(binned.channels, firsts),
-        background=background if poisson else None,
+        background=replace(pooled.background, counts=second) if poisson and pooled.background else None,
         scatter=scatter,
-        correction=None if binned.correction is None else binned.correction @ pooling,
     )
-    return Segment(segment.name, Statistic(CSTAT if poisson else CHI2, binned), tuple(folds))
+    return Segment(segment.name, Statistic(CSTAT if poisson else CHI2, pooled), folds)

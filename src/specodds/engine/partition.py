@@ -32,6 +32,8 @@ _TILT_PRIOR = 6.0  # σ; it keeps a handful of counts from making a steep trend
 
 def partition(binned: Binned, background: BinnedBackground, lines: Sequence[float]) -> tuple[Ints, Floats]:
     """The blocks' edges, and the shape inside them. They may hold a line at each energy of `lines` too."""
+    if background.blocks is not None:
+        return background.blocks, background.acceptance
     lo, hi, widths = binned.bin_lo, binned.bin_hi, line_widths(binned)
     gap = np.maximum(lo[1:] - hi[:-1], lo[:-1] - hi[1:])
     is_edge = np.r_[True, gap > 10 * np.ptp([lo, hi]) / len(lo), True]  # no block spans an ignored range

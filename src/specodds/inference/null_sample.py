@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ from specodds.progress import expect
 RELATIVE_ERROR = 0.1
 """Of a p-value, at which simulation stops unless a number of spectra is given."""
 
-_FEWEST, _MOST = 1_000, 10_000
+_FEWEST, MOST_SPECTRA = 1_000, 10_000
 _LARGER_BLOCKS = 3  # than usual, since few of their spectra are refitted, and small batches are dear
 _ANCHOR = 30  # simulations beyond the point from which a tail is extrapolated
 
@@ -97,6 +97,13 @@ class NullSample:
         )
         return float(self.delta[order[beyond]]) if known and np.isfinite(self.delta[order[beyond]]) else None
 
+    def joined(self, more: "NullSample") -> "NullSample":
+        """With further spectra, drawn in the same way."""
+        weights = None if self.weights is None else read_only(np.r_[self.weights, more.weights])
+        retried, failed = self.retried + more.retried, self.failed + more.failed
+        delta = read_only(np.r_[self.delta, more.delta])
+        return replace(self, delta=delta, retried=retried, failed=failed, weights=weights)
+
     def fields(self) -> dict[str, int | str]:
         sampling = "plain" if self.weights is None else "importance"
         return {
@@ -119,8 +126,9 @@ def simulate_ratio(
     observed: float = 0.0,
     truth: Floats | Callable[[np.random.Generator, int], Truths] | None = None,
     proposal: Proposal | None = None,
+    known: NullSample | None = None,
 ) -> NullSample:
-    """`total` spectra; by default, as many as the p-value of `observed` needs.
+    """`total` spectra; by default, as many as the p-value of `observed` needs, with any that are `known`.
 
     They are drawn from the null's best fit, or from `truth`: source counts, or a function that draws them.
     Unless that function names the parameters, the constrained ones are those of the null's best fit.
@@ -142,18 +150,20 @@ def simulate_ratio(
 
     def is_precise(found: tuple[Floats, Floats, Bools, Bools]) -> bool:
         sample = NullSample(found[0], weights=found[1] if proposal else None)
+        sample = known.joined(sample) if known else sample
         count, error = len(sample.delta), sample.p_value(observed).relative_error
-        expect(max(_FEWEST, count * (error / RELATIVE_ERROR) ** 2))
+        expect(max(_FEWEST, count * (error / RELATIVE_ERROR) ** 2) - count + len(found[0]))
         return count >= _FEWEST and error <= RELATIVE_ERROR
 
     row_size = max(ratio.null.bins, len(proposal.shares) // 4 if proposal else 0)
-    most, size = total or _MOST, block_size(max(row_size // _LARGER_BLOCKS, 1))
+    most, size = total or MOST_SPECTRA, block_size(max(row_size // _LARGER_BLOCKS, 1))
     delta, weights, retried, failed = collect(
         runner.simulate(purpose, block, most, size if total else min(size, _FEWEST // 2)),
         most,
         None if total else is_precise,
     )
     require_fitted(failed, "The distribution of the likelihood ratio")
-    return NullSample(
+    sample = NullSample(
         read_only(delta), int(retried.sum()), int(failed.sum()), read_only(weights) if proposal else None
     )
+    return known.joined(sample) if known else sample

@@ -13,7 +13,7 @@ from specodds.data.stored_matrix import StoredMatrix
 from specodds.instrument.panels import Folding, Panels, fold_all
 from specodds.lanes import LANES, load, load_some, total
 
-_HELD_TWICE = 10_000_000  # elements, at the most; more are kept in the panels alone
+HELD_TWICE = 10_000_000  # elements, at the most; more are kept in the panels alone
 
 
 class SparseMatrix:
@@ -33,7 +33,7 @@ class SparseMatrix:
         whole = self.stored.whole()
         panels = Panels.of(whole)
         # Panels cannot tell a stored zero from their padding, nor restore any other order.
-        if whole.nnz > _HELD_TWICE and whole.has_canonical_format and whole.data.all():
+        if whole.nnz > HELD_TWICE and whole.has_canonical_format and whole.data.all():
             _ = self._column_sums  # while they are cheap
             self.stored.release(panels.unpacked)
         return panels

@@ -12,9 +12,11 @@ from scipy.special import ndtr
 from specodds.bayes.importance import Weighted
 from specodds.bayes.predictive import draw_truths
 from specodds.engine.parallel import Runner
+from specodds.engine.pooling import Pooled, finely_pooled
 from specodds.exceptions import InputError, suggestion
-from specodds.inference.null_sample import NullSample, simulate_ratio
+from specodds.inference.null_sample import MOST_SPECTRA, RELATIVE_ERROR, NullSample, simulate_ratio
 from specodds.inference.p_values import SIGMA_LEVELS
+from specodds.inference.simulation import Truths
 from specodds.lines.bank import SPACING
 from specodds.lines.search import EVERYWHERE, Levels, Search
 from specodds.lines.tilting import Tilts, can_tilt
@@ -29,7 +31,13 @@ _PLAIN_P, _PLAIN_EXCEEDANCES = 0.03, 100
 _THRESHOLD_SPECTRA, _MORE_SPECTRA = 1000, 10_000
 _FEWEST_BEYOND = 12  # plain spectra, that place a threshold
 _CLEAR = 1e-3  # of alpha; a rough p-value below this leaves no doubt that the search goes on
+_LIKELY = 0.1  # the same, below which it very likely does
 _WINDOW = 1.5  # of ΔC, to each side of where a threshold is expected
+_MOVED, _LOCAL = (
+    0.1,
+    0.05,
+)  # a node whose error changes by this part has moved; a null is alike if so few have
+_NEARLY_PRECISE = 1.3 * RELATIVE_ERROR  # from which adding to a sample costs less than a new one
 _COMMON = 0.05  # a p-value whose threshold any plain sample knows
 
 
@@ -58,18 +66,68 @@ class Calibration:
     """The ΔC of weaker peaks, which get p-values too if this search is the last."""
     may_go_on: bool = False
     """Whether a significant line is followed by a further search."""
+    first: "Calibration | None" = None
+    """That of the first search, if this is a later one."""
+    _lent: list[NullSample] = field(default_factory=list, init=False)
 
     @property
     def alpha(self) -> float:
         return self.sampling.alpha
 
+    @property
+    def simulated(self) -> Search:
+        """The search that simulated spectra get."""
+        return self._pooled[0] if self._pooled else self.search
+
+    @cached_property
+    def _pooled(self) -> tuple[Search, Pooled] | None:
+        """Pooling moves a p-value by about 1%, which more spectra than the default could show."""
+        if (self.sampling.sims or 0) > MOST_SPECTRA:
+            return None
+        pooled = finely_pooled(self.search.hypothesis.analysis)
+        search = pooled and self.search.on_pooled(pooled)
+        return (search, pooled) if pooled and search else None
+
+    def _truths(self, posterior: Weighted, rng: np.random.Generator, count: int) -> Truths:
+        truths = draw_truths(posterior, rng, count)
+        if self._pooled is None:
+            return truths
+        sums = self._pooled[1].sums
+        return Truths(sums(truths.source), sums(truths.background), truths.x)
+
     @cached_property
     def null(self) -> NullSample:
         """Spectra from the null's best fit. Those of the first search are all exact, as results keep them."""
+        if self._borrowed:
+            return self._borrowed
         levels = self._levels(*() if self._is_interim else self.others) if self.number > 1 else EVERYWHERE
         if self.number > 1 and self._serves_as_tail:
             levels += self._windows
         return self._simulate("simulating null spectra", self.sampling.sims, levels, self._is_far)
+
+    @cached_property
+    def _borrowed(self) -> NullSample | None:
+        """The first search's spectra, where the lines that were added since have changed the null only
+        locally. The far tail is a sum over the nodes, and nearly all of its terms are then the same."""
+        if self.first is None or self.sampling.sims or not self._is_far:
+            return None
+        own, theirs = self.search.norm_errors, self.first.search.norm_errors
+        is_alike = own.shape == theirs.shape and np.isclose(own, theirs, _MOVED, 0).mean() > 1 - _LOCAL
+        return self.first._lend(self.observed, self.number) if is_alike else None
+
+    def _lend(self, delta: float, number: int) -> NullSample | None:
+        """Its null spectra, and as many more as the p-value of `delta` needs; None if that would be many."""
+        sample = self._lent[-1] if self._lent else self.null
+        p = sample.p_value(delta)
+        if p.basis != "simulation" or p.relative_error > _NEARLY_PRECISE:
+            return None
+        if p.relative_error > RELATIVE_ERROR:
+            search = replace(self.simulated, is_shown=False)
+            purpose, tilts = f"simulating more for line {number}", self._tilts if self._is_far else None
+            self._lent.append(
+                sample := simulate_ratio(search, self.runner, purpose, None, delta, None, tilts, sample)
+            )
+        return sample
 
     def predictive(self, posterior: Weighted) -> NullSample:
         """Spectra from the null's posterior."""
@@ -80,7 +138,7 @@ class Calibration:
     def tail(self) -> NullSample:
         """A sample that reaches the threshold for `alpha`, and is exact around each that is read."""
         reaches = self._serves_as_tail and self.null.weights is not None and self.null.threshold(self.alpha)
-        if reaches and (self.number == 1 or self._covers(self._windows, self.null)):
+        if reaches and (self.number == 1 or self._borrowed or self._covers(self._windows, self.null)):
             return self.null
         # A loose continuum can fake a line in ways that no tilt follows. Plain spectra then do better.
         attempts = [(_THRESHOLD_SPECTRA, True), (_MORE_SPECTRA, _MORE_SPECTRA * self.alpha < _FEWEST_BEYOND)]
@@ -114,7 +172,7 @@ class Calibration:
 
     @property
     def _serves_as_tail(self) -> bool:
-        return self._is_far and (self.number == 1 or self.rough_p(self.observed) >= _CLEAR * self.alpha)
+        return self._is_far and (self.number == 1 or self.rough_p(self.observed) >= _LIKELY * self.alpha)
 
     def _rough_threshold(self, p: float) -> float:
         deltas = np.arange(1, REACH, 0.25).tolist()
@@ -157,16 +215,16 @@ class Calibration:
             strengths.append((self._rough_threshold(SIGMA_LEVELS[5]), 1.0))
         if self._is_far or self._is_interim:
             strengths.append((max(min(self.observed, self._reach), 1.0), 5.0))
-        return Tilts.build(self.search, strengths)
+        return Tilts.build(self.simulated, strengths)
 
     def _simulate(
         self, purpose: str, total: int | None, levels: Levels, tilted: bool, posterior: Weighted | None = None
     ) -> NullSample:
         tilts, hypothesis = self._tilts if tilted else None, self.search.hypothesis
         total = _THRESHOLD_SPECTRA if total is None and self.observed > REACH else total
-        truth = partial(draw_truths, posterior) if posterior else None
+        truth = partial(self._truths, posterior) if posterior else None
         purpose += f" for line {self.number}" if self.number > 1 else ""
-        search = replace(self.search, levels=levels, is_shown=posterior is not None)
+        search = replace(self.simulated, levels=levels, is_shown=posterior is not None)
         sample = simulate_ratio(search, self.runner, purpose, total, self.observed, truth, tilts)
         if tilts is None:
             return sample

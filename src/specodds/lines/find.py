@@ -97,6 +97,7 @@ class _Plan:
             number,
             tuple(others),
             number < self.max_lines,
+            before and (before.calibration.first or before.calibration),
         )
         return _Step(fit, search, scan, peaks, calibration)
 

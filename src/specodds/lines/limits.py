@@ -115,7 +115,9 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
     flux, is_factor = flux_per_norm(search, coordinates), search.hypothesis.is_factor
 
     def of_sign(sign: int) -> Limits:
-        norms, measured = _upper_limits(search, calibration.runner, nodes, sign, threshold, power)
+        norms, measured = _upper_limits(
+            calibration.simulated, calibration.runner, nodes, sign, threshold, power
+        )
         bounds, continua = upper_bounds(search, nodes, sign, BOUND_RISE)
         if is_factor:
             widths = [factor_widths(search, own, coordinates) for own in (bounds, norms)]

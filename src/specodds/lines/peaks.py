@@ -57,9 +57,17 @@ def vertices(
     return own, bank.moved(nodes, position), np.maximum(height, least)
 
 
-def climb(fit: Fit, bank: Bank, limits: Floats, trials: Trials, delta: Floats, ends: Floats) -> Trials:
+def climb(
+    fit: Fit,
+    bank: Bank,
+    limits: Floats,
+    trials: Trials,
+    delta: Floats,
+    ends: Floats,
+    wanted: Callable[[], Bools] | None = None,
+) -> Trials:
     """Move each trial, whose ΔC is `delta`, to the top of its peak by exact refits, within its node's
-    `limits`. The `ends` of its fit follow it there.
+    `limits`. The `ends` of its fit follow it there. `wanted` says which tops still matter.
 
     Each round probes three places in one batch, around the top of the last round's parabola.
     """
@@ -94,6 +102,7 @@ def climb(fit: Fit, bank: Bank, limits: Floats, trials: Trials, delta: Floats, e
         blunt = (best[active] - values[1:].min(axis=0) > _BLUNT) & (bank.cells is None)
         step[active] *= np.where(travelling, 1.0, 0.35)
         active = active[worth | blunt | (travelling & (gain > _GAIN))]
+        active = active[wanted()[active]] if wanted else active
     return trials._replace(coordinates=bank.moved(trials.nodes, coordinates[:, 0]))
 
 

@@ -1,7 +1,8 @@
 """The one procedure that the data and every simulated spectrum get: fit, screen, refit, refine."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from specodds.arrays import Bools, Floats, Ints
 from specodds.engine.optimiser import PRECISE
 from specodds.engine.per_bin import GAUSSIAN, NEGATIVE_BINOMIAL
+from specodds.engine.pooling import Pooled, summing
 from specodds.engine.problem import Curvature, Problem
 from specodds.engine.reduction import neighbourhood, reduce_across
 from specodds.engine.refit import Attainable, Refits, Refitter
@@ -20,7 +22,7 @@ from specodds.lines.bank import Bank, build_bank
 from specodds.lines.chunks import in_chunks
 from specodds.lines.first_order import FirstOrder
 from specodds.lines.hypothesis import Hypothesis
-from specodds.lines.line_fit import Fitted, LineFitter, Trials
+from specodds.lines.line_fit import TOLERANCE, Fitted, LineFitter, Trials
 from specodds.lines.local_fit import SearchSetup, search_setup
 from specodds.lines.peaks import Fit, climb, vertices
 from specodds.lines.screen import ERROR, ESTIMATE, LINE_COUNTS, Screened, Sieve, screen
@@ -44,6 +46,7 @@ _TAKEN_UP = 1.2  # of the score statistic: what a line gains besides, if the nul
 _RIVAL = 0.7  # of ΔC; a factor's peak that is this near to the best is climbed
 _FLANK = 0.9  # of a peak, which the nodes beside it reach
 _BASIS_NODES = 150  # trial factors from which their reduced basis is made
+_POOLING_LOSS = 0.015, 0.05  # of a line's ΔC: on average, and at any node
 _CURVE_REFITS = 20_000_000  # nodes × bins of the data's scan that are refitted rather than estimated
 
 
@@ -75,13 +78,37 @@ class Search:
     ) -> "Search":
         """With the nodes of `like`, if the same line was sought in the same data before."""
         require_steady_gain(hypothesis, null, continuum)
+        expected = null.predict(continuum[None])[0, 0] + null.background(continuum)
+        bank = build_bank(hypothesis, continuum, _inverse_variances(null, expected), like)
+        return cls._on(hypothesis, null, continuum, bank)
+
+    def on_pooled(self, pooled: Pooled) -> "Search | None":
+        """The same search of those bins, unless its lines would lose too much of their ΔC there."""
+        analysis, pooling = pooled.analysis, summing(pooled.firsts, np.ones(self.null.bins)).T
+        fine, expected = self.bank.cores, np.maximum(self.source + self.background, 1e-100)
+        cores = (fine @ pooling).sorted_indices()
+        kept = (cores**2 @ (1 / pooled.sums(expected))) / (fine**2 @ (1 / expected))
+        if not (kept.mean() > 1 - _POOLING_LOSS[0] and kept.min() > 1 - _POOLING_LOSS[1]):
+            return None
+        hypothesis, bank = replace(self.hypothesis, analysis=analysis), replace(self.bank, cores=cores)
+        return self._on(hypothesis, analysis.problem, self.continuum, bank, self.sensitivity)
+
+    @classmethod
+    def _on(
+        cls,
+        hypothesis: Hypothesis,
+        null: Problem,
+        continuum: Floats,
+        bank: Bank,
+        sensitivity: Sensitivity | None = None,
+    ) -> "Search":
         source, background = null.predict(continuum[None])[0, 0], null.background(continuum)
-        bank = build_bank(hypothesis, continuum, _inverse_variances(null, source + background), like)
         setup = search_setup(null, hypothesis.featured, bank.cores)
         refit_null = Refitter.around(null, continuum)
         reduced = refit_null.reduced
-        data = linearised(reduced, null.observed, continuum[None])
-        sensitivity = Sensitivity.of(hypothesis, bank, setup, data)
+        if sensitivity is None:
+            data = linearised(reduced, null.observed, continuum[None])
+            sensitivity = Sensitivity.of(hypothesis, bank, setup, data)
         full = hypothesis.added_to(null)
         if hypothesis.is_factor:
             quick = _reduced_with_factor(hypothesis, full, null, continuum, bank, sensitivity)
@@ -139,6 +166,7 @@ class Search:
             nulls = self.refit_null(
                 x[due],
                 observations[due],
+                tolerance=TOLERANCE,
                 fallback=np.tile(self.continuum, (int(due.sum()), 1)),
                 attainable=Attainable(curvature.value[due], rough[due]),
             )
@@ -170,6 +198,9 @@ class Search:
             outcomes.retried[trials.rows[fitted.retried]] = outcomes.failed[trials.rows[fitted.failed]] = True
             return fitted
 
+        def is_open(rows: Ints) -> Bools:
+            return self._matters(outcomes.delta[rows], np.full(len(rows), np.inf))
+
         exact, ceiling = np.full(len(heights), np.nan), heights + margins
         ends = np.zeros((len(heights), 2, len(self.hypothesis.layout.free)))
         # First each observation's most hopeful peak, then all that could still beat it.
@@ -190,7 +221,8 @@ class Search:
             best, exact + _CLIMB * missed + _LEEWAY + _RIVAL * self.hypothesis.is_factor
         )
         if self.hypothesis.position:
-            self._climb(fit, trials.take(np.flatnonzero(doubtful)), exact[doubtful], ends[doubtful])
+            peaks = trials.take(np.flatnonzero(doubtful))
+            self._climb(fit, peaks, exact[doubtful], ends[doubtful], partial(is_open, peaks.rows))
         return outcomes
 
     def scan(self, peaks: int, observed: Floats | None = None) -> tuple[Floats, Trials, Fitted]:
@@ -225,8 +257,10 @@ class Search:
     def _stretches(self) -> Floats:
         return self.sensitivity.stretches(self.bank)
 
-    def _climb(self, fit: Fit, trials: Trials, delta: Floats, ends: Floats) -> Trials:
-        return climb(fit, self.bank, self._stretches, trials, delta, ends)
+    def _climb(
+        self, fit: Fit, trials: Trials, delta: Floats, ends: Floats, wanted: Callable[[], Bools] | None = None
+    ) -> Trials:
+        return climb(fit, self.bank, self._stretches, trials, delta, ends, wanted)
 
     def _rough_nulls(
         self, observations: Floats, starts: Floats | None
