@@ -100,9 +100,7 @@ def borrowed(perseus, count):
                 simulate_ratio(sided, Runner.of(len(p), None), "null", count, proposal=tilts).p_value(level)
             )
         error = np.hypot(p[0].relative_error, p[1].relative_error)
-        print(
-            f"At ΔC = {level:g}: p is {p[0].value / p[1].value:.3f} ± {error:.3f} of the later one."
-        )
+        print(f"At ΔC = {level:g}: p is {p[0].value / p[1].value:.3f} ± {error:.3f} of the later one.")
 
 
 def main(folder, count=60_000, *parts):

@@ -147,7 +147,10 @@ class Table:
             place = np.clip(place, 0, len(edges) - 2)
             cells, mass = cells * (len(edges) - 1) + place, mass * np.diff(edges)[place]
         quantile = np.clip(priors[amplitude].cdf(x[:, amplitude]), 0, 1 - 1e-16)
-        level = np.count_nonzero(self.levels[cells] <= quantile[:, None], axis=1) - 1
+        level, step = np.zeros(len(x), np.int64), self.levels.shape[1]
+        while step > 1:  # a bisection in each row's own cell
+            half, step = step // 2, step - step // 2
+            level += half * (self.levels[cells, level + half] <= quantile)
         mass *= self.levels[cells, level + 1] - self.levels[cells, level]
         return cells, self.log_shares[cells, level] - np.log(mass)
 

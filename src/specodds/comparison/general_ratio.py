@@ -1,6 +1,7 @@
 """The likelihood ratio of any two models for a batch, with a global search of the alternative."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from specodds.inference.modes import Modes, find_modes
 from specodds.inference.null_sample import Outcomes
 
 _TOLERANCE = 0.01  # on the statistic, in a search
+_BASIS_NODES = 64
 _FREED, _FREED_STEPS = 2, 14  # the searched parameters are freed briefly: at a kink no descent converges
 
 
@@ -41,8 +43,12 @@ class GeneralRatio:
         else:
             searched = [i for i in layout.columns_with("location") if layout.free[i].spec.name not in own]
         lattice = Lattice.of(alt, nearest, searched, source, null.expected_at(fit.x)) if searched else None
-        # A reduced basis made at the null would not know what the lattice adds.
-        refit_alt = Refitter(alt, alt, np.zeros((2, 0))) if searched else Refitter.around(alt, nearest)
+        if lattice is None:
+            refit_alt = Refitter.around(alt, nearest)
+        elif set(searched) & set(layout.columns_with("location", "redshift")):  # no small basis follows those
+            refit_alt = Refitter(alt, alt, np.zeros((2, 0)))
+        else:
+            refit_alt = Refitter.along(alt, lattice.x[:: len(lattice.x) // _BASIS_NODES + 1], searched)
         refit_null, background = Refitter.around(null, fit.x), null.background(fit.x)
         return cls(null, fit.x, source, background, relation.nested, nearest, refit_null, refit_alt, lattice)
 
@@ -63,6 +69,9 @@ class GeneralRatio:
         held = self.refit_alt(starts, observations, owners, bounds, _TOLERANCE)
         value, failed = held.value.reshape(len(tries), -1), held.failed.reshape(len(tries), -1)
         best = Modes(held.x.reshape(tries.shape), value).lowest(_FREED)
-        freed = find_modes(alt, best.x, observations, tolerance=_TOLERANCE, steps=_FREED_STEPS).lowest(1)
-        lowest, retried = np.minimum(freed.value[0], best.value[0]), np.bincount(owners, held.retried) > 0
-        return Refits(freed.x[0], lowest, retried, failed[value.argmin(axis=0), rows])
+        descend = partial(find_modes, tolerance=_TOLERANCE, steps=_FREED_STEPS)
+        (x,), (quick,) = descend(self.refit_alt.reduced, best.x, observations).lowest(1)
+        if len(wrong := np.flatnonzero(self.refit_alt.verified(x, quick, observations, rows) != quick)):
+            (x[wrong],), (quick[wrong],) = descend(alt, best.x[:, wrong], observations[wrong]).lowest(1)
+        retried = np.bincount(owners, held.retried) > 0
+        return Refits(x, np.minimum(quick, best.value[0]), retried, failed[value.argmin(axis=0), rows])

@@ -5,6 +5,7 @@ evaluated there alone, and the interpolation is multiplied into the response. A 
 would take some 25 such energies, each folded over all bins, so it is kept apart.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -37,11 +38,14 @@ def covariance_of(fisher: Floats) -> Floats:
     return (vectors / np.maximum(values, 1e-12)[..., None, :]) @ np.swapaxes(vectors, -1, -2) * outer
 
 
-def neighbourhood(problem: Problem, centre: Floats) -> Floats:
-    """(2, free): the box of a few σ around `centre`, within the bounds."""
+def neighbourhood(problem: Problem, centre: Floats, held: Sequence[int] = ()) -> Floats:
+    """(2, free): the box of a few σ around `centre`, within the bounds, with some parameters `held`."""
     layout = problem.layout
     size = len(layout.free)
-    sigma = np.sqrt(np.diag(covariance_of(problem.curvature(centre[None]).fisher[0])))
+    moving = ~np.isin(np.arange(size), held)
+    sigma = np.sqrt(
+        np.diag(covariance_of(problem.curvature(centre[None]).fisher[0] * np.outer(moving, moving)))
+    )
     far = np.maximum(2 * np.ptp(layout.typical, axis=0), 3 * np.abs(centre[:size]))
     return np.clip(centre[:size] + np.outer([-1, 1], np.minimum(_RADIUS * sigma, far)), *layout.bounds)
 

@@ -5,15 +5,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from specodds.arrays import Bools, Floats, Ints
+from specodds.arrays import Bools, Floats, Ints, spread_points
 from specodds.engine.optimiser import QUICK, Minima, minimise, row_bounds
 from specodds.engine.problem import Problem, default_rows
-from specodds.engine.reduction import approximated, neighbourhood, reduce_problem
+from specodds.engine.reduction import approximated, neighbourhood, reduce_across, reduce_problem
 from specodds.engine.settling import settle
 
 _AGREEMENT = 0.005  # between the reduced and the full statistic
 _FRINGE_AGREEMENT, _TYPICAL = 0.02, 10.0  # 1% of a trial's weight; outside the box, and so far above the best
 _SPOT_CHECK, _ENOUGH_CHECKS = 64, 16  # one row in so many is checked even inside the box, until so many are
+_SAMPLES_A_NODE = 2
 _FARTHEST = 3  # rows beyond each face of the box, which are checked
 _ASTRAY = 0.2  # of the statistic: more than a fit's tolerance can explain
 _WEIGHTLESS, _HOPELESS = 60.0, 300.0  # above the best trial: where errors begin not to matter, and never do
@@ -46,7 +47,19 @@ class Refitter:
     @classmethod
     def around(cls, problem: Problem, centre: Floats) -> "Refitter":
         box = neighbourhood(problem, centre)
-        reduced = reduce_problem(problem, centre, box)
+        return cls._within(problem, reduce_problem(problem, centre, box), box)
+
+    @classmethod
+    def along(cls, problem: Problem, nodes: Floats, held: list[int]) -> "Refitter":
+        """Around each of some fits, which differ in the parameters that were `held`."""
+        boxes = np.array([neighbourhood(problem, node, held) for node in nodes])
+        lows, highs = np.tile(boxes, (_SAMPLES_A_NODE, 1, 1)).transpose(1, 0, 2)
+        samples = lows + (highs - lows) * spread_points(*lows.shape)
+        reduced = reduce_across(problem, np.vstack([nodes, samples]), np.zeros((2, 0)))
+        return cls._within(problem, reduced, np.array([lows.min(axis=0), highs.max(axis=0)]))
+
+    @classmethod
+    def _within(cls, problem: Problem, reduced: Problem, box: Floats) -> "Refitter":
         limited = set(approximated(problem, reduced)) - set(problem.layout.columns_with("norm", "linear"))
         box[:, [column not in limited for column in range(box.shape[1])]] = [[-np.inf], [np.inf]]
         return cls(problem, reduced, box)
@@ -60,9 +73,9 @@ class Refitter:
         """The statistic, as `Problem.value` gives it, but from the reduced problem wherever that holds."""
         observations = self.problem.observed if observations is None else observations
         rows = default_rows(len(x), len(observations)) if rows is None else rows
-        return self._verified(x, self.reduced.value(x, observations, rows), observations, rows, fitted=False)
+        return self.verified(x, self.reduced.value(x, observations, rows), observations, rows, fitted=False)
 
-    def _verified(
+    def verified(
         self, x: Floats, quick: Floats, observations: Floats, rows: Ints, fitted: bool = True
     ) -> Floats:
         """`quick`, with the full statistic wherever the two disagree.
@@ -135,7 +148,7 @@ class Refitter:
             own = fallback[lost], observations, rows[lost], bounds[:, lost], tolerance, self._reduced_steps
             for whole, part in zip(reduced, minimise(self.reduced, *own), strict=True):
                 whole[lost] = part
-        value = self._verified(reduced.x, reduced.value, observations, rows)
+        value = self.verified(reduced.x, reduced.value, observations, rows)
         fallback = start if fallback is None else fallback
         fits = self._retry(reduced, value, fallback, observations, rows, bounds, tolerance, walled)
         if attainable and len(astray := np.flatnonzero(fits.value > attainable.value + _ASTRAY)):

@@ -16,6 +16,7 @@ from specodds.engine.settling import settle
 from specodds.engine.statistic_kinds import CSTAT
 from specodds.engine.statistics import Statistic
 from specodds.frequentist.cstat_moments import mean_of_bins
+from specodds.inference.brisk import BriskRefitter
 from specodds.inference.p_values import TIE
 from specodds.inference.simulation import Truths, collect, require_fitted
 from specodds.progress import expect
@@ -38,15 +39,21 @@ def simulated_statistics(problem: Problem, x: Floats, deviance: float, runner: R
     truths = Truths.at(likelihood, truth)
     drawing = problem.with_statistics([_with_real_errors(segment.statistic) for segment in problem.segments])
     refitter = Refitter.around(problem, x)
+    brisk = BriskRefitter(problem, refitter.reduced, refitter.box)
     baseline = _mean_statistic(problem, x[None], problem.observed)[0]
 
     def block(rng: np.random.Generator, count: int) -> tuple[Floats, Bools]:
         observations = truths.observations(drawing, rng, count)
-        found = refitter(np.tile(x, (count, 1)), observations)
-        statistics = found.value - _mean_statistic(refitter.reduced, found.x, observations) + baseline
-        statistics[~np.isfinite(statistics)] = np.inf
-        # An unfinished fit has too high a statistic, which can hide a bad fit only above the data's.
-        return statistics, np.isinf(statistics) | (found.failed & (statistics >= deviance - TIE))
+        ends, statistics, failed = np.tile(x, (count, 1)), np.zeros(count), np.ones(count, bool)
+        for refit in (brisk, refitter):
+            if len(rows := np.flatnonzero(failed)):
+                ends[rows], value, retried, unfinished = refit(ends[rows], observations[rows])
+                value += baseline - _mean_statistic(refitter.reduced, ends[rows], observations[rows])
+                statistics[rows] = np.where(np.isfinite(value), value, np.inf)
+                # An unfinished fit has too high a statistic, which can hide a bad fit only above the data's.
+                doubtful = (retried if refit is brisk else unfinished) & (value >= deviance - TIE)
+                failed[rows] = doubtful | ~np.isfinite(value)
+        return statistics, failed
 
     size = min(_BLOCK, block_size(problem.bins))
     budget = int(np.clip(_BIN_BUDGET // problem.bins, _FEWEST, _MOST))
