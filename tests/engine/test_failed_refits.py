@@ -14,14 +14,19 @@ DATA = table(np.random.default_rng(4).poisson(40 * MEANS / MEANS.sum()))
 
 
 def fail_one_in(count, monkeypatch, rise=0.0):
-    """Of the refits to simulated spectra, which then stop `rise` above their minimum."""
+    """Of the refits to simulated spectra, which then stop `rise` above their minimum.
+    Those spectra fail again if they alone are retried."""
+    stubborn = set()
     for kind in (Refitter, BriskRefitter):
 
         def failing(self, start, observations=None, *more, refit=kind.__call__, **keywords):
             found = refit(self, start, observations, *more, **keywords)
             if observations is not None and len(observations) > 1:
-                found.failed[::count] = True
-                found.value[::count] += rise
+                is_retry = all(spectrum.tobytes() in stubborn for spectrum in observations)
+                rows = slice(None, None, 1 if is_retry else count)
+                stubborn.update(spectrum.tobytes() for spectrum in observations[rows])
+                found.retried[rows] = found.failed[rows] = True
+                found.value[rows] += rise
             return found
 
         monkeypatch.setattr(kind, "__call__", failing)

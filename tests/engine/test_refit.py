@@ -5,6 +5,7 @@ from scipy.linalg import qr
 import specodds as so
 from specodds.data import ccd_response
 from specodds.engine.analysis import Analysis
+from specodds.engine.optimiser import holding, minimise
 from specodds.engine.reduction import _TOLERANCE, _pivoted_qr
 from specodds.engine.refit import Refitter
 
@@ -58,3 +59,18 @@ def test_a_tied_line_follows_its_leader_out_of_the_basis():
     reduced = Refitter.around(problem, x).reduced
     x[problem.layout.columns_with("location")] = 5.0
     assert reduced.value(x[None]) == pytest.approx(problem.value(x[None]), abs=0.005)
+
+
+def test_a_basis_along_held_temperatures_gives_the_full_minima_between_them():
+    model = "tbabs(nH=0.3)*(powerlaw(PhoIndex=1.8, norm=1e-2) + bbody(kT=0.5, norm=1e-5))"
+    data = so.simulate(so.Spectrum.blank(ccd_response(), exposure=1e5), model, seed=1).select(0.5, 8)
+    problem = Analysis.of(data, model).problem
+    held = [problem.layout.names.index("bbody.kT")]
+    starts = np.tile(problem.layout.start, (21, 1))
+    starts[:, held[0]] = np.geomspace(0.1, 5, len(starts))
+    bounds = holding(problem.layout, starts, held)
+    whole = minimise(problem, starts, bounds=bounds, tolerance=1e-4)
+    refitter = Refitter.along(problem, whole.x[::2], held)
+    assert refitter.reduced.segments[0].folds[0].matrix.shape[0] < 60
+    quick = minimise(refitter.reduced, starts, bounds=bounds, tolerance=1e-4)
+    np.testing.assert_allclose(quick.value, whole.value, atol=0.01)
