@@ -19,6 +19,7 @@ from specodds.engine.bounded_step import bounded_step, quadratic_fall, step_work
 from specodds.engine.problem import Curvature, default_rows
 from specodds.models.component_type import LEAST_ROOT, Spec
 from specodds.models.layout import Layout
+from specodds.models.placed import without_slopes
 
 PRECISE, QUICK = 1e-7, 1e-3
 """Tolerances on the statistic: for a result that is reported, and for one of many simulated fits."""
@@ -78,11 +79,12 @@ def minimise(
     control = np.tile([1.0, 0.0, 0.0, 0.0, np.inf, 0.0, 0.0], (count, 1))
     reach, laws = _reach(layout), np.array([_law(parameter.spec) for parameter in layout.free], np.int64)
     work = step_workspace(size), np.empty((5, size)), np.empty((size, size)), np.empty((size, size))
-    in_counts = np.empty(size, bool)
+    in_counts, held = np.empty(size, bool), np.flatnonzero((lower == upper).all(axis=0)).tolist()
     for _ in range(steps):
         if not len(active):
             break
-        found = _curvature_in_squares(objective, trial[active], squared, observations, rows[active])
+        with without_slopes(held):
+            found = _curvature_in_squares(objective, trial[active], squared, observations, rows[active])
         _advance(
             active,
             found,

@@ -14,6 +14,7 @@ from specodds.engine.problem import Problem
 from specodds.engine.settling import HORIZON
 from specodds.inference.metered import metered_terms
 from specodds.models.layout import Layout
+from specodds.models.placed import without_slopes
 
 HOPELESS = 60.0
 """A minimum this far above the lowest matters at no confidence level."""
@@ -187,7 +188,8 @@ def _match_counts(problem: Problem, probes: Floats, observation: Floats) -> None
     shares = np.array([_LINE_SHARE if layout.free[i].component in lines else 1.0 for i in scales])
     for term in metered:
         term.match(probes, net / (len(metered) + shares.sum()), _LINE_SHARE)
-    totals = problem.total_counts(probes)
+    with without_slopes(set(range(len(layout.free))) - set(scales)):
+        totals = problem.total_counts(probes)
     with np.errstate(all="ignore"):
         norms = np.maximum(net - totals[:, :1], 0.05 * net) * shares / shares.sum() / totals[:, 1:][:, scales]
     probes[:, scales] = np.nan_to_num(norms, nan=0.0, posinf=0.0, neginf=0.0)

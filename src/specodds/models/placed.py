@@ -1,7 +1,9 @@
 """One component on a grid: its values for a batch of parameter vectors, and their derivatives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import copy
 from functools import partial
 
@@ -18,6 +20,17 @@ Slopes = list[tuple[int, Floats]]
 _SHIFT_STEP = 1e-5
 _FEW_ROWS = 4  # a foreign formula's larger batches are rough fits, for which one-sided differences will do
 _ONE_SIDED_STEP = 1e-6
+_unwanted: ContextVar[frozenset[int]] = ContextVar("unwanted", default=frozenset())
+
+
+@contextmanager
+def without_slopes(columns: Iterable[int]) -> Iterator[None]:
+    """Derivatives by these columns are left out where they cost a formula's call, and so are meaningless."""
+    token = _unwanted.set(frozenset(columns))
+    try:
+        yield
+    finally:
+        _unwanted.reset(token)
 
 
 class Linked(ABC):
@@ -52,12 +65,12 @@ class Linked(ABC):
         numerical = {link.index for name, link in self._inputs if name not in analytic}
         numerical |= set() if STRETCH in analytic else self._shifting
         slopes = [(index, slope) for index, slope in others if index not in numerical]
+        unwanted = _unwanted.get()
         for name, link in self._inputs:
-            if link.index not in numerical:
+            if link.index not in numerical and link.index not in unwanted:
                 slope = analytic[name]()
                 slopes.append((link.index, slope if link.factor == 1 else slope * link.factor))
-        if numerical:
-            indices = sorted(numerical)
+        if indices := sorted(numerical - unwanted):
             slopes += zip(indices, self._differences(x, window, value, indices), strict=True)
         return slopes
 
