@@ -45,6 +45,17 @@ def test_the_bayes_factor_and_its_sensitivity_match_quadrature():
     assert posterior == pytest.approx(ratios(50) / ratios(50).sum(), abs=0.02)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_among_more_bins_than_cells_the_bayes_factor_matches_the_sum_over_bins(sign):
+    edges, counts = np.linspace(1, 3, 20_001), np.random.default_rng(3).poisson(30, 20_000)
+    data = so.Spectrum.from_arrays(counts, e_lo=edges[:-1], e_hi=edges[1:])
+    line, kind = "gaussian(Sigma=fixed(0), norm=uniform(0, 25))", "emission" if sign > 0 else "absorption"
+    found = so.find_lines(data, "polynomial(0, c0=fixed(3e5))", line, kind=kind, compute="bayes", seed=1)
+    means, (seen, often) = 30 + sign * (np.arange(500) + 0.5) / 20, np.unique(counts, return_counts=True)
+    factors = stats.poisson.pmf(seen, means[:, None]).mean(axis=0) / stats.poisson.pmf(seen, 30)
+    assert found.log_bayes_factor == pytest.approx(np.log(factors @ often / len(counts)), abs=0.02)
+
+
 def test_both_kinds_share_the_prior():
     found = so.find_lines(
         DATA, FLAT, "gaussian(Sigma=fixed(0), norm=uniform(0, 50))", kind="both", compute="bayes", seed=1

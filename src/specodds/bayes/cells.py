@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from specodds.arrays import Bools, Floats
-from specodds.bayes.density import Density
+from specodds.bayes.density import Density, observed_sigmas
 from specodds.bayes.features import NEGLIGIBLE, Feature, continuum_norms
 from specodds.bayes.ridge import Ridge
 from specodds.engine.imperfect_evaluators import unshifted
@@ -16,15 +16,16 @@ from specodds.engine.optimiser import holding, minimise
 from specodds.engine.problem import Problem
 from specodds.engine.reduction import covariance_of
 from specodds.inference.locations import energy_grid, without_feature
-from specodds.inference.sharp_features import sharp_features
+from specodds.inference.sharp_features import sharp_features, sign_of
 
 _WIDTH_QUANTILES = np.array([0, 0.03, 0.08, 0.18, 0.35, 0.6, 1])
 _CELL_ELEMENTS = 20_000_000  # cells × bins, which set the cost of a scan
 _MOST_CELLS = 4000
 _CELL_WIDTH = 0.25  # of a line's observed σ
-_LINEAR_GAIN = 1.5  # in ln L, up to which one Newton step stands for a cell's fit
+_LINEAR_GAIN = 1.5, 3.5  # in ln L, up to which one Newton step stands for a fit: always, and among too many
 _UNDERRATED = 0.4  # that step finds at least this part of a gain; least for a dip that empties its bins
 _FIRST_FITS = 32
+_WIDE, _SLIGHT_BUMP = 4.0, 0.8  # in σ: of a line, and of its amplitude
 _STEADY = 3.0  # a norm that falls by more in some cell may reach 0, and so has no logarithm
 
 
@@ -79,6 +80,9 @@ class Cells:
         pull, weight, absorbed, dimming, slope = _along_amplitude(
             density, likelihood, peaks, without.x, amplitude, rest
         )
+        # A wide cell's middle tells nothing of its other bumps, which are slight, or they would have a cell.
+        wide = _are_wide(density, feature, cuts, without.x[0])
+        pull[wide] = -np.sqrt(weight[wide]) * np.sign(ends.sum()) * _SLIGHT_BUMP
         top = np.clip(-pull / weight, *ends)
         gain, shifts = -top * (pull + weight * top / 2), np.zeros((2, *peaks.shape))
         peaks[:, amplitude], shifts[1][:, rest] = top, slope
@@ -86,7 +90,8 @@ class Cells:
         reached = origin.repeat(len(peaks), axis=0)  # the others in t, where the amplitude is at `start`
         start = np.zeros((len(peaks), 1))
 
-        waiting, highest = gain > _LINEAR_GAIN, 0.0
+        affordable = np.sort(gain)[-_most_cells(density) :][0]
+        waiting, highest = gain > np.clip(affordable, *_LINEAR_GAIN), 0.0
         chosen = np.argsort(-gain)[: min(_FIRST_FITS, np.count_nonzero(waiting))]
         while len(chosen):
             starts = peaks[chosen]
@@ -143,6 +148,16 @@ def _along_amplitude(
     )
 
 
+def _are_wide(density: Density, feature: Feature, cuts: tuple[Floats, ...], x: Floats) -> Bools:
+    """The cells that have room for several lines."""
+    index, layout = feature.location(density), density.layout
+    if index is None or len(cuts) > 1:
+        return np.zeros(len(prior_masses(cuts)), bool)
+    owner, edges = layout.free[index].component, density.quantile(index, cuts[0])
+    is_line = any(p.component == owner and p.spec.role == "width" for p in layout.parameters.values())
+    return is_line & (np.diff(edges) > _WIDE * observed_sigmas(density.problem, index, x, edges[1:]))
+
+
 def prior_masses(cuts: tuple[Floats, ...]) -> Floats:
     return np.ravel(np.prod(np.meshgrid(*map(np.diff, cuts), indexing="ij"), axis=0))
 
@@ -153,9 +168,7 @@ def cell_cuts(density: Density, index: int, dimensions: int, step: float = _CELL
     parameter, prior = density.layout.free[index], density.priors[index]
     if parameter.spec.role == "width":
         return _WIDTH_QUANTILES
-    most = int(np.clip(_CELL_ELEMENTS // density.problem.bins, 600, _MOST_CELLS)) // (
-        1 if dimensions == 1 else 10
-    )
+    most = _most_cells(density) // (1 if dimensions == 1 else 10)
     if parameter.spec.role == "redshift":
         return np.linspace(0, 1, min(most, density.problem.bins) + 1)
     grids = [unshifted(segment.folds[0]).evaluator for segment in density.problem.segments]
@@ -165,6 +178,10 @@ def cell_cuts(density: Density, index: int, dimensions: int, step: float = _CELL
         _resolved_edges(density, index, edges, step, most, dimensions) if len(edges) > 2 else edges
     )
     return np.unique(np.clip(np.r_[quantiles, np.linspace(0, 1, 2 if len(quantiles) > 100 else 33)], 0, 1))
+
+
+def _most_cells(density: Density) -> int:
+    return int(np.clip(_CELL_ELEMENTS // density.problem.bins, 600, _MOST_CELLS))
 
 
 def _resolved_edges(
@@ -178,7 +195,9 @@ def _resolved_edges(
         return kept
     # The grid had to be coarser, but every bin keeps its cell where the data suggest a narrow line.
     bare = without_feature(density.layout, density.best, index)
-    found = sharp_features(problem, bare, problem.observed, kept / stretch)
+    widest = _WIDE * observed_sigmas(problem, index, bare, kept).max() if dimensions == 1 else np.inf
+    sign = sign_of(problem, bare, index, kept)
+    found = sharp_features(problem, bare, problem.observed, kept / stretch, sign, widest / stretch)
     fine = np.argsort(-found.strength)[
         : min(max(most, _MOST_CELLS // dimensions**3), np.count_nonzero(found.strength))
     ]

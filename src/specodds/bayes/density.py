@@ -302,14 +302,19 @@ def _wide_prior(layout: Layout, index: int, value: float, sigma: float) -> Prior
 
 def observed_sigma(problem: Problem, index: int, x: Floats) -> float:
     """Of the line whose energy is at `index`."""
+    return float(observed_sigmas(problem, index, x, x[[index]])[0])
+
+
+def observed_sigmas(problem: Problem, index: int, x: Floats, places: Floats) -> Floats:
+    """The same, were it at each of these `places`."""
     layout, location = problem.layout, problem.layout.free[index]
     kind = location.component, "width", location.spec.unit
     widths = [
         name for name, p in layout.parameters.items() if (p.component, p.spec.role, p.spec.unit) == kind
     ]
     grid = location_grid(problem, index, 1.0, _MOST_STEPS)
-    resolution = np.interp(x[index], grid[1:], np.diff(grid))
-    return math.hypot(resolution, layout.values(x)[widths[0]] if widths else 0.0)
+    resolution = np.interp(places, grid[1:], np.diff(grid))
+    return np.hypot(resolution, layout.values(x)[widths[0]] if widths else 0.0)
 
 
 def _own_window(problem: Problem, index: int, best: Floats, sigma: float, prior: Prior) -> Prior:

@@ -47,27 +47,28 @@ def sharp_starts(
     suits it, that its location `grid` steps over."""
     layout, stretch = problem.layout, problem.layout.free[index].stretch
     bare = without_feature(layout, x, index)
-    sign = _sign(problem, placed(layout, bare, index, grid[[len(grid) // 2]]), index)
+    sign = sign_of(problem, bare, index, grid)
     energies, sigmas = sharp_features(problem, bare, observation, grid / stretch, sign).peaks(count)
     return placed(layout, bare, index, energies * stretch, sigmas * stretch)
 
 
-def _sign(problem: Problem, x: Floats, index: int) -> float:
+def sign_of(problem: Problem, x: Floats, index: int, grid: Floats) -> float:
     """1 for a feature that can only add counts, −1 for one that can only take them away, else 0."""
     strengths = strengths_of(problem.layout, index)
     if len(strengths) != 1:
         return 0.0
     low, high = problem.layout.bounds[:, strengths[0]]
+    x = placed(problem.layout, x, index, grid[[len(grid) // 2]])
     slope = np.nan_to_num(problem.total_counts(x)[0, 1 + strengths[0]])
     return float(np.sign(slope) * (int(high > 0) - int(low < 0)))
 
 
 @np.errstate(all="ignore")  # without its feature, a model may expect nothing in some bins
 def sharp_features(
-    problem: Problem, x: Floats, observation: Floats, lattice: Floats, sign: float = 0.0
+    problem: Problem, x: Floats, observation: Floats, lattice: Floats, sign: float, widest: float = np.inf
 ) -> SharpFeatures:
     """What the model at `x` leaves unexplained between the rising energies of `lattice`. A `sign` keeps only
-    the bumps, or only the dips."""
+    the bumps, or only the dips. No resolved one is wider than `widest`."""
     grid = max((segment.folds[0].evaluator for segment in problem.segments), key=lambda grid: len(grid.lo))
     centres = (grid.lo + grid.hi) / 2
     inside = (grid.hi > lattice[0]) & (grid.lo < lattice[-1])
@@ -89,7 +90,8 @@ def sharp_features(
         # A boxcar's variance: that of one energy while it is unresolved, and falling once it is wider.
         variance = np.hypot(1 / (alone + 1e-100), width / (together + 1e-100)) ** -1 if width > 1 else alone
         found = poisson_gain(excess, variance + 1e-100, skew * (variance / (alone + 1e-100)) ** 2)
-        found = np.where(missed & (excess * sign >= 0) & np.isfinite(found), found, 0.0)
+        is_sought = missed & ((span == finest) | (span * (hi - lo) <= widest))
+        found = np.where(is_sought & (excess * sign >= 0) & np.isfinite(found), found, 0.0)
         spans[found > strength], strength = span, np.maximum(found, strength)
         span *= _WIDER
     return SharpFeatures(lo, hi, strength, spans)
