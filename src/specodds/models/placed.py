@@ -89,7 +89,7 @@ class Linked(ABC):
         size, floor = np.abs(x[rows, columns]), 1e-3 * np.ptp(self.layout.typical, axis=0)[columns]
         value = np.broadcast_to(value, (len(x), value.shape[-1]))
 
-        def secants(picked: Ints | slice, step: Floats) -> tuple[Floats, Floats]:
+        def secants(picked: Ints | slice, step: Floats, side: int = 0) -> tuple[Floats, Floats]:
             own, column = rows[picked], columns[picked]
             at, (lower, upper) = x[own, column], self.layout.bounds[:, column]
 
@@ -100,12 +100,19 @@ class Linked(ABC):
 
             above = np.minimum(at + step, np.maximum(upper, at))
             below = np.maximum(at - step, np.minimum(lower, at))
-            if central:
+            if central and not side:
                 return moved(above) - moved(below), above - below
-            end = np.where((above == at + step) | (above - at > at - below), above, below)
+            is_upward = side > 0 if side else (above == at + step) | (above - at > at - below)
+            end = np.where(is_upward, above, below)
             return moved(end) - value[own], end - at
 
-        rise, run = secants(slice(None), share * np.where(size > 0, size, floor))
+        rise, run = secants(slice(None), steps := share * np.where(size > 0, size, floor))
+        lost = np.flatnonzero(np.isnan(rise.sum(axis=1)))
+        lost = lost[np.isfinite(value[rows[lost]]).all(axis=1)]
+        for side in (-1, 1):  # a step from where a formula ends, only one side has a value
+            if len(lost):
+                rise[lost], run[lost] = secants(lost, steps[lost], side)
+                lost = lost[np.isnan(rise[lost].sum(axis=1))]
         small = np.flatnonzero((size > 0) & (size < floor))
         least = kind.precision**0.6  # a smaller relative change keeps too few digits
         heights = np.abs(value[rows[small]]).max(axis=1, initial=0)
