@@ -14,11 +14,16 @@ from line_coverage import BAND, ENERGY, EXPOSURE, RESPONSE, folded
 
 import specodds
 from specodds.lines.hypothesis import Hypothesis
-from specodds.lines.limits import BOUND_RISE, width_per_norm
+from specodds.lines.limits import BOUND_RISE
 from specodds.lines.search import Search
-from specodds.lines.strengths import upper_bounds
+from specodds.lines.strengths import upper_bounds, width_bounds
 
-CASES = {100: (2, 5, 20), 3000: (10, 20, 60), 100_000: (60, 120, 400)}  # line counts by the continuum's
+CASES = {
+    30: (2, 5),
+    100: (2, 5, 20),
+    3000: (10, 20, 60),
+    100_000: (60, 120, 400),
+}  # line counts by the continuum's
 
 
 def bounds(counts):
@@ -27,8 +32,8 @@ def bounds(counts):
     null = specodds.fit(data, "powerlaw")
     line = Hypothesis.of(null.analysis, f"gaussian(LineE=fixed({ENERGY}), Sigma=fixed(0))")
     search = Search.of(line, null.problem, null.x)
-    (norm,), continua = upper_bounds(search, np.arange(1), 1, BOUND_RISE)
-    return norm, norm * width_per_norm(search, continua, search.bank.coordinates)[0]
+    norms, continua = upper_bounds(search, np.arange(1), 1, BOUND_RISE)
+    return norms[0], width_bounds(search, np.arange(1), 1, BOUND_RISE, norms, continua)[0]
 
 
 def main():

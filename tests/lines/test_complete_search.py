@@ -86,8 +86,11 @@ def test_a_candidates_intervals_are_the_profile_intervals():
     data = observe(3, 5000, line=120)
     measures = search_once(data, CONTINUUM, "gaussian(Sigma=fixed(0.02))", sims=1).candidates[0].measures
     fit = so.fit(data, "tbabs*(powerlaw + gaussian(LineE=3, Sigma=fixed(0.02)))")
-    errors = fit.errors(method="projection")
-    for interval, name in ((measures.energy, "LineE"), (measures.flux, "gaussian.norm")):
+    errors = fit.errors(method="projection", equivalent_width="gaussian")
+    names = "LineE", "gaussian.norm", "equivalent width of gaussian"
+    for interval, name in zip(
+        (measures.energy, measures.flux, measures.equivalent_width), names, strict=True
+    ):
         expected = errors[name]
         assert interval[1:] == pytest.approx(
             (expected.lower, expected.upper), abs=0.03 * (expected.upper - expected.lower)

@@ -77,14 +77,16 @@ def test_local_limits_are_those_of_full_refits(exposure, background, sign, monke
     nodes = np.arange(5, len(search.bank.track), 50)
 
     def limits():
-        bounds, _ = strengths.upper_bounds(search, nodes, sign, 2.706)
-        return bounds, strengths.injected_norms(search, nodes, sign, 25.0)
+        bounds, continua = strengths.upper_bounds(search, nodes, sign, 2.706)
+        widths = strengths.width_bounds(search, nodes, sign, 2.706, bounds, continua)
+        return bounds, widths, strengths.injected_norms(search, nodes, sign, 25.0)
 
     exact = limits()
     monkeypatch.setattr(strengths, "_AFFORDABLE", 0)
     local = limits()
     assert not np.array_equal(local[0], exact[0])
-    np.testing.assert_allclose(local, exact, rtol=0.03)
+    np.testing.assert_allclose(local[::2], exact[::2], rtol=0.03)
+    np.testing.assert_allclose(local[1], exact[1], rtol=0.04)
 
 
 def test_long_background_blocks_change_no_search(monkeypatch):

@@ -100,17 +100,6 @@ def test_the_bound_rises_by_2_71_from_the_best_norm_that_is_not_negative(counts)
     assert limits.equivalent_width_limit == pytest.approx(limits.upper_limit / 4000, rel=1e-3)
 
 
-def test_the_equivalent_width_is_on_the_continuum_that_is_refitted_at_the_bound():
-    data = so.Spectrum.from_arrays(np.where(np.arange(20) == 10, 12, 4), e_lo=EDGES[:-1], e_hi=EDGES[1:])
-    line = "gaussian(LineE=fixed(2.05), Sigma=fixed(0), norm=%s)"
-    found = so.find_lines(
-        data, "polynomial(0)", line % "free()", compute="limits", alpha=0.1, seed=1, workers=1
-    )
-    flux = found.bounds["emission_flux_bound"]
-    level = so.fit(data, "polynomial(0) + " + line % f"fixed({flux})")["c0"]
-    assert found.bounds["emission_equivalent_width_bound"] == pytest.approx(flux / level, rel=5e-3)
-
-
 def test_a_targeted_line_leads_with_its_limit_everywhere():
     found = flat(400)
     verdict = " ".join(str(found).split("\n\n")[0].split())

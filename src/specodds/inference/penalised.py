@@ -14,15 +14,25 @@ from specodds.models.layout import Layout
 
 _SLACK = 0.05  # of the statistic, left in the penalty; what is not corrected for goes as its square
 _TIGHTENINGS = 4
+STEP = 1e-3  # of a parameter's σ with the others held, for differences
+
+
+def difference_steps(layout: Layout, fisher: Floats) -> Floats:
+    widest = np.ptp(layout.typical, axis=0)
+    with np.errstate(all="ignore"):
+        sigma = np.where(np.diag(fisher) > 0, np.diag(fisher) ** -0.5, widest)
+    widest[layout.columns_with("norm", "linear")] = np.inf
+    return STEP * np.minimum(sigma, widest)
 
 
 def value_and_gradient(quantity: Quantity, x: Floats, steps: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """By forward differences, taken backward at an `upper` bound."""
-    count, size = x.shape
-    signed = np.where(x + steps > upper, -steps, steps)
-    points = x[:, None] + np.eye(size + 1, size, -1) * signed[:, None]
+    """By forward differences in the first columns, which have `steps`; backward at an `upper` bound."""
+    size = len(steps)
+    signed = np.where(x[:, :size] + steps > upper[:size], -steps, steps)
+    points = np.repeat(x[:, None], size + 1, axis=1)
+    points[:, 1 + np.arange(size), np.arange(size)] += signed
     with np.errstate(all="ignore"):
-        values = quantity.of(points.reshape(-1, size)).reshape(count, size + 1)
+        values = quantity.of(points.reshape(-1, x.shape[1])).reshape(len(x), size + 1)
         return values[:, 0], (values[:, 1:] - values[:, :1]) / signed
 
 
@@ -99,12 +109,24 @@ def fit_holding(
 
 
 @dataclass(frozen=True, eq=False)
-class _Substituted(Problem):
+class Substituted(Problem):
     """A quantity that is proportional to a `norm` takes that norm's place in x."""
 
     quantity: Quantity
     steps: Floats
     norm: int
+
+    @classmethod
+    def of(cls, problem: Problem, quantity: Quantity, steps: Floats, norm: int) -> "Substituted":
+        return cls(problem.layout, problem.segments, quantity, steps, norm, penalties=problem.penalties)
+
+    def refitter(self, plain: Refitter) -> Refitter:
+        reduced = self if plain.reduced is plain.problem else None
+        return replace(
+            plain,
+            problem=self,
+            reduced=reduced or self.of(plain.reduced, self.quantity, self.steps, self.norm),
+        )
 
     def natural(self, x: Floats) -> Floats:
         """x with the norm in its place again."""
@@ -119,11 +141,11 @@ class _Substituted(Problem):
         per_norm, slope = value_and_gradient(
             self.quantity, self._with_norm(x, 1.0), self.steps, self.layout.bounds[1]
         )
-        jacobian = np.tile(np.eye(x.shape[1]), (len(x), 1, 1))
+        jacobian = np.tile(np.eye(len(self.layout.free)), (len(x), 1, 1))
         with np.errstate(all="ignore"):
             norms = x[:, self.norm] / per_norm
             value, gradient, fisher, totals = super().curvature(self._with_norm(x, norms), observations, rows)
-            jacobian[:, self.norm] = -(norms / per_norm)[:, None] * slope
+            jacobian[:, self.norm, : len(self.steps)] = -(norms / per_norm)[:, None] * slope
             jacobian[:, self.norm, self.norm] = 0.0  # it is held
             return Curvature(
                 value, (gradient[:, None] @ jacobian)[:, 0], jacobian.mT @ fisher @ jacobian, totals
@@ -149,15 +171,10 @@ def fit_substituting(
     tolerance: float,
 ) -> tuple[Refits, Floats]:
     """Like `fit_holding`, but exact and far quicker, for a quantity in proportion to a norm of one sign."""
-    full, reduced = (
-        _Substituted(problem.layout, problem.segments, quantity, steps, norm, penalties=problem.penalties)
-        for problem in (refitter.problem, refitter.reduced)
-    )
+    full = Substituted.of(refitter.problem, quantity, steps, norm)
     x, reached = start.copy(), np.clip(goals, *bounds[:, :, norm])
     fallbacks = np.tile(fallback, (len(x), 1))
     x[:, norm] = fallbacks[:, norm] = reached
     held = holding(full.layout, x, [norm], bounds)
-    found = replace(refitter, problem=full, reduced=reduced)(
-        x, observations, rows, held, tolerance, fallbacks
-    )
+    found = full.refitter(refitter)(x, observations, rows, held, tolerance, fallbacks)
     return found._replace(x=full.natural(found.x)), reached

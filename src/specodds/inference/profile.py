@@ -18,6 +18,8 @@ from specodds.inference.hessian import observed_covariance
 from specodds.inference.minimum import REAL_FALL, LowerMinimum
 from specodds.inference.noise import Noise
 from specodds.inference.penalised import (
+    STEP,
+    difference_steps,
     fit_holding,
     fit_substituting,
     tangent_quantity,
@@ -26,7 +28,6 @@ from specodds.inference.penalised import (
 
 _TOLERANCE = 1e-5  # on the statistic of the real data
 _CORRELATION = 0.3  # below which another parameter makes under 5% of an interval's width
-_STEP = 1e-3  # of a parameter's σ with the others held, for differences
 
 
 class Held(NamedTuple):
@@ -111,7 +112,7 @@ class Profile:
         sigma = np.sqrt(np.abs(np.diag(self.expected_covariance)))
         widest = np.ptp(self.problem.layout.typical, axis=0)
         amplitudes = self.problem.layout.columns_with("norm", "linear")
-        widest[amplitudes] = np.maximum(np.abs(self.x), 30 * self._steps / _STEP)[amplitudes]
+        widest[amplitudes] = np.maximum(np.abs(self.x), 30 * self._steps / STEP)[amplitudes]
         widest = np.r_[widest, np.abs(self._jacobian[size:]) @ widest]
         return np.where(sigma > 0, np.minimum(sigma, widest), np.where(widest > 0, widest, 1.0))
 
@@ -250,12 +251,7 @@ class Profile:
 
     @cached_property
     def _steps(self) -> Floats:
-        layout = self.problem.layout
-        widest = np.ptp(layout.typical, axis=0)
-        with np.errstate(all="ignore"):
-            sigma = np.where(np.diag(self.fisher) > 0, np.diag(self.fisher) ** -0.5, widest)
-        widest[layout.columns_with("norm", "linear")] = np.inf
-        return _STEP * np.minimum(sigma, widest)
+        return difference_steps(self.problem.layout, self.fisher)
 
     @cached_property
     def _jacobian(self) -> Floats:

@@ -50,7 +50,8 @@ class BesideWall(Profile):
 
     def refitted(self, targets: Ints, goals: Floats, starts: Floats, searched: Bools | bool = True) -> Held:
         x, rows = starts[0].copy(), np.arange(len(goals))
-        x[rows, targets] = np.clip(goals, *self.bounds[:, targets])
+        rows = rows[targets < len(self.x)]  # a higher continuum is no help to an equivalent width
+        x[rows, targets[rows]] = np.clip(goals, *self.bounds[:, targets])[rows]
         norms = [index for index in self.problem.layout.columns_with("norm") if self.x[index] > 0]
         for _ in range(_MAX_RAISES):
             if not len(rows := rows[~np.isfinite(self.problem.value(x[rows]))]):

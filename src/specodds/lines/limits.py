@@ -11,15 +11,14 @@ from specodds.arrays import Floats, Ints, read_only
 from specodds.engine.analysis import Analysis
 from specodds.engine.parallel import Runner
 from specodds.exceptions import UntrustworthyError
-from specodds.inference.derived import width_against_continuum
 from specodds.inference.null_sample import simulate_ratio
 from specodds.inference.p_values import TIE, Estimate
 from specodds.inference.simulation import Truths
 from specodds.lines.calibration import Calibration
+from specodds.lines.equivalent_widths import width_per_norm
 from specodds.lines.flux import factor_widths, flux_per_norm
-from specodds.lines.measure import has_continuum
 from specodds.lines.search import Search
-from specodds.lines.strengths import injected_norms, upper_bounds
+from specodds.lines.strengths import injected_norms, upper_bounds, width_bounds
 
 BOUND_LEVEL = 0.9
 BOUND_RISE = float(ndtri((1 + BOUND_LEVEL) / 2)) ** 2
@@ -63,7 +62,7 @@ class Limits:
     threshold: float
     equivalent_width_bound: Floats
     equivalent_width_limit: Floats
-    """The same two as equivalent widths: keV as observed, each on the continuum that goes with it. NaN where
+    """The same two as equivalent widths: keV as observed. The bound is from its own profile. NaN where
     there is none."""
     quantity: str = "flux"
     """Or `strength`."""
@@ -122,9 +121,10 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
         if is_factor:
             widths = [factor_widths(search, own, coordinates) for own in (bounds, norms)]
         else:
-            # The null's continuum has taken up some of the data's line, and would give too low a bound.
-            pairs = (bounds, continua), (norms, search.continuum)
-            widths = [own * width_per_norm(search, under, coordinates) for own, under in pairs]
+            widths = [
+                width_bounds(search, nodes, sign, BOUND_RISE, bounds, continua),
+                norms * width_per_norm(search, search.continuum, coordinates),
+            ]
         return Limits(
             kind="emission" if sign > 0 else "absorption",
             energy=read_only(search.hypothesis.energies(coordinates)),
@@ -140,17 +140,6 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
         )
 
     return tuple(map(of_sign, search.hypothesis.signs))
-
-
-def width_per_norm(search: Search, continua: Floats, coordinates: Floats) -> Floats:
-    """The equivalent width for a norm of 1, as that of a candidate is measured."""
-    hypothesis, null = search.hypothesis, search.hypothesis.analysis
-    if not has_continuum(null):
-        return np.full(len(coordinates), np.nan)
-    analysis = replace(null, model=null.named_model.with_term(hypothesis.line))
-    columns = [hypothesis.layout.names.index(name) for name in analysis.problem.layout.names]
-    width = width_against_continuum(analysis, [part.name for part in hypothesis.line.sources], 0)
-    return width.of(hypothesis.point(continua, 1.0, coordinates)[:, columns])
 
 
 def _upper_limits(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ import numpy as np
 from specodds.arrays import Bools, Floats, Ints
 from specodds.data.axis import Axis
 from specodds.data.redshift import LIGHT_SPEED, velocity_of_stretch
-from specodds.engine.analysis import Analysis
 from specodds.engine.narrow_lines import with_narrow_lines
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
@@ -18,10 +18,11 @@ from specodds.frequentist.intervals.ends import both_sides, find_ends
 from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.frequentist.refitting import allowing_background_lines
-from specodds.inference.derived import Quantity, is_line, width_against_continuum
+from specodds.inference.derived import Quantity, width_against_continuum
 from specodds.inference.minimum import LowerMinimum
 from specodds.inference.profile import Held, Profile
 from specodds.lines.empty_bins import BesideWall, behind_barrier
+from specodds.lines.equivalent_widths import has_continuum, quick_width
 from specodds.lines.flux import factor_width, flux_per_norm
 from specodds.lines.joint import Line, jointly
 
@@ -70,7 +71,7 @@ class Measures:
     flux: Interval | None = None
     """The photons/cm²/s of the whole line or complex as observed, before the continuum's factors."""
     equivalent_width: Interval | None = None
-    """keV. Its interval is the flux's, on the best-fit continuum; a factor's is its own profile."""
+    """keV, from its own profile."""
 
     @property
     def velocity_over_c(self) -> Interval | None:
@@ -119,7 +120,7 @@ def _measures(fit: Fit, lines: Sequence[Line], profiling: type[Profile]) -> list
     targets = np.array([index for index, p in enumerate(fit.problem.layout.free) if p.component in own])
     if barred := behind_barrier(fit, lines):
         fit, profiling = barred, BesideWall
-    widths = _factor_widths(fit, lines)
+    widths = _equivalent_widths(fit, lines)
     targets = np.r_[targets, len(fit.x) + np.arange(len(widths))]
     profile = profiling(with_narrow_lines(fit.problem, own), fit.x, fit.deviance, widths)
     ends = find_ends(
@@ -135,13 +136,28 @@ def _measures(fit: Fit, lines: Sequence[Line], profiling: type[Profile]) -> list
     return [_of_line(fit, line, intervals) for line in lines]
 
 
-def _factor_widths(fit: Fit, lines: Sequence[Line]) -> tuple[Quantity, ...]:
-    """A factor's equivalent width depends on its width too, so it has a profile of its own."""
+def _equivalent_widths(fit: Fit, lines: Sequence[Line]) -> tuple[Quantity, ...]:
     widths = []
-    for line in lines if lines[0].hypothesis.is_factor and has_continuum(fit.analysis) else ():
-        if width := factor_width(fit.analysis, [line.name(p.name) for p in line.hypothesis.line.components]):
+    for line in lines if has_continuum(fit.analysis) else ():
+        names = [line.name(part.name) for part in line.hypothesis.line.components]
+        if (
+            width := factor_width(fit.analysis, names)
+            if line.hypothesis.is_factor
+            else _line_width(fit, names)
+        ):
             widths.append(replace(width, name=f"equivalent width {line.number}"))
     return tuple(widths)
+
+
+def _line_width(fit: Fit, names: Sequence[str]) -> Quantity | None:
+    """The quick one, made exact at the best fit."""
+    model = fit.analysis.named_model
+    own = [part.name for part in model.sources if part.name in names]
+    quick = quick_width(fit.analysis, model.only(own), fit.problem.layout)
+    exact, near = fit.value_of(width_against_continuum(fit.analysis, own, 0)), fit.value_of(quick)
+    if not (near and math.isfinite(exact / near)):
+        return None
+    return replace(quick, of=quick.mapped(partial(np.multiply, exact / near)))
 
 
 def _of_line(fit: Fit, line: Line, intervals: dict[str, Interval]) -> Measures:
@@ -166,21 +182,5 @@ def _of_line(fit: Fit, line: Line, intervals: dict[str, Interval]) -> Measures:
         intervals.get(line.name(line.widths[0].name)) if line.widths else None,
         norm,
         None if is_factor else norm.times(float(flux_per_norm(line.search, coordinates[None])[0])),
-        intervals.get(f"equivalent width {line.number}") if is_factor else _equivalent_width(fit, line, norm),
+        intervals.get(f"equivalent width {line.number}"),
     )
-
-
-def has_continuum(analysis: Analysis) -> bool:
-    """Whether there is one over energies, against which a line has an equivalent width."""
-    binned = analysis.spectra[0].binned
-    at_points_from_zero = binned.bin_lo.min() <= 0 and np.array_equal(binned.bin_lo, binned.bin_hi)
-    return not (at_points_from_zero or all(map(is_line, analysis.named_model.sources)))
-
-
-def _equivalent_width(fit: Fit, line: Line, norm: Interval) -> Interval | None:
-    if norm.value == 0 or not has_continuum(fit.analysis):
-        return None
-    own = {line.name(part.name) for part in line.hypothesis.line.components}
-    chosen = [part.name for part in fit.analysis.named_model.sources if part.name in own]
-    width = fit.value_of(width_against_continuum(fit.analysis, chosen, 0))
-    return norm.times(width / norm.value) if math.isfinite(width) else None

@@ -16,6 +16,7 @@ from specodds.engine.bounded_step import bounded_step, quadratic_fall
 from specodds.engine.optimiser import change_variables
 from specodds.engine.per_bin import bin_fall
 from specodds.inference.crossings import Heights
+from specodds.lines.equivalent_widths import SearchedWidth
 from specodds.lines.local_fit import (
     MEAN,
     Nulls,
@@ -66,7 +67,7 @@ class Noiseless(NamedTuple):
 class Nearby:
     """Does what `Refitted` does, and gives the `noiseless` spectra behind its last misfits."""
 
-    def __init__(self, search: Search, nodes: Ints, sign: int) -> None:
+    def __init__(self, search: Search, nodes: Ints, sign: int, width: SearchedWidth | None = None) -> None:
         self.nodes, self._search, self._sign = nodes, search, sign
         starts = search.setup.starts.astype(np.int64)
         first, end = starts[nodes, None], starts[nodes + 1, None]
@@ -77,6 +78,8 @@ class Nearby:
         self._profiles = search.setup.cores[entries] * (padded < end) * self._counts[:, None]
         parts = np.array_split(search.bank.coordinates[nodes], math.ceil(len(nodes) / _SLOPE_ROWS))
         self._yield_slopes = np.vstack([search.hypothesis.yield_slopes(search.continuum, p) for p in parts])
+        if width:
+            self._yield_slopes -= width.slopes(nodes)
         self._best_fall, self._background = np.zeros(len(nodes)), np.zeros(self._bins.shape)
         self._steps = np.zeros((len(nodes), len(search.continuum)))
         self._guarded = search.sensitivity.guarded[nodes] & (sign > 0)

@@ -8,15 +8,22 @@ from specodds.arrays import Floats, Ints
 from specodds.engine.optimiser import PRECISE, holding
 from specodds.engine.refit import Refits
 from specodds.inference.crossings import Heights
+from specodds.inference.penalised import Substituted
+from specodds.lines.equivalent_widths import SearchedWidth
 from specodds.lines.line_fit import TOLERANCE, Trials
 from specodds.lines.search import Search
 
+_DEEPER = 1.1
+
 
 class Refitted:
-    """Lines of one sign. A size is the magnitude of a norm. Each fit starts where the node's last ended."""
+    """Lines of one sign. A size is the magnitude of a norm. Each fit starts where the node's last ended.
 
-    def __init__(self, search: Search, nodes: Ints, sign: int) -> None:
-        self.nodes, self._search, self._sign = nodes, search, sign
+    With a `width`, the data's fits hold that. Their size is the norm that gives it on the null's continuum.
+    """
+
+    def __init__(self, search: Search, nodes: Ints, sign: int, width: SearchedWidth | None = None) -> None:
+        self.nodes, self._search, self._sign, self._width = nodes, search, sign, width
         self._hypothesis, self._fitter = search.hypothesis, search.fit_lines
         self._coordinates = search.bank.coordinates[nodes]
         self._profiles = self._hypothesis.profiles(search.continuum, self._coordinates)
@@ -25,7 +32,7 @@ class Refitted:
         refit = self._fitter.refit
         self._reference = refit if self._hypothesis.is_factor else refit.reduced
         self._x, self._lowest = self._point(slice(None), 0.0), np.zeros(len(nodes))
-        self._injected = np.zeros(len(nodes))
+        self._injected, self._roomy = np.zeros(len(nodes)), self.continua.copy()
 
     @cached_property
     def most(self) -> Floats:
@@ -35,6 +42,16 @@ class Refitted:
             most = hypothesis.layout.bounds[1, hypothesis.amplitude] if hypothesis.is_factor else np.inf
             return np.full(len(self.nodes), most)
         return self._fitter.deepest(self._search.continuum[None], self._profiles)
+
+    def deepened(self, rows: Ints) -> Ints:
+        """Those whose last fit has a continuum with room for a deeper dip. That becomes their `most`."""
+        if not len(rows):
+            return rows
+        continua = self.continua[rows]
+        most = self._fitter.deepest(continua, self._hypothesis.profiles(continua, self._coordinates[rows]))
+        grown = most > _DEEPER * self.most[rows]
+        self.most[rows[grown]], self._roomy[rows[grown]] = most[grown], continua[grown]
+        return rows[grown]
 
     @property
     def continua(self) -> Floats:
@@ -50,25 +67,27 @@ class Refitted:
         trials = Trials(0 * nodes, nodes, self._coordinates, counts, zeros, zeros)
         fitted = self._fitter(trials, search.null.observed, null, 1000 * PRECISE)
         self._x, self._lowest = fitted.x, self._reference.value(fitted.x, self._data)
-        return np.where(fitted.failed, np.nan, np.abs(fitted.x[:, self._hypothesis.amplitude]))
+        sizes = np.abs(fitted.x[:, self._hypothesis.amplitude]) / self._norm_per_size(slice(None))
+        return np.where(fitted.failed, np.nan, sizes)
 
     def rise(self, rows: Ints, sizes: Floats) -> Heights:
         """The root of how much worse than the `best` these sizes fit the data."""
-        amplitude = self._hypothesis.amplitude
-        change = self._sign * sizes - self._hypothesis.polarity * self._x[rows, amplitude]
-        self._x[rows, amplitude] = self._hypothesis.polarity * self._sign * sizes
-        safe = self._x[rows]  # a dip that is too deep for this row's continuum still fits on the null's
-        safe[:, :amplitude] = self._search.continuum
-        places, bounds = rows if len(self._data) > 1 else 0 * rows, self._holding_norm(rows)
+        amplitude, polarity, refit = self._hypothesis.amplitude, self._hypothesis.polarity, self._fitter.refit
+        norms, places = self._sign * sizes * self._norm_per_size(rows), rows * (len(self._data) > 1)
+        change = norms - polarity * self._x[rows, amplitude]
+        self._x[rows, amplitude] = polarity * norms
         self._give_way(rows, change, self._data, places)
-        self._x[rows], value, _, failed = self._fitter.refit(
-            self._x[rows],
-            self._data,
-            places,
-            bounds,
-            fallback=safe,
-            walled=self._sign * self._hypothesis.polarity < 0,
-        )
+        if self._width:
+            held = Substituted.of(refit.problem, self._width.quantity, self._width.steps, amplitude)
+            self._x[rows, amplitude], refit = (
+                self._sign * sizes * self._null_widths[rows],
+                held.refitter(refit),
+            )
+        safe = self._x[rows]  # a dip that is too deep for this row's continuum still fits on that of `most`
+        safe[:, :amplitude] = self._roomy[rows]
+        bounds, walled = self._holding_norm(rows), self._sign * polarity < 0
+        x, value, _, failed = refit(self._x[rows], self._data, places, bounds, fallback=safe, walled=walled)
+        self._x[rows] = held.natural(x) if self._width else x
         return Heights(np.sqrt(np.maximum(value - self._lowest[rows], 0.0)), failed)
 
     def misfit(self, rows: Ints, sizes: Floats) -> Heights:
@@ -96,6 +115,17 @@ class Refitted:
             2, -1
         )
         self.continua[rows[after < before]] = moved[after < before]
+
+    @cached_property
+    def _null_widths(self) -> Floats:
+        assert self._width is not None
+        return self._width.per_norm(self._search.continuum, self.nodes)
+
+    def _norm_per_size(self, rows: Ints | slice) -> Floats | float:
+        if self._width is None:
+            return 1.0
+        with np.errstate(all="ignore"):
+            return self._null_widths[rows] / self._width.per_norm(self.continua[rows], self.nodes[rows])
 
     @cached_property
     def _data(self) -> Floats:

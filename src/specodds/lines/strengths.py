@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.inference.crossings import Status, find_crossings
+from specodds.inference.crossings import Crossings, Status, find_crossings
 from specodds.lines.chunks import chunks
+from specodds.lines.equivalent_widths import SearchedWidth, width_per_norm
 from specodds.lines.nearby import Nearby, Noiseless
 from specodds.lines.refitted import Refitted
 from specodds.lines.search import Search
@@ -21,6 +22,8 @@ from specodds.progress import counted
 _AFFORDABLE = 5_000_000  # nodes × bins, up to which every node is refitted
 _LINEAR_SHARE = 0.1  # of a ΔC: the most that the continuum's linear step may supply to a local fit
 _FARTHEST = 8.0  # times the size that Gaussian noise would need, with a count more for each unit of ΔC
+_WIDTH_ACCURACY = 0.005
+_DEEPENINGS = 12  # times that a dip may go on, once an absorber has given it more room
 _FAINT = 0.1  # of a line's standard error
 _BOUND_ACCURACY, _ACCURACY = 0.003, 0.01  # of the root of ΔC
 
@@ -31,30 +34,63 @@ class Solved(NamedTuple):
     """The magnitudes of their norms; NaN where there is none, or where it is left to a later part."""
 
 
-def upper_bounds(search: Search, nodes: Ints, sign: int, rise: float) -> tuple[Floats, Floats]:
+def upper_bounds(
+    search: Search, nodes: Ints, sign: int, rise: float, width: SearchedWidth | None = None
+) -> tuple[Floats, Floats]:
     """The norms beyond the best at which the data's statistic is higher by `rise`; NaN where a fit failed.
 
     A dip stops at the deepest that there can be. A factor that the data allow at any strength has NaN.
-    With the norms comes the continuum that is refitted at each.
+    With the norms comes the continuum that is refitted at each. With a `width`, the fits hold that, and the
+    norms are those that give it on the null's continuum.
     """
     continua = np.repeat(search.continuum[None], len(search.bank.track), axis=0)
 
     def solve(lines: Nearby | Refitted) -> tuple[Floats, Bools]:
-        best, goals = lines.best(), np.full(len(lines.nodes), math.sqrt(rise))
-        steps = find_crossings(
-            lambda rows, step: lines.rise(rows, best[rows] + step),
-            goals,
-            search.norm_errors[lines.nodes] * goals,
-            accuracy=_BOUND_ACCURACY,
-            resolution=_BOUND_ACCURACY,
-            room=np.maximum(lines.most - best, 0.0),
-        )
+        best, rows = lines.best(), np.arange(len(lines.nodes))
+        steps = _steps_to(rise, lines, rows, best, search.norm_errors[lines.nodes] * math.sqrt(rise))
         if isinstance(lines, Refitted):  # a local fit holds only where the continuum hardly moves
+            for _ in range(_DEEPENINGS if sign < 0 and not (width or search.hypothesis.is_factor) else 0):
+                if not len(rows := lines.deepened(rows[steps.status[rows] == Status.LIMIT])):
+                    break
+                further = _steps_to(rise, lines, rows, best[rows], 2 * steps.distance[rows])
+                steps.distance[rows], steps.status[rows] = further
             continua[lines.nodes] = lines.continua
         is_unbounded = (steps.status == Status.LIMIT) & search.hypothesis.is_factor
         return np.where(is_unbounded, np.nan, best + steps.distance), steps.known
 
-    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve)), continua[nodes]
+    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve, width)), continua[nodes]
+
+
+def width_bounds(
+    search: Search, nodes: Ints, sign: int, rise: float, norms: Floats, continua: Floats
+) -> Floats:
+    """The same for the equivalent width, given those `upper_bounds`."""
+    coordinates = search.bank.coordinates[nodes]
+    widths = norms * width_per_norm(search, continua, coordinates)
+    if not np.isfinite(widths).any():
+        return widths
+    width = SearchedWidth(search)
+    with np.errstate(all="ignore"):
+        change = width.per_norm(continua, nodes) / width.per_norm(search.continuum, nodes)
+        scatter = np.fmax(width.scatter(nodes), np.abs(np.log(change)) / math.sqrt(rise))
+    # By how much, to second order, a fit that holds the width goes beyond one that holds the flux.
+    shortfall = scatter**2 / 2 * np.maximum(np.abs(norms) / search.norm_errors[nodes] / math.sqrt(rise), 1.0)
+    if (loose := np.isfinite(widths) & (shortfall > _WIDTH_ACCURACY)).any():
+        sizes, _ = upper_bounds(search, nodes[loose], sign, rise, width)
+        held = sizes * width_per_norm(search, search.continuum, coordinates[loose])
+        widths[loose] = sign * np.maximum(sign * held, sign * widths[loose])
+    return widths
+
+
+def _steps_to(rise: float, lines: Nearby | Refitted, rows: Ints, best: Floats, guesses: Floats) -> Crossings:
+    return find_crossings(
+        lambda own, step: lines.rise(rows[own], best[own] + step),
+        np.full(len(rows), math.sqrt(rise)),
+        guesses,
+        accuracy=_BOUND_ACCURACY,
+        resolution=_BOUND_ACCURACY,
+        room=np.maximum(lines.most[rows] - best, 0.0),
+    )
 
 
 def injected_norms(
@@ -121,16 +157,17 @@ def _in_parts(
     sign: int,
     delta: float,
     solve: Callable[[Nearby | Refitted], tuple[Floats, Bools]],
+    width: SearchedWidth | None = None,
 ) -> Iterator[Solved]:
     """`solve` gives the sizes at which some lines change the statistic by `delta`, and which are known."""
     if len(nodes) * search.null.bins > _AFFORDABLE and not search.hypothesis.is_factor:
         for part in counted("fitting lines in each part of the band", [*_of_like_reach(search, nodes)]):
-            sizes, known = solve(nearby := Nearby(search, part, sign))
+            sizes, known = solve(nearby := Nearby(search, part, sign, width))
             holds = known & (nearby.linear < _LINEAR_SHARE * delta)
             nodes = np.setdiff1d(nodes, part[holds])
             yield Solved(nearby, np.where(holds, sizes, np.nan))
     for chunk in counted("refitting each part of the band", chunks(len(nodes), search.null.bins)):
-        lines = Refitted(search, nodes[chunk], sign)
+        lines = Refitted(search, nodes[chunk], sign, width)
         yield Solved(lines, solve(lines)[0])
 
 
