@@ -170,9 +170,11 @@ def fit_substituting(
     bounds: Floats,
     tolerance: float,
 ) -> tuple[Refits, Floats]:
-    """Like `fit_holding`, but exact and far quicker, for a quantity in proportion to a norm of one sign."""
+    """Like `fit_holding`, but exact and far quicker, for a quantity in proportion to a norm of one sign.
+    The norm's other bound is not heeded."""
     full = Substituted.of(refitter.problem, quantity, steps, norm)
-    x, reached = start.copy(), np.clip(goals, *bounds[:, :, norm])
+    signs = np.where(full.layout.bounds[:, norm] == 0, 0.0, [-np.inf, np.inf])
+    x, reached = start.copy(), np.clip(goals, *signs)
     fallbacks = np.tile(fallback, (len(x), 1))
     x[:, norm] = fallbacks[:, norm] = reached
     held = holding(full.layout, x, [norm], bounds)

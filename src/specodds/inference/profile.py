@@ -208,13 +208,19 @@ class Profile:
             )
         for target in np.unique(targets[targets >= size]):
             own, quantity = np.flatnonzero(targets == target), stand_in or self.quantities[target - size]
-            batch = x[own], observations, rows[own], bounds[:, own], tolerance
-            if (norm := int(self.vanishes_with[target])) >= 0 and np.isinf(self.bounds[:, norm]).any():
-                found = fit_substituting(refitter, quantity, self._steps, norm, self.x, goals[own], *batch)
-            else:
+            if (norm := int(self.vanishes_with[target])) >= 0:
+                batch = x[own], observations, rows[own], bounds[:, own], tolerance
+                (ends, value[own], _, failed[own]), reached[own] = fit_substituting(
+                    refitter, quantity, self._steps, norm, self.x, goals[own], *batch
+                )
+                beyond = np.abs(ends[:, norm]) > np.abs(bounds[:, own, norm]).max(axis=0)
+                beyond |= np.isinf(value[own])  # a penalty can reach the goal from where the model is possible
+                x[own[~beyond]], own = ends[~beyond], own[beyond]
+            if len(own):
+                batch = x[own], observations, rows[own], bounds[:, own], tolerance
                 widths = 0.1 * np.maximum(np.abs(goals[own] - self.best[target]), 0.1 * self.scale[target])
                 found = fit_holding(refitter, quantity, self._steps, goals[own], widths, *batch)
-            (x[own], value[own], _, failed[own]), reached[own] = found
+                (x[own], value[own], _, failed[own]), reached[own] = found
         if is_real:
             value[self._has_swapped_lines(x) & (value > self.minimum - REAL_FALL)] = np.inf
         # A fit that misses its goal loses to one that reaches it.
