@@ -13,6 +13,7 @@ import numpy as np
 from line_coverage import BAND, ENERGY, EXPOSURE, RESPONSE, folded
 
 import specodds
+from specodds.lines.equivalent_widths import width_per_norm
 from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.limits import BOUND_RISE
 from specodds.lines.search import Search
@@ -33,7 +34,8 @@ def bounds(counts):
     line = Hypothesis.of(null.analysis, f"gaussian(LineE=fixed({ENERGY}), Sigma=fixed(0))")
     search = Search.of(line, null.problem, null.x)
     norms, continua = upper_bounds(search, np.arange(1), 1, BOUND_RISE)
-    return norms[0], width_bounds(search, np.arange(1), 1, BOUND_RISE, norms, continua)[0]
+    by_width = width_bounds(search, np.arange(1), 1, BOUND_RISE, norms, continua)
+    return norms[0], (by_width * width_per_norm(search, search.bank.coordinates))[0]
 
 
 def main():

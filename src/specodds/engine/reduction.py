@@ -23,6 +23,7 @@ _CANCELLATION = 1e-9  # of a squared norm; what subtraction leaves below this is
 _ROUNDING = 1e-12  # of the largest norm, below which a residual is rounding error
 _AT_ONCE = 1 << 19  # elements; all of a calorimeter's together would take hundreds of megabytes
 _USUAL_RANK, _MAX_RANK = 96, 256
+_NO_EFFECT = 1e-280  # a curvature whose inverse would overflow
 _LEAST_FOR_A_LINE = 32  # energies; a line whose basis may have no more is folded exactly
 
 
@@ -32,7 +33,7 @@ def covariance_of(fisher: Floats) -> Floats:
     A direction that the data do not constrain gets a huge variance; a parameter without any effect, none.
     """
     diagonal = np.diagonal(fisher, axis1=-2, axis2=-1)
-    scale = np.divide(1, np.sqrt(np.abs(diagonal)), out=np.zeros_like(diagonal), where=diagonal > 0)
+    scale = np.divide(1, np.sqrt(np.abs(diagonal)), out=np.zeros_like(diagonal), where=diagonal > _NO_EFFECT)
     outer = scale[..., :, None] * scale[..., None, :]
     values, vectors = np.linalg.eigh(fisher * outer)
     return (vectors / np.maximum(values, 1e-12)[..., None, :]) @ np.swapaxes(vectors, -1, -2) * outer

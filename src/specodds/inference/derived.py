@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from specodds.arrays import Floats
+from specodds.arrays import Floats, Ints
 from specodds.engine.analysis import Analysis
 from specodds.engine.parallel import whole_number
 from specodds.exceptions import InputError, suggestion
@@ -149,8 +149,23 @@ def _width_of_factor(analysis: Analysis, factor: Component, number: int) -> Quan
         raise InputError(f"{factor.name} acts on no continuum, so it has no equivalent width.")
     unabsorbed = model.without([factor.name])
     parts = [] if covered == continuum else [on_grid(unabsorbed.only(own)) for own in (covered, continuum)]
-    widths = partial(_absorbed_widths, on_grid(factor), parts)
-    return Quantity(name, "keV", partial(_in_chunks, widths, len(edges)), note)
+    alone = on_grid(factor)
+    widths = partial(_in_chunks, partial(_absorbed_widths, alone, parts), len(edges))
+    columns = sorted({column for evaluator in (alone, *parts) for column in evaluator.columns})
+    return Quantity(name, "keV", partial(_once_for_each, widths, columns), note)
+
+
+def _once_for_each(function: Callable[[Floats], Floats], columns: list[int], x: Floats) -> Floats:
+    """It depends on these columns alone, so most rows of a gradient's differences are alike."""
+    _, first, alike = np.unique(x[:, columns], axis=0, return_index=True, return_inverse=True)
+    return function(x[first])[alike]
+
+
+def continuum_in(continuum: Evaluator, x: Floats, window: Ints | None) -> Floats:
+    """Its photons in each row's window. Some models would work out every bin for each of like rows."""
+    if window is None or len(window) == 1 or np.ptp(x[:, continuum.columns], axis=0).any():
+        return continuum.photons(x, window)
+    return continuum.photons(x[:1])[0, window]
 
 
 def _absorbed_widths(factor: Evaluator, covered_and_all: Sequence[Evaluator], x: Floats) -> Floats:
@@ -198,7 +213,7 @@ def _widths(line: Evaluator, continuum: Evaluator, x: Floats) -> Floats:
         beyond = (running[rows, middle] - running[:, -1] / 2) / np.abs(excess[rows, middle])
         median = line.hi[at] - np.nan_to_num(beyond) * (line.hi - line.lo)[at]
         pair = np.clip(np.searchsorted(centres, median), 1, size - 1)[:, None] + [-1, 0]
-        below, above = (continuum.photons(x, pair) / (line.hi - line.lo)[pair]).T
+        below, above = (continuum_in(continuum, x, pair) / (line.hi - line.lo)[pair]).T
         density = below + (above - below) * (median - centres[pair[:, 0]]) / np.diff(centres[pair])[:, 0]
         return np.select([running[:, -1] == 0, density > 0], [0.0, excess.sum(axis=1) / density], np.nan)
 

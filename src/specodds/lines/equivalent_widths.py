@@ -14,7 +14,7 @@ from specodds.arrays import Floats, Ints
 from specodds.engine.analysis import Analysis
 from specodds.engine.imperfect_evaluators import unshifted
 from specodds.engine.reduction import covariance_of
-from specodds.inference.derived import Quantity, is_line, width_against_continuum
+from specodds.inference.derived import Quantity, continuum_in, is_line, width_against_continuum
 from specodds.inference.penalised import difference_steps, value_and_gradient
 from specodds.lines.chunks import chunks
 from specodds.lines.search import Search
@@ -23,7 +23,7 @@ from specodds.models.evaluator import Evaluator
 from specodds.models.grids import narrow_windows
 from specodds.models.layout import Layout
 
-_SAMPLED_NODES = 200
+_SAMPLED_NODES = 64
 _LEAST_ROW = 2048  # so that a part has few nodes: an emulator works out all their bins for each row
 
 
@@ -62,20 +62,20 @@ def _over_continuum(line: Evaluator, continuum: Evaluator, x: Floats, window: In
     photons, sizes = line.photons(x, window), np.where(line.hi > line.lo, line.hi - line.lo, 1.0)
     weights = np.abs(photons)
     with np.errstate(all="ignore"):
-        density = continuum.photons(x, window) / sizes[slice(None) if window is None else window]
+        density = continuum_in(continuum, x, window) / sizes[slice(None) if window is None else window]
         total = weights.sum(axis=1)
         return np.where(total == 0, 0.0, photons.sum(axis=1) * total / np.vecdot(weights, density))
 
 
-def width_per_norm(search: Search, continua: Floats, coordinates: Floats) -> Floats:
-    """The exact equivalent width for a norm of 1, as that of a candidate is measured."""
+def width_per_norm(search: Search, coordinates: Floats) -> Floats:
+    """The exact equivalent width for a norm of 1 on the null's continuum."""
     hypothesis, null = search.hypothesis, search.hypothesis.analysis
     if not has_continuum(null):
         return np.full(len(coordinates), np.nan)
     analysis = replace(null, model=null.named_model.with_term(hypothesis.line))
     columns = [hypothesis.layout.names.index(name) for name in analysis.problem.layout.names]
     width = width_against_continuum(analysis, [part.name for part in hypothesis.line.sources], 0)
-    return width.of(hypothesis.point(continua, 1.0, coordinates)[:, columns])
+    return width.of(hypothesis.point(search.continuum, 1.0, coordinates)[:, columns])
 
 
 class SearchedWidth:

@@ -112,6 +112,7 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
     nodes = nodes[distinct | ~distinct.any()]
     coordinates = bank.coordinates[nodes]
     flux, is_factor = flux_per_norm(search, coordinates), search.hypothesis.is_factor
+    per_norm = flux if is_factor else width_per_norm(search, coordinates)
 
     def of_sign(sign: int) -> Limits:
         norms, measured = _upper_limits(
@@ -121,10 +122,9 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
         if is_factor:
             widths = [factor_widths(search, own, coordinates) for own in (bounds, norms)]
         else:
-            widths = [
-                width_bounds(search, nodes, sign, BOUND_RISE, bounds, continua),
-                norms * width_per_norm(search, search.continuum, coordinates),
-            ]
+            widths = [bounds * per_norm, norms * per_norm]
+            if np.isfinite(widths[0]).any():
+                widths[0] = per_norm * width_bounds(search, nodes, sign, BOUND_RISE, bounds, continua)
         return Limits(
             kind="emission" if sign > 0 else "absorption",
             energy=read_only(search.hypothesis.energies(coordinates)),

@@ -13,7 +13,7 @@ import numpy as np
 from specodds.arrays import Bools, Floats, Ints
 from specodds.inference.crossings import Crossings, Status, find_crossings
 from specodds.lines.chunks import chunks
-from specodds.lines.equivalent_widths import SearchedWidth, width_per_norm
+from specodds.lines.equivalent_widths import SearchedWidth
 from specodds.lines.nearby import Nearby, Noiseless
 from specodds.lines.refitted import Refitted
 from specodds.lines.search import Search
@@ -64,22 +64,20 @@ def upper_bounds(
 def width_bounds(
     search: Search, nodes: Ints, sign: int, rise: float, norms: Floats, continua: Floats
 ) -> Floats:
-    """The same for the equivalent width, given those `upper_bounds`."""
-    coordinates = search.bank.coordinates[nodes]
-    widths = norms * width_per_norm(search, continua, coordinates)
-    if not np.isfinite(widths).any():
-        return widths
-    width = SearchedWidth(search)
+    """Given those `upper_bounds`, the norms whose equivalent widths on the null's continuum are at theirs."""
+    width, change = SearchedWidth(search), np.ones(len(nodes))
+    moved = (continua != search.continuum).any(axis=1)
     with np.errstate(all="ignore"):
-        change = width.per_norm(continua, nodes) / width.per_norm(search.continuum, nodes)
+        change[moved] = width.per_norm(continua[moved], nodes[moved])
+        change[moved] /= width.per_norm(search.continuum, nodes[moved])
         scatter = np.fmax(width.scatter(nodes), np.abs(np.log(change)) / math.sqrt(rise))
     # By how much, to second order, a fit that holds the width goes beyond one that holds the flux.
     shortfall = scatter**2 / 2 * np.maximum(np.abs(norms) / search.norm_errors[nodes] / math.sqrt(rise), 1.0)
-    if (loose := np.isfinite(widths) & (shortfall > _WIDTH_ACCURACY)).any():
-        sizes, _ = upper_bounds(search, nodes[loose], sign, rise, width)
-        held = sizes * width_per_norm(search, search.continuum, coordinates[loose])
-        widths[loose] = sign * np.maximum(sign * held, sign * widths[loose])
-    return widths
+    sizes = sign * norms * change
+    if (loose := np.isfinite(sizes) & (shortfall > _WIDTH_ACCURACY)).any():
+        held, _ = upper_bounds(search, nodes[loose], sign, rise, width)
+        sizes[loose] = np.maximum(sign * held, sizes[loose])
+    return sign * sizes
 
 
 def _steps_to(rise: float, lines: Nearby | Refitted, rows: Ints, best: Floats, guesses: Floats) -> Crossings:
