@@ -8,9 +8,9 @@ import numpy as np
 
 from specodds.arrays import Floats
 from specodds.models.component_type import Bins, ComponentType, Evaluation, Spec, at_points
-from specodds.models.library.continua import LEAST_SCALE, TAIL, UNDERFLOW, break_energy, energy_scale
+from specodds.models.library.continua import LEAST_SCALE, TAIL, break_energy, energy_scale
 from specodds.models.library.lines import LINE_ENERGY, SIGMA
-from specodds.models.library.quadrature import KINK, exp, integrate, log_nodes, scaled
+from specodds.models.library.quadrature import KINK, exp, expm1, integrate, log_nodes, scaled
 from specodds.models.registry import maker, redshifted
 
 _HUGE_EXPONENT = 100.0  # of a depth's power law; capped, so that an absurd trial is black and not NaN
@@ -24,13 +24,11 @@ def _constant(_: Bins, factor: Floats) -> Evaluation:
 def _from_threshold(
     above: Callable[..., Evaluation],
     steepness: Callable[..., Floats],
-    reach: Callable[..., tuple[Floats, Floats]],
-    name: str,
     bins: Bins,
     threshold: Floats,
     *others: Floats,
 ) -> Evaluation:
-    """A factor of 1 up to the energy called `name`, and `above` from there on; see `integrate`."""
+    """A factor of 1 up to the edge, and `above` from there on; see `integrate`."""
     lo, hi = bins[:2]
     threshold = np.maximum(threshold, LEAST_SCALE)
 
@@ -41,7 +39,7 @@ def _from_threshold(
         beyond = above(np.maximum(energy, threshold), threshold, *others)
         return scaled(beyond, (energy >= threshold).astype(float))
 
-    integral = integrate(masked, marked, reach, bins, threshold, *others)
+    integral = integrate(masked, marked, _beyond, bins, threshold, *others)
     if at_points(lo, hi):
         return integral[0] + (lo < threshold), integral[1]
     width = hi - lo
@@ -49,9 +47,9 @@ def _from_threshold(
 
     def by_threshold() -> Floats:
         step = 1 - above(threshold, threshold, *others)[0]
-        return slopes[name]() + ((lo <= threshold) & (threshold < hi)) * step / width
+        return slopes["edgeE"]() + ((lo <= threshold) & (threshold < hi)) * step / width
 
-    return value + np.clip((threshold - lo) / width, 0, 1), {**slopes, name: by_threshold}
+    return value + np.clip((threshold - lo) / width, 0, 1), {**slopes, "edgeE": by_threshold}
 
 
 def _beyond(lo: Floats, hi: Floats, threshold: Floats, *_: Floats) -> tuple[Floats, Floats]:
@@ -97,20 +95,18 @@ def _smeared_steepness(
     return (1 + deepest) * (1 + np.abs(index) + rising)
 
 
-def _cut_off(energy: Floats, threshold: Floats, fold: Floats) -> Evaluation:
-    fold = np.maximum(fold, LEAST_SCALE)
-    folds = (energy - threshold) / fold
-    value = exp(-folds)
-    return value, {"cutoffE": lambda: value / fold, "foldE": lambda: value * folds / fold}
-
-
-def _cut_off_steepness(lo: Floats, hi: Floats, threshold: Floats, fold: Floats) -> Floats:
-    return np.where(lo - threshold < UNDERFLOW * fold, hi / fold + 3, 0.0)
-
-
-def _cut_off_reach(lo: Floats, hi: Floats, threshold: Floats, fold: Floats) -> tuple[Floats, Floats]:
-    start = np.maximum(lo, threshold)
-    return start, np.minimum(hi, start + TAIL * fold)
+def _cut_off(bins: Bins, threshold: Floats, fold: Floats) -> Evaluation:
+    (lo, hi), fold = bins, np.maximum(fold, LEAST_SCALE)
+    folds = np.maximum(lo - threshold, 0.0) / fold
+    top = exp(-folds)
+    if at_points(lo, hi):
+        return top, {"cutoffE": lambda: top * (lo >= threshold) / fold, "foldE": lambda: top * folds / fold}
+    beyond, top = hi - np.clip(threshold, lo, hi), top / (hi - lo)
+    lost = -expm1(beyond / -fold)
+    return 1 - beyond / (hi - lo) + top * lost * fold, {
+        "cutoffE": lambda: top * lost,
+        "foldE": lambda: top * ((folds + 1) * lost - beyond / fold * (1 - lost)),
+    }
 
 
 def _resonance(energy: Floats, centre: Floats, width: Floats) -> tuple[Floats, Floats, Floats]:
@@ -173,7 +169,7 @@ edge = maker(
         "edge",
         additive=False,
         parameters=(_EDGE, _DEPTH),
-        formula=partial(_from_threshold, _edge, _edge_steepness, _beyond, "edgeE"),
+        formula=partial(_from_threshold, _edge, _edge_steepness),
         prepare=log_nodes,
         description="exp(−MaxTau (E/edgeE)^−3) above edgeE, else 1",
     )
@@ -189,7 +185,7 @@ smedge = maker(
             Spec("index", -2.67, (-10.0, 10.0), (-4.0, -1.0), free=False),
             replace(energy_scale("width", 10.0, 0.01, 100.0), typical=(0.1, 20.0)),
         ),
-        formula=partial(_from_threshold, _smeared_edge, _smeared_steepness, _beyond, "edgeE"),
+        formula=partial(_from_threshold, _smeared_edge, _smeared_steepness),
         prepare=log_nodes,
         description="exp(−MaxTau (E/edgeE)^index (1 − exp((edgeE − E)/width))) above edgeE, else 1",
     )
@@ -202,8 +198,7 @@ highecut = maker(
             break_energy("cutoffE", 10.0, 1e-4),
             energy_scale("foldE", 15.0, 1e-4),
         ),
-        formula=partial(_from_threshold, _cut_off, _cut_off_steepness, _cut_off_reach, "cutoffE"),
-        prepare=log_nodes,
+        formula=_cut_off,
         description="exp((cutoffE − E)/foldE) above cutoffE, else 1",
     )
 )
