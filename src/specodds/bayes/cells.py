@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specodds.arrays import Bools, Floats
+from specodds.arrays import Bools, Floats, Ints
 from specodds.bayes.density import Density, observed_sigmas
 from specodds.bayes.features import NEGLIGIBLE, Feature, continuum_norms
 from specodds.bayes.ridge import Ridge
@@ -72,6 +72,9 @@ class Cells:
         peaks = np.tile(without.x, (len(prior_masses(cuts)), 1))
         for index, middle in zip(feature.coordinates, middles, strict=True):
             peaks[:, index] = density.priors[index].quantile(middle.ravel())
+        places = peaks[:, list(feature.coordinates)]
+        fitted, like = _representatives(density, feature, places)
+        peaks = peaks[fitted]
         bounds = holding(density.layout, peaks, [*feature.coordinates, *held], density.bounds)
         ends = np.sort(np.r_[0.0, density.bounds[:, amplitude]])[[0, 2]]
         bounds[:, :, amplitude] = ends[:, None]
@@ -81,7 +84,7 @@ class Cells:
             density, likelihood, peaks, without.x, amplitude, rest
         )
         # A wide cell's middle tells nothing of its other bumps, which are slight, or they would have a cell.
-        wide = _are_wide(density, feature, cuts, without.x[0])
+        wide = _are_wide(density, feature, cuts, without.x[0])[fitted]
         pull[wide] = -np.sqrt(weight[wide]) * np.sign(ends.sum()) * _SLIGHT_BUMP
         top = np.clip(-pull / weight, *ends)
         gain, shifts = -top * (pull + weight * top / 2), np.zeros((2, *peaks.shape))
@@ -120,7 +123,22 @@ class Cells:
         variances = np.diag(covariance_of(np.nan_to_num(density.precision(without.x)[1][0])))
         shifts[0][:, variances > np.ptp(density.box, axis=0) ** 2 / 24] = 0.0
         pull = np.abs(pull) * (peaks[:, amplitude] == 0)
-        return cls(cuts, without.x[0], peaks, gain, weight**-0.5, pull, absorbed, dimming, shifts, scaled)
+        peaks, gain, sigma, pull, absorbed, dimming = (
+            each[like] for each in (peaks, gain, weight**-0.5, pull, absorbed, dimming)
+        )
+        peaks[:, list(feature.coordinates)] = places
+        return cls(cuts, without.x[0], peaks, gain, sigma, pull, absorbed, dimming, shifts[:, like], scaled)
+
+
+def _representatives(density: Density, feature: Feature, places: Floats) -> tuple[Ints, Ints]:
+    """The cells to fit, and which of those each cell is like. A broad line spans many of a narrow one's."""
+    specs = [density.layout.free[index].spec for index in feature.coordinates]
+    if [(spec.role, spec.unit) for spec in specs] != [("location", "keV"), ("width", "keV")]:
+        return np.arange(len(places)), np.arange(len(places))
+    energy, width = places.T
+    stretches = np.c_[width, np.floor(energy / np.maximum(_CELL_WIDTH * width, 1e-9 * energy))]
+    _, like, counts = np.unique(stretches, axis=0, return_inverse=True, return_counts=True)
+    return np.argsort(like, kind="stable")[np.cumsum(counts) - (counts + 1) // 2], like
 
 
 def _along_amplitude(
