@@ -219,8 +219,8 @@ class LocationProposal:
     """Whether the continuum is a posterior itself. Its density is dear, and a shift can leave its ridge."""
 
     @classmethod
-    def around(cls, tables: list[Table], rng: np.random.Generator) -> "LocationProposal":
-        """With a continuum that is learnt from the posterior without the features."""
+    def around(cls, tables: list[Table], rng: np.random.Generator | None) -> "LocationProposal":
+        """With the continuum's peak without the features. Given an `rng`, its posterior is learnt."""
         density, bare = tables[0].density, tables[0].cells.bare[None].copy()
         own = [index for table in tables for index in table.feature.columns]
         rest = [index for index in range(density.size) if index not in own]
@@ -230,7 +230,7 @@ class LocationProposal:
         start = Mixture(np.ones(1), density.to_t(bare)[:, rest], covariance_of(precision))
         continuum = Blend((start.inside(density.box[:, rest]),), np.ones(1))
         # No draw will lack an obvious feature, so the posterior without it is not worth learning.
-        if rest and not any(table.obvious for table in tables):
+        if rng and rest and not any(table.obvious for table in tables):
             continuum = Adaptation(continuum, Target(density, bare[0], rest), rng).improve().proposal
         return cls(tuple(tables), rest, continuum)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from specodds.arrays import Floats, spread_points
 from specodds.bayes.adaptation import GOOD, Adaptation, Target, mixture_like
+from specodds.bayes.breaks import BreakScan, break_columns
 from specodds.bayes.density import Density
 from specodds.bayes.features import NEGLIGIBLE, Feature, firm_features, overlapping
 from specodds.bayes.location import LocationProposal, Table, summing_parts
@@ -66,6 +67,8 @@ def adapted_proposal(
         return has_spare_part and (wary or has_faint_part(density, covered, trial))
 
     adaptation = Adaptation(first, Target.whole(density, ridge), rng)
+    if break_columns(density):
+        adaptation = _with_breaks(adaptation)
     if not may_fade(adaptation.trial):
         if adaptation.trial.efficiency < goal and not has_ridges:
             adaptation = _with_ridges(adaptation)
@@ -88,8 +91,23 @@ def _with_ridges(adaptation: Adaptation) -> Adaptation:
         tried = Adaptation(first.with_part(target.along(traced), 0.85), target, rng)
         if tried.trial.overlap > 1.3 * adaptation.trial.overlap:
             adaptation = tried
-    if ridges := missed_ridges(density, adaptation.first, adaptation.trial, summed):
-        return Adaptation(adaptation.first.with_part(ridges, 0.4), adaptation.target, rng)
+    return _with_missed(adaptation, fits_along_ridges(density, summed))
+
+
+def _with_breaks(adaptation: Adaptation) -> Adaptation:
+    """With the other places of a break that the proposal misses, and the lines' places there."""
+    scan, first, trial = BreakScan.of(adaptation.target.density), adaptation.first, adaptation.trial
+    for tables, fits in scan.with_lines_moved(log_mean(trial.log_weights).value):
+        if missed := missed_at(tables[0].density, adaptation.first, trial, fits):
+            first = first.with_part(LocationProposal.around(tables, None), 0.2).with_part(missed, 0.2)
+    if first is not adaptation.first:
+        adaptation = Adaptation(first, adaptation.target, adaptation.rng)
+    return _with_missed(adaptation, scan.good_fits())
+
+
+def _with_missed(adaptation: Adaptation, fits: Floats) -> Adaptation:
+    if missed := missed_at(adaptation.target.density, adaptation.first, adaptation.trial, fits):
+        return Adaptation(adaptation.first.with_part(missed, 0.4), adaptation.target, adaptation.rng)
     return adaptation
 
 
@@ -142,13 +160,8 @@ def defended(density: Density, parts: list[Proposal], sizes: Floats) -> Blend:
     return Blend(tuple(parts), sizes / sizes.sum()).with_part(FromPrior(density), share)
 
 
-def missed_ridges(density: Density, proposal: Blend, trial: Draws, summed: list[int]) -> Mixture | None:
-    """Components along the profiles of the posterior, if `proposal` is too thin somewhere on them.
-
-    Where a parameter loses its meaning, as an index does when its break leaves the band, a ridge runs to the
-    prior's end. Draws would reach that too seldom to learn of it, or to show it in their scatter.
-    """
-    x = _profiles(density, summed)
+def missed_at(density: Density, proposal: Blend, trial: Draws, x: Floats) -> Mixture | None:
+    """A component at each of these fits, if `proposal` is too thin at any."""
     t = np.clip(density.to_t(x), *density.box)
     height = density.log_density(t)
     if not (height > proposal.log_density(t) + log_mean(trial.log_weights).value + _MISSED).any():
@@ -158,8 +171,12 @@ def missed_ridges(density: Density, proposal: Blend, trial: Draws, summed: list[
     return Mixture(normalised(0.3 * log_mass), t, covariance_of(precision))  # far ends get draws too
 
 
-def _profiles(density: Density, summed: list[int]) -> Floats:
-    """The mode, and the fits nearly as good in which a loose parameter is held at points across its prior."""
+def fits_along_ridges(density: Density, summed: list[int]) -> Floats:
+    """The mode, and the fits nearly as good in which a loose parameter is held at points across its prior.
+
+    Where a parameter loses its meaning, as an index does when its break leaves the band, a ridge runs to the
+    prior's end. Draws would reach that too seldom to learn of it, or to show it in their scatter.
+    """
     x = np.clip(density.nearest_mode, *density.bounds)[None]
     nodes = density.from_unit(np.outer((np.arange(_NODES) + 0.5) / _NODES, np.ones(density.size)))
     least_sigma = np.ptp(nodes, axis=0) / _LOOSE
@@ -215,10 +232,10 @@ def find_peaks(density: Density) -> Mixture:
 
 
 def unsearched_locations(density: Density) -> tuple[list[int], list[int]]:
-    """Columns of the locations that are not summed over, and of those that are not exchanged."""
+    """Columns of the locations that are not scanned, and of those that are not exchanged."""
     features = Feature.find_all(density)
     rivals = [] if density.labelled else overlapping(density, features)
-    covered = {index for feature in features for index in feature.coordinates}
+    covered = {index for feature in features for index in feature.coordinates} | {*break_columns(density)}
     left = [index for index in density.layout.columns_with("location") if index not in covered]
     return left, [feature.coordinates[0] for feature in rivals] * (len(rivals) > _MOST_EXCHANGED)
 

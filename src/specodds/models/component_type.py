@@ -46,6 +46,8 @@ class Spec:
     given as if it were at least `LEAST_ROOT`, so that the derivative by the square is known at 0 too."""
     share: bool = False
     """Whether it is the share of the photons on which the component acts, so that counts are linear in it."""
+    is_break: bool = False
+    """Whether it is a `location` at which a continuum only changes its slope."""
     corners: tuple[float, ...] = ()
     """Values at which the formula has a kink, as where it interpolates a table. Emulators are cut there."""
 

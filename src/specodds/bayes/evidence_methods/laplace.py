@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from specodds.arrays import Floats
+from specodds.bayes.breaks import BreakScan
 from specodds.bayes.density import Density
 from specodds.bayes.evidence_methods.outcome import MAX_ERROR, Integral, LogEvidence, doubts_where
 from specodds.bayes.proposals import Blend, Draws, Mixture
-from specodds.bayes.sampler import find_peaks, missed_ridges
+from specodds.bayes.sampler import find_peaks, fits_along_ridges, missed_at
 from specodds.bayes.weights import log_mean, weight_doubts
 from specodds.engine.reduction import covariance_of
 from specodds.inference.hessian import inverse_hessian, stencil
@@ -29,7 +30,8 @@ def laplace(integral: Integral) -> LogEvidence:
     around = Mixture(np.ones(1), mode, covariance[None])
     draws = Draws.of(around, density.log_density, integral.runner.rng("laplace"), _CHECKS)
     check = log_mean(draws.log_weights)
-    has_ridge = missed_ridges(density, Blend((around,), np.ones(1)), draws, []) is not None
+    fits = np.vstack([fits_along_ridges(density, []), BreakScan.of(density).good_fits()])
+    has_ridge = missed_at(density, Blend((around,), np.ones(1)), draws, fits) is not None
     error = math.hypot(check.value - value, check.error)
 
     names = np.array(density.layout.names)

@@ -35,7 +35,7 @@ def energy_scale(name: str, default: float, lowest: float, highest: float = math
 
 
 def break_energy(name: str, default: float, lowest: float) -> Spec:
-    return replace(energy_scale(name, default, lowest), role="location", logarithmic=False)
+    return replace(energy_scale(name, default, lowest), role="location", logarithmic=False, is_break=True)
 
 
 def tail_steepness(lo: Floats, hi: Floats, scale: Floats, slope: Floats | float) -> Floats:

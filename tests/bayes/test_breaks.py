@@ -1,0 +1,64 @@
+"""A break beside a line, where the break fits in two places."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import gammainc, gammaln, logsumexp
+
+import specodds as so
+
+EDGES = np.geomspace(0.5, 8, 41)
+CONTINUUM = (
+    "bknpower(PhoIndx1=uniform(0, 4), BreakE=uniform(0.6, 7), PhoIndx2=uniform(0, 4), "
+    "norm=loguniform(1e2, 1e6))"
+)
+STRONGEST, DRAWS = 300.0, 1500
+LINE = f"gaussian(LineE=uniform(0.5, 8), Sigma=fixed(0), norm=uniform(0, {STRONGEST}))"
+
+
+def broken(x, knee):
+    """The counts for rows of ln norm and the two indices."""
+    norm, first, second = np.exp(x[:, :1]), x[:, 1:2], x[:, 2:]
+    below, above = np.minimum(EDGES, knee) ** (1 - first), np.maximum(EDGES, knee) ** (1 - second)
+    return norm * (np.diff(below) / (1 - first) + knee ** (second - first) * np.diff(above) / (1 - second))
+
+
+def evidences_at(counts, knee, rng):
+    """ln Z for a known break, without a line and with one. The line's norm and bin are summed exactly."""
+    centres = np.sqrt(EDGES[1:] * EDGES[:-1])
+    design = np.c_[np.ones(40), -np.log(np.minimum(centres, knee)), -np.log(np.maximum(centres / knee, 1))]
+    proposals = []
+    for weights in (counts, np.r_[0, counts[1:]]):  # the line may take the first bin
+        covariance = np.linalg.inv(design.T * weights @ design)
+        centre = covariance @ design.T @ (weights * np.log(counts / np.diff(EDGES)))
+        proposals.append(stats.multivariate_t(centre, 1.5 * covariance, df=6, seed=rng))
+    x = np.vstack([proposal.rvs(DRAWS) for proposal in proposals])
+    x = x[((x[:, 1:] > 0) & (x[:, 1:] < 4)).all(axis=1)]
+    means = broken(x, knee)
+    each = counts * np.log(means) - means - gammaln(counts + 1)
+    plain = each.sum(axis=1) - np.logaddexp(*(own.logpdf(x) for own in proposals))
+    plain -= np.log(16 * np.log(1e4) * DRAWS)
+    with_line = (gammainc(counts + 1, means + STRONGEST) - gammainc(counts + 1, means)) / STRONGEST
+    gains = logsumexp(np.log(with_line * np.diff(EDGES) / 7.5 + 1e-300) - np.maximum(each, -600), axis=1)
+    return logsumexp(plain), logsumexp(plain + gains)
+
+
+@pytest.mark.parametrize(("soft", "tail"), [(0.4, 1.0), (0.9, 3.15)])
+def test_both_places_of_a_break_enter_a_lines_bayes_factor(soft, tail):
+    """In the second, the break leaves the soft excess to the line."""
+    centres = np.sqrt(EDGES[1:] * EDGES[:-1])
+    shape = centres**-2 * np.minimum(centres / 0.8, 1) ** -soft * np.maximum(centres / 5, 1) ** -tail
+    counts = np.round(8000 * shape * np.diff(EDGES))
+    counts[20] += 45
+    cuts, rng = np.geomspace(0.6, 7, 121), np.random.default_rng(1)
+    parts = np.array([evidences_at(counts, knee, rng) for knee in np.sqrt(cuts[1:] * cuts[:-1])])
+    parts += np.log(np.diff(cuts) / 6.4)[:, None]
+    without, with_line = logsumexp(parts, axis=0)
+    assert np.exp(logsumexp(parts[:60, 0]) - without) > 0.1
+    assert np.exp(logsumexp(parts[60:, 1]) - with_line) > 0.1
+
+    data = so.Spectrum.from_arrays(counts, e_lo=EDGES[:-1], e_hi=EDGES[1:])
+    found = so.evidence(data, f"{CONTINUUM} + {LINE}", method="importance", seed=1, workers=1)
+    assert found.reliable and found.log_evidence == pytest.approx(with_line, abs=0.05)
+    odds = so.find_lines(data, CONTINUUM, LINE, compute="bayes", seed=1, workers=1).log_bayes_factor
+    assert odds == pytest.approx(with_line - without, abs=0.05)
