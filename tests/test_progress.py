@@ -7,6 +7,7 @@ import subprocess
 import sys
 from itertools import islice
 
+import numpy as np
 import pytest
 
 import specodds as so
@@ -14,6 +15,7 @@ from specodds import progress
 from specodds.cli import run
 from specodds.engine.parallel import Runner
 from specodds.examples import DEMO
+from specodds.inference.crossings import Heights, find_crossings
 
 ENERGIES = 1.5, 3.0, 4.5
 ENVIRONMENT = os.environ | {"SPECODDS_QUIET": "0", "TERM": "xterm", "COLUMNS": "120"}
@@ -60,6 +62,21 @@ def test_work_that_stops_at_a_precision_shows_its_own_estimate_up_to_its_limit(c
         assert progress.current().parts()[0][1] == 0.25
         progress.expect(float("inf"))
         assert progress.current().parts()[0][1] == 0.05
+
+
+def test_a_search_for_ends_shows_how_far_it_has_come(caplog):
+    seen = []
+
+    def heights(rows, distances):
+        seen.extend(progress.current().parts())
+        return Heights(distances**3)
+
+    with caplog.at_level(logging.INFO, "specodds"), progress.stage("measuring"):
+        find_crossings(heights, np.array([1.0, 50.0]), np.ones(2), accuracy=1e-6)
+        assert progress.current().parts() == [("measuring", None)]
+    texts, shares = zip(*seen, strict=True)
+    assert texts[0] == "measuring, 0 of 100"
+    assert list(shares) == sorted(shares) and shares[-1] > 0.8
 
 
 @pytest.mark.parametrize("is_terminal", [False, True])

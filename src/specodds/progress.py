@@ -6,7 +6,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -174,6 +174,16 @@ def counted(purpose: str, items: Sequence[_Item]) -> Iterator[_Item]:
         advanced(purpose, done, len(items))
         yield item
     advanced(purpose, len(items), len(items))
+
+
+@contextmanager
+def in_percent() -> Iterator[Callable[[float], None]]:
+    """A piece of the present stage, whose work has no natural unit. It reports the share that is done."""
+    if not (watch := _watch.get()):
+        yield lambda _: None
+        return
+    with stage(name := watch.stages[-1].name):
+        yield lambda share: advanced(name, int(100 * share), 100)
 
 
 def announce(text: str) -> None:

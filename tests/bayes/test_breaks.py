@@ -66,3 +66,15 @@ def test_both_places_of_a_break_enter_a_lines_bayes_factor(soft, tail, allowed):
     assert found.reliable and found.log_evidence == pytest.approx(with_line, abs=allowed)
     odds = so.find_lines(data, CONTINUUM, LINE, compute="bayes", seed=1, workers=1).log_bayes_factor
     assert odds == pytest.approx(with_line - without, abs=allowed)
+
+
+def test_a_cyclotron_line_with_its_harmonic_leaves_a_bayes_factor():
+    edges = np.geomspace(5, 70, 121)
+    blank = so.Spectrum.from_arrays(np.zeros(120), e_lo=edges[:-1], e_hi=edges[1:])
+    shape = "cyclabs(Depth0=0.4, E0=%s, Width0=fixed(5), Depth2=free(1), Width2=fixed(10))"
+    data = so.simulate(blank, shape % "25" + "*powerlaw(PhoIndex=1.2, norm=5e5)", seed=1)
+    free, known = (
+        so.find_lines(data, shape % energy + "*powerlaw", compute="bayes", seed=1, workers=1).log_bayes_factor
+        for energy in ("25", "fixed(25)")
+    )
+    assert free == pytest.approx(known, abs=0.2)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from specodds.bayes.proposals import Confined, Mixture
-from specodds.bayes.weights import guarded_log_mean, log_mean, weight_doubts
+from specodds.bayes.proposals import Confined, Draws, Mixture
+from specodds.bayes.weights import guarded_log_mean, log_mean, normalised, weight_doubts
 
 
 def pareto(seed, index, count=20_000):
@@ -32,3 +32,11 @@ def test_a_confined_proposal_has_the_density_of_the_draws_that_it_keeps():
     kept = t[np.isfinite(confined.log_density(t))]
     weights = np.exp(stats.norm.logpdf(kept).sum(axis=1) - confined.log_density(kept))
     assert weights.sum() / len(t) == pytest.approx(stats.norm.cdf(1) - stats.norm.cdf(-0.5), abs=0.01)
+
+
+def test_draws_whose_heights_are_lost_in_rounding_have_no_weight_and_are_doubted():
+    proposal = Mixture(np.ones(1), np.zeros((1, 2)), np.eye(2)[None])
+    draws = Draws.of(proposal, lambda t: -1e80 * np.exp(t[:, 0]), np.random.default_rng(0), 100)
+    assert np.isneginf(draws.log_weights).all()
+    assert weight_doubts(draws.log_weights)
+    assert normalised(draws.log_weights).sum() == pytest.approx(1)

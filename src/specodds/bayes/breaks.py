@@ -20,13 +20,17 @@ _IN_PRIOR, _IN_BAND = 12, 32  # places that are tried
 _RELEASED = 5  # dips of the profile, from which the break is set free
 _SAME_PLACE = 0.05  # of its energy
 _ROOM = 10.0  # observed σ in a line's prior, beyond which a fit does not find its best place
+_BROAD = 16.0  # the same, up to which the places that are tried lie half a σ apart
 _SLIGHT = 8.0  # in ln Z, below which a peak is left out
 _PEAKS = 4  # of each line
 _TOLERANCE, _STEPS = 0.05, 60
 
 
 def break_columns(density: Density) -> list[int]:
-    return [index for index, parameter in enumerate(density.layout.free) if parameter.spec.is_break]
+    """With the energies of lines that have no table, if they are so broad that the same scan serves."""
+    layout, tabled = density.layout, {index for own in Feature.find_all(density) for index in own.coordinates}
+    others = [index for index in layout.columns_with("location") if index not in tabled]
+    return [index for index in others if layout.free[index].spec.is_break or _room(density, index) < _BROAD]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +88,13 @@ def _heights(density: Density, x: Floats) -> Floats:
 def _has_room(density: Density, feature: Feature) -> bool:
     if (index := feature.location(density)) is None:
         return feature.moves(density)
+    return _room(density, index) > _ROOM
+
+
+def _room(density: Density, index: int) -> float:
+    """The range of a line's energy under its prior, in its observed σ."""
     extent = np.ptp(density.quantile(index, np.array([0.01, 0.99])))
-    return bool(extent > _ROOM * observed_sigma(density.problem, index, density.best))
+    return float(extent / observed_sigma(density.problem, index, density.best))
 
 
 def _places(density: Density, index: int) -> Floats:

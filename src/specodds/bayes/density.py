@@ -31,7 +31,7 @@ from specodds.models.priors import LogUniform, Normal, Prior, Uniform
 _SHARP_FALL = 3.0  # of ln L from one energy bin to the next
 _WINDOW, _MOST_STEPS = 3.0, 100_000  # observed σ to each side of a labelled line; σ in a band
 _PRIOR_PROBES = 512  # an undefined share of the prior that they miss hardly moves ln Z
-_ROUNDED_AWAY = 1e13  # a statistic whose rounding error would rival its changes
+ROUNDED_AWAY = 1e13  # a statistic whose rounding error would rival its changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +195,7 @@ class Density:
         return self.modes(self.best[None]).x[0] if pulls else self.best
 
     def require_resolved(self) -> None:
-        if not self.penalised.curvature(self.nearest_mode[None].copy()).value[0] < _ROUNDED_AWAY:
+        if not self.penalised.curvature(self.nearest_mode[None].copy()).value[0] < ROUNDED_AWAY:
             raise UntrustworthyError(
                 "Within its priors the model is so far from the data that its posterior is lost in rounding. "
                 "Check the priors and the fixed values, the norms first."

@@ -10,7 +10,7 @@ import numpy as np
 
 from specodds.arrays import Bools, Floats
 from specodds.bayes.coordinates import Coordinates
-from specodds.bayes.density import Density
+from specodds.bayes.density import ROUNDED_AWAY, Density
 from specodds.bayes.weights import effective_size, log_sum_exp
 from specodds.elementary import exponentiate, take_logarithms
 from specodds.engine.reduction import covariance_of
@@ -36,6 +36,7 @@ class Draws(NamedTuple):
     def of(cls, proposal: Proposal, target: LogDensity, rng: np.random.Generator, count: int) -> "Draws":
         t = proposal.draw(rng, count)
         log_weights = target(t)
+        log_weights[log_weights < -ROUNDED_AWAY] = -np.inf  # its digits would swamp the proposal's
         inside = np.isfinite(log_weights)
         log_weights[inside] -= proposal.log_density(t[inside])
         return cls(t, log_weights)

@@ -21,6 +21,8 @@ def log_sum_exp(values: Floats, axis: int = 0) -> Floats:
 
 
 def normalised(log_weights: Floats) -> Floats:
+    if not (log_weights > -np.inf).any():  # `weight_doubts` tells of such draws
+        log_weights = np.zeros(log_weights.shape)
     return np.exp(log_weights - log_sum_exp(log_weights))
 
 
