@@ -45,3 +45,11 @@ def test_the_ridge_where_a_break_leaves_the_band_is_not_missed(shared, seed):
     by_quadrature = -900.769  # the norm in closed form, the others on Gauss–Legendre nodes
     assert found.reliable and found.log_evidence_error < 0.007
     assert found.log_evidence == pytest.approx(by_quadrature, abs=3 * found.log_evidence_error)
+
+
+def test_a_spare_component_that_fits_only_the_first_bin_is_named():
+    edges = np.geomspace(10, 900, 41)
+    counts = np.round(2e5 * (1 / edges[:-1] - 1 / edges[1:])) + 400 * (np.arange(40) == 0)
+    data = so.Spectrum.from_arrays(counts, e_lo=edges[:-1], e_hi=edges[1:])
+    with pytest.raises(so.UntrustworthyError, match=r"bbody\.kT = .* far below the band"):
+        so.posterior(data, "powerlaw + bbody(kT=free(0.1, 0.01, 0.12))", seed=1, workers=1)

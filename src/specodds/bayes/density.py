@@ -31,6 +31,8 @@ from specodds.models.priors import LogUniform, Normal, Prior, Uniform
 _SHARP_FALL = 3.0  # of ln L from one energy bin to the next
 _WINDOW, _MOST_STEPS = 3.0, 100_000  # observed σ to each side of a labelled line; σ in a band
 _PRIOR_PROBES = 512  # an undefined share of the prior that they miss hardly moves ln Z
+_COLD, _ABSURD_NORM = 0.02, 1e20  # of the lowest energy; and what then makes up for the factor exp(−50)
+_WIDEST = 1e90  # that a prior can compute with
 ROUNDED_AWAY = 1e13  # a statistic whose rounding error would rival its changes
 
 
@@ -51,7 +53,7 @@ class Density:
     def of(cls, problem: Problem, best: Floats, labelled: bool = False) -> "Density":
         if any(s.statistic.kind.has_model_variance or s.statistic.kind.iterated for s in problem.segments):
             raise InputError("That statistic is no likelihood, so it has no posterior. Leave --stat out.")
-        layout = problem.layout
+        _refuse_cold_tails(layout := problem.layout, best)
         sigma = np.sqrt(np.diag(covariance_of(problem.curvature(best[None]).fisher[0])))
         priors = tuple(
             p.prior or _wide_prior(layout, index, best[index], sigma[index])
@@ -278,6 +280,19 @@ class Density:
         return sum(segment.statistic.log_constant for segment in self.problem.segments)
 
 
+def _refuse_cold_tails(layout: Layout, best: Floats) -> None:
+    """A default prior follows the best fit's norm, and would then leave no room for any other shape."""
+    for norm in (index for index in layout.columns_with("norm") if layout.free[index].prior is None):
+        for index in layout.columns_of(layout.free[norm].component):
+            is_cold = layout.free[index].spec.is_thermal and best[index] < _COLD * layout.band[0]
+            if is_cold and best[norm] > _ABSURD_NORM:
+                raise UntrustworthyError(
+                    f"The best fit has {layout.names[index]} = {best[index]:.2g} keV, far below the band, "
+                    f"with a norm of {best[norm]:.0e}. No default prior can be built on that. Give that "
+                    "component's parameters priors, or leave it out."
+                )
+
+
 def _wide_prior(layout: Layout, index: int, value: float, sigma: float) -> Prior:
     """Flat far beyond the posterior; in the logarithm for a lone norm, which is a pure scale."""
     role, (lower, upper), (low, high) = (
@@ -288,7 +303,7 @@ def _wide_prior(layout: Layout, index: int, value: float, sigma: float) -> Prior
     if layout.columns_with("norm") == [index] and value > 0 and lower >= 0:
         return LogUniform(max(_rounded(value * 1e-6, -1), lower), min(_rounded(value * 1e6, 1), upper))
     if role in ("norm", "linear"):
-        reach = max(100 * sigma, 100 * abs(value)) or 1.0
+        reach = max(min(100 * sigma, _WIDEST), 100 * abs(value)) or 1.0
         low, high = _rounded(value - reach, -1), _rounded(value + reach, 1)
     elif role == "width":
         low, high = 0.0, _rounded(max(high, 3 * value), 1)
