@@ -57,3 +57,18 @@ def test_a_factor_that_the_norms_make_up_for_changes_no_equivalent_width(kind):
     assert open_ended.candidates[0].measures.equivalent_width == pytest.approx(
         plain.candidates[0].measures.equivalent_width, rel=0.02
     )
+
+
+def test_a_continuum_that_may_vanish_leaves_the_equivalent_width_without_an_upper_end():
+    counts = np.where(np.arange(20) == 10, 40, 5) + (np.arange(20) == 3)
+    data = so.Spectrum.from_arrays(
+        counts, e_lo=EDGES[:-1], e_hi=EDGES[1:], background=np.full(20, 50), background_scale=0.1
+    )
+    line = "gaussian(LineE=fixed(2.05), Sigma=fixed(0))"
+    found = so.find_lines(
+        data, "powerlaw(PhoIndex=fixed(0))", line, **TARGETED | {"compute": ["p-value", "limits"]}
+    )
+    assert found.candidates[0].measures.equivalent_width.is_open_above
+    assert "an equivalent width of more than" in " ".join(found.paragraph.split())
+    (limits,) = found.limits
+    assert np.isfinite(limits.upper_bound).all() and np.isnan(limits.equivalent_width_bound).all()

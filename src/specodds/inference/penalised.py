@@ -121,12 +121,9 @@ class Substituted(Problem):
         return cls(problem.layout, problem.segments, quantity, steps, norm, penalties=problem.penalties)
 
     def refitter(self, plain: Refitter) -> Refitter:
-        reduced = self if plain.reduced is plain.problem else None
-        return replace(
-            plain,
-            problem=self,
-            reduced=reduced or self.of(plain.reduced, self.quantity, self.steps, self.norm),
-        )
+        """The `plain` problem's, for this one."""
+        reduced = self.of(plain.reduced, self.quantity, self.steps, self.norm)
+        return replace(plain, problem=self, reduced=self if plain.reduced is plain.problem else reduced)
 
     def natural(self, x: Floats) -> Floats:
         """x with the norm in its place again."""

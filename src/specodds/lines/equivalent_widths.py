@@ -75,7 +75,8 @@ def width_per_norm(search: Search, coordinates: Floats) -> Floats:
     analysis = replace(null, model=null.named_model.with_term(hypothesis.line))
     columns = [hypothesis.layout.names.index(name) for name in analysis.problem.layout.names]
     width = width_against_continuum(analysis, [part.name for part in hypothesis.line.sources], 0)
-    return width.of(hypothesis.point(search.continuum, 1.0, coordinates)[:, columns])
+    widths = width.of(hypothesis.point(search.continuum, 1.0, coordinates)[:, columns])
+    return np.where(np.isfinite(widths), widths, np.nan)
 
 
 class SearchedWidth:

@@ -62,8 +62,8 @@ class Limits:
     threshold: float
     equivalent_width_bound: Floats
     equivalent_width_limit: Floats
-    """The same two as equivalent widths: keV as observed. The bound is from its own profile. NaN where
-    there is none."""
+    """The same two as equivalent widths: keV as observed; NaN where there is none. The bound is from its
+    own profile."""
     quantity: str = "flux"
     """Or `strength`."""
 

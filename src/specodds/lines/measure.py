@@ -47,6 +47,11 @@ class Interval(NamedTuple):
     lower: float
     upper: float
 
+    @property
+    def is_open_above(self) -> bool:
+        """As an equivalent width is, where the continuum may vanish."""
+        return self.upper == math.inf and 0 < self.lower < math.inf
+
     def times(self, factor: float) -> "Interval":
         return Interval(*(factor * end for end in self))
 

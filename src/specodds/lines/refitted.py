@@ -13,7 +13,7 @@ from specodds.lines.equivalent_widths import SearchedWidth
 from specodds.lines.line_fit import TOLERANCE, Trials
 from specodds.lines.search import Search
 
-_DEEPER = 1.1
+_DEEPER = 1.1  # times its room, for which a dip goes on
 
 
 class Refitted:
@@ -79,10 +79,8 @@ class Refitted:
         self._give_way(rows, change, self._data, places)
         if self._width:
             held = Substituted.of(refit.problem, self._width.quantity, self._width.steps, amplitude)
-            self._x[rows, amplitude], refit = (
-                self._sign * sizes * self._null_widths[rows],
-                held.refitter(refit),
-            )
+            refit = held.refitter(refit)
+            self._x[rows, amplitude] = self._sign * sizes * self._null_widths[rows]
         safe = self._x[rows]  # a dip that is too deep for this row's continuum still fits on that of `most`
         safe[:, :amplitude] = self._roomy[rows]
         bounds, walled = self._holding_norm(rows), self._sign * polarity < 0

@@ -23,6 +23,7 @@ _AFFORDABLE = 5_000_000  # nodes × bins, up to which every node is refitted
 _LINEAR_SHARE = 0.1  # of a ΔC: the most that the continuum's linear step may supply to a local fit
 _FARTHEST = 8.0  # times the size that Gaussian noise would need, with a count more for each unit of ΔC
 _WIDTH_ACCURACY = 0.005
+_WIDEST = 100.0  # times its first guess, beyond which an equivalent width counts as unbounded
 _DEEPENINGS = 12  # times that a dip may go on, once an absorber has given it more room
 _FAINT = 0.1  # of a line's standard error
 _BOUND_ACCURACY, _ACCURACY = 0.003, 0.01  # of the root of ΔC
@@ -39,7 +40,7 @@ def upper_bounds(
 ) -> tuple[Floats, Floats]:
     """The norms beyond the best at which the data's statistic is higher by `rise`; NaN where a fit failed.
 
-    A dip stops at the deepest that there can be. A factor that the data allow at any strength has NaN.
+    A dip stops at the deepest that there can be. What the data allow at any size has NaN.
     With the norms comes the continuum that is refitted at each. With a `width`, the fits hold that, and the
     norms are those that give it on the null's continuum.
     """
@@ -47,7 +48,9 @@ def upper_bounds(
 
     def solve(lines: Nearby | Refitted) -> tuple[Floats, Bools]:
         best, rows = lines.best(), np.arange(len(lines.nodes))
-        steps = _steps_to(rise, lines, rows, best, search.norm_errors[lines.nodes] * math.sqrt(rise))
+        guesses = search.norm_errors[lines.nodes] * math.sqrt(rise)
+        is_open = width is not None and sign > 0  # where the continuum may vanish
+        steps = _steps_to(rise, lines, rows, best, guesses, _WIDEST * (best + guesses) if is_open else np.inf)
         if isinstance(lines, Refitted):  # a local fit holds only where the continuum hardly moves
             for _ in range(_DEEPENINGS if sign < 0 and not (width or search.hypothesis.is_factor) else 0):
                 if not len(rows := lines.deepened(rows[steps.status[rows] == Status.LIMIT])):
@@ -55,7 +58,7 @@ def upper_bounds(
                 further = _steps_to(rise, lines, rows, best[rows], 2 * steps.distance[rows])
                 steps.distance[rows], steps.status[rows] = further
             continua[lines.nodes] = lines.continua
-        is_unbounded = (steps.status == Status.LIMIT) & search.hypothesis.is_factor
+        is_unbounded = (steps.status == Status.LIMIT) & (search.hypothesis.is_factor or is_open)
         return np.where(is_unbounded, np.nan, best + steps.distance), steps.known
 
     return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve, width)), continua[nodes]
@@ -73,21 +76,28 @@ def width_bounds(
         scatter = np.fmax(width.scatter(nodes), np.abs(np.log(change)) / math.sqrt(rise))
     # By how much, to second order, a fit that holds the width goes beyond one that holds the flux.
     shortfall = scatter**2 / 2 * np.maximum(np.abs(norms) / search.norm_errors[nodes] / math.sqrt(rise), 1.0)
-    sizes = sign * norms * change
+    sizes = sign * norms * np.where(np.isfinite(change), change, np.nan)
     if (loose := np.isfinite(sizes) & (shortfall > _WIDTH_ACCURACY)).any():
         held, _ = upper_bounds(search, nodes[loose], sign, rise, width)
         sizes[loose] = np.maximum(sign * held, sizes[loose])
     return sign * sizes
 
 
-def _steps_to(rise: float, lines: Nearby | Refitted, rows: Ints, best: Floats, guesses: Floats) -> Crossings:
+def _steps_to(
+    rise: float,
+    lines: Nearby | Refitted,
+    rows: Ints,
+    best: Floats,
+    guesses: Floats,
+    room: Floats | float = np.inf,
+) -> Crossings:
     return find_crossings(
         lambda own, step: lines.rise(rows[own], best[own] + step),
         np.full(len(rows), math.sqrt(rise)),
         guesses,
         accuracy=_BOUND_ACCURACY,
         resolution=_BOUND_ACCURACY,
-        room=np.maximum(lines.most[rows] - best, 0.0),
+        room=np.clip(lines.most[rows] - best, 0.0, room),
     )
 
 

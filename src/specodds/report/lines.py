@@ -105,6 +105,8 @@ def _interval(interval: Interval | None, factor: float = 1.0) -> str:
         return "unknown"
     if all(map(math.isfinite, interval)):
         return with_interval(*interval.times(factor))
+    if interval.is_open_above:
+        return f"above {plain(factor * interval.lower, 2)}"
     return f"{plain(factor * interval.value, 3)} ± unknown"
 
 

@@ -179,6 +179,8 @@ def _chance(clause: str) -> str:
 
 def _measure(interval: Interval, factor: float = 1.0) -> str:
     scaled = interval.times(factor)
+    if scaled.is_open_above:
+        return f"more than {plain(scaled.lower, 2)}"
     return with_interval(*scaled) if all(map(math.isfinite, scaled)) else f"about {plain(scaled.value, 3)}"
 
 
