@@ -26,6 +26,8 @@ from specodds.lines.equivalent_widths import has_continuum, quick_width
 from specodds.lines.flux import factor_width, flux_per_norm
 from specodds.lines.joint import Line, jointly
 
+_ALIKE = 0.02  # by which the relative errors of a norm and an equivalent width may differ
+_PLAIN = 2.5  # σ in a norm's interval; a longer one has followed a valley
 LINE_UNITS = {
     "energy": "keV",
     "norm": "photons/cm²/s",
@@ -126,32 +128,43 @@ def _measures(fit: Fit, lines: Sequence[Line], profiling: type[Profile]) -> list
     if barred := behind_barrier(fit, lines):
         fit, profiling = barred, BesideWall
     widths = _equivalent_widths(fit, lines)
-    targets = np.r_[targets, len(fit.x) + np.arange(len(widths))]
-    profile = profiling(with_narrow_lines(fit.problem, own), fit.x, fit.deviance, widths)
-    ends = find_ends(
-        SecondaryMinima(profile, np.zeros((0, len(fit.x))), np.zeros(0), ()),
-        *both_sides(targets),
-        np.ones(2 * len(targets)),
-    )
-    pairs = np.where(ends.failed, np.nan, ends.value).reshape(-1, 2).tolist()
-    intervals = {
-        profile.names[k]: Interval(float(profile.best[k]), *pair)
-        for k, pair in zip(targets, pairs, strict=True)
-    }
+    profile = profiling(with_narrow_lines(fit.problem, own), fit.x, fit.deviance, tuple(widths.values()))
+    intervals, sigmas = _intervals(profile, targets), dict(zip(profile.names, profile.scale, strict=True))
+    loose = []
+    for target, (line, width) in enumerate(widths.items(), len(fit.x)):
+        name = line.name(line.hypothesis.norm.name)
+        norm, value = intervals[name], float(profile.best[target])
+        # Where the continuum is so well known, the profile is the norm's.
+        is_alike = math.isclose(
+            sigmas[width.name] * abs(norm.value), sigmas[name] * abs(value), rel_tol=_ALIKE
+        )
+        is_plain = norm.value and norm.upper - norm.lower < _PLAIN * sigmas[name]
+        if is_alike and is_plain and not (barred or line.hypothesis.is_factor):
+            intervals[width.name] = norm.times(value / norm.value)
+        else:
+            loose.append(target)
+    intervals |= _intervals(profile, np.array(loose)) if loose else {}
     return [_of_line(fit, line, intervals) for line in lines]
 
 
-def _equivalent_widths(fit: Fit, lines: Sequence[Line]) -> tuple[Quantity, ...]:
-    widths = []
+def _intervals(profile: Profile, targets: Ints) -> dict[str, Interval]:
+    minima = SecondaryMinima(profile, np.zeros((0, len(profile.x))), np.zeros(0), ())
+    ends = find_ends(minima, *both_sides(targets), np.ones(2 * len(targets)))
+    pairs = np.where(ends.failed, np.nan, ends.value).reshape(-1, 2).tolist()
+    return {
+        profile.names[k]: Interval(float(profile.best[k]), *pair)
+        for k, pair in zip(targets, pairs, strict=True)
+    }
+
+
+def _equivalent_widths(fit: Fit, lines: Sequence[Line]) -> dict[Line, Quantity]:
+    widths = {}
     for line in lines if has_continuum(fit.analysis) else ():
         names = [line.name(part.name) for part in line.hypothesis.line.components]
-        if (
-            width := factor_width(fit.analysis, names)
-            if line.hypothesis.is_factor
-            else _line_width(fit, names)
-        ):
-            widths.append(replace(width, name=f"equivalent width {line.number}"))
-    return tuple(widths)
+        width = factor_width(fit.analysis, names) if line.hypothesis.is_factor else _line_width(fit, names)
+        if width:
+            widths[line] = replace(width, name=f"equivalent width {line.number}")
+    return widths
 
 
 def _line_width(fit: Fit, names: Sequence[str]) -> Quantity | None:
