@@ -19,12 +19,8 @@ from specodds.lines.limits import BOUND_RISE
 from specodds.lines.search import Search
 from specodds.lines.strengths import upper_bounds, width_bounds
 
-CASES = {
-    30: (2, 5),
-    100: (2, 5, 20),
-    3000: (10, 20, 60),
-    100_000: (60, 120, 400),
-}  # line counts by the continuum's
+# The line's counts, by the continuum's.
+CASES = {30: (2, 5), 100: (2, 5, 20), 3000: (10, 20, 60), 100_000: (60, 120, 400)}
 
 
 def bounds(counts):

@@ -6,8 +6,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -177,13 +177,17 @@ def counted(purpose: str, items: Sequence[_Item]) -> Iterator[_Item]:
 
 
 @contextmanager
-def in_percent() -> Iterator[Callable[[float], None]]:
-    """A piece of the present stage, whose work has no natural unit. It reports the share that is done."""
-    if not (watch := _watch.get()):
-        yield lambda _: None
-        return
-    with stage(name := watch.stages[-1].name):
-        yield lambda share: advanced(name, int(100 * share), 100)
+def part_of_stage() -> Iterator[None]:
+    """Work with a count of its own, which leaves that of the present stage standing."""
+    watch = _watch.get()
+    with stage(watch.stages[-1].name) if watch else nullcontext():
+        yield
+
+
+def advanced_to(share: float) -> None:
+    """For work that has no natural unit: in percent, under its stage's name."""
+    if watch := _watch.get():
+        advanced(watch.stages[-1].name, int(100 * share), 100)
 
 
 def announce(text: str) -> None:

@@ -58,7 +58,7 @@ class BreakScan:
 
     def good_fits(self) -> Floats:
         x = np.vstack([self.held, self.modes])
-        height = _heights(self.density, x)
+        height = self.density.height_of_fits(x)
         return x[height >= height.max() - NEGLIGIBLE]
 
     def with_lines_moved(self, log_evidence: float) -> Iterator[tuple[list[Table], Floats]]:
@@ -69,20 +69,13 @@ class BreakScan:
         firm = firm_features(density, loose)
         for mode in self.modes[1:]:
             there = replace(density, best=mode)  # for a reduced basis that holds
-            if tables := [
-                table for own in loose if own not in firm and (table := Table.scan(there, own, mode))
-            ]:
-                peaks = [table.cells.peaks[np.argsort(-table.log_masses)[:_PEAKS]] for table in tables]
-                x = there.modes(np.vstack(peaks)).x
-                log_masses = (
-                    _heights(there, x) - np.linalg.slogdet(there.peak_precision(x) / (2 * np.pi))[1] / 2
-                )
-                if len(x := x[log_masses > log_evidence - _SLIGHT]):
-                    yield tables, x
-
-
-def _heights(density: Density, x: Floats) -> Floats:
-    return density.log_density(np.clip(density.to_t(x), *density.box))
+            tables = [table for own in loose if own not in firm and (table := Table.scan(there, own, mode))]
+            if not tables:
+                continue
+            x = there.modes(np.vstack([table.best_fits(_PEAKS) for table in tables])).x
+            log_volumes = -np.linalg.slogdet(there.peak_precision(x) / (2 * np.pi))[1] / 2
+            if len(x := x[there.height_of_fits(x) + log_volumes > log_evidence - _SLIGHT]):
+                yield tables, x
 
 
 def _has_room(density: Density, feature: Feature) -> bool:
@@ -100,7 +93,5 @@ def _room(density: Density, index: int) -> float:
 def _places(density: Density, index: int) -> Floats:
     across = density.quantile(index, (np.arange(_IN_PRIOR) + 0.5) / _IN_PRIOR)
     ends = density.quantile(index, np.array([1e-4, 1 - 1e-4]))
-    spectra = [segment.statistic.binned for segment in density.problem.segments]
-    band = np.array([min(own.bin_lo.min() for own in spectra), max(own.bin_hi.max() for own in spectra)])
-    low, high = np.clip(band * density.layout.free[index].stretch, *ends)
+    low, high = np.clip(np.array(density.layout.band) * density.layout.free[index].stretch, *ends)
     return np.unique(np.r_[across, np.geomspace(max(low, 1e-4 * high), high, _IN_BAND + 2)[1:-1]])

@@ -142,6 +142,10 @@ class Density:
         out[inside] += self.log_likelihood(self.to_x(t[inside]))
         return out
 
+    def height_of_fits(self, x: Floats) -> Floats:
+        """`log_density` at rows of x, which rounding may have left just beyond a prior's end."""
+        return self.log_density(np.clip(self.to_t(x), *self.box))
+
     def likelihood_across(self, columns: list[int]) -> Problem:
         """The fastest problem that holds near the best fit and across the priors of `columns`."""
         (low, high), (lower, upper) = self.refitter.box[:, columns], self.bounds[:, columns]

@@ -95,6 +95,10 @@ class Table:
         held = np.flatnonzero(self._by_location(masses).sum(axis=1) > _ASTRAY)
         return bool(heights.max() > _SEEN and faint < _ASTRAY and (np.diff(held) == 1).all())
 
+    def best_fits(self, count: int) -> Floats:
+        """Of the cells that hold the most mass."""
+        return self.cells.peaks[np.argsort(-self.log_masses)[:count]]
+
     def levelled(self) -> "Table":
         """The same within each cell, but visiting the cells as the prior does."""
         return replace(self, emphasis=np.log(prior_masses(self.cells.cuts)) - self.log_masses)

@@ -467,4 +467,4 @@ def _holding_idle(analysis: Analysis, density: Density) -> tuple[Analysis, Densi
 def _mode(density: Density, chains: Chains) -> Floats:
     highest = chains.t[np.arange(len(chains.t)), chains.log_density.argmax(axis=1)][:8]
     peaks = density.modes(np.clip(np.vstack([density.best, density.to_x(highest)]), *density.bounds)).x
-    return peaks[density.log_density(np.clip(density.to_t(peaks), *density.box)).argmax()]
+    return peaks[density.height_of_fits(peaks).argmax()]

@@ -150,8 +150,7 @@ def among_rivals(table: Table, rivals: list[Feature], anchor: Floats) -> Table:
 
 def sharp_peaks(table: Table) -> Floats:
     """The fits in the best cells, if the feature is so strong that its peak may be narrower than one."""
-    count = 4 if table.cells.gain.max() > _SHARP_GAIN else 0
-    return table.cells.peaks[np.argsort(-table.log_masses)[:count]]
+    return table.best_fits(4 if table.cells.gain.max() > _SHARP_GAIN else 0)
 
 
 def defended(density: Density, parts: list[Proposal], sizes: Floats) -> Blend:
@@ -193,7 +192,7 @@ def fits_along_ridges(density: Density, summed: list[int]) -> Floats:
             break
         held = np.hstack(bounds)
         x = np.r_[x, minimise(density.penalised, np.vstack(starts), bounds=held, tolerance=0.1, steps=12).x]
-        height = density.log_density(np.clip(density.to_t(x), *density.box))
+        height = density.height_of_fits(x)
         x = x[height >= height.max() - NEGLIGIBLE]
     return x
 

@@ -4,14 +4,14 @@ Such heights are nearly linear in the distance, and their squares nearly parabol
 interpolation within a bracket needs about three rounds.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints
-from specodds.progress import in_percent
+from specodds.progress import advanced_to, part_of_stage
 
 _ROUNDS = 70
 _INTERPOLATED_ROUNDS = 5  # after which every other step bisects, and an open bracket grows faster
@@ -49,6 +49,7 @@ class Crossings(NamedTuple):
         return self.status <= Status.LIMIT
 
 
+@part_of_stage()
 def find_crossings(
     heights_at: Callable[[Ints, Floats], Heights],
     goals: Floats,
@@ -74,7 +75,11 @@ def find_crossings(
     tried[0, -1], tried[1, -1] = start, start_height
     status, answer = np.full(count, Status.UNCONVERGED), np.full(count, np.nan)
     rows = np.flatnonzero(np.isfinite(trial))
-    for turn in _rounds(status, rows):
+    asked = len(rows)
+    for turn in range(_ROUNDS):
+        if not len(rows):
+            break
+        advanced_to(1 - len(rows) / asked * (2 / 3) ** turn)  # a round does about a third of what is left
         sent, goal = trial[rows], goals[rows]
         height, failed, reached = heights_at(rows, sent)
         distance = sent if reached is None else reached
@@ -105,16 +110,6 @@ def find_crossings(
         trial[rows] = np.where(usable, step, np.where(bracketed, (low + high) / 2, high))
         rows = rows[status[rows] == Status.UNCONVERGED]
     return Crossings(np.where(status <= Status.LIMIT, answer, np.nan), status)
-
-
-def _rounds(status: Ints, asked: Ints) -> Iterator[int]:
-    """While the `status` of some rows is open. A round is taken to do a third of what is left of them."""
-    with in_percent() as report:
-        for turn in range(_ROUNDS):
-            if not (still_open := np.count_nonzero(status[asked] == Status.UNCONVERGED)):
-                return
-            report(1 - still_open / len(asked) * (2 / 3) ** turn)
-            yield turn
 
 
 def _interpolated(distances: Floats, heights: Floats, goal: Floats) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ from specodds.inference.absorbers import without_absorption
 from specodds.inference.doubts import Doubt
 from specodds.models.evaluator import Evaluator
 from specodds.models.grids import Grid
-from specodds.models.model import Component
+from specodds.models.model import Component, Model
 from specodds.models.tree import ERG_PER_KEV
 
 _FLUX_BINS = 2000
@@ -71,6 +71,11 @@ def is_line(component: Component) -> bool:
     return component.additive and {"location", "width"} <= {
         spec.role for spec in component.component_type.parameters
     }
+
+
+def continuum_beside(model: Model, line: Collection[str] = ()) -> list[str]:
+    """The names of the sources against which a `line` has its equivalent width."""
+    return [part.name for part in model.sources if part.name not in line and not is_line(part)]
 
 
 def band_flux(
@@ -143,7 +148,7 @@ def _width_of_factor(analysis: Analysis, factor: Component, number: int) -> Quan
     on_grid = partial(
         Evaluator, layout=analysis.problem.layout, spectrum=number, grid=Grid(edges[:-1], edges[1:])
     )
-    continuum = [part.name for part in model.sources if not is_line(part)]
+    continuum = continuum_beside(model)
     covered = [own for own in continuum if factor.name in (p.name for p in model.only([own]).components)]
     if not covered:
         raise InputError(f"{factor.name} acts on no continuum, so it has no equivalent width.")
@@ -185,8 +190,7 @@ def _composed(outer: Callable[[Floats], Floats], inner: Callable[[Floats], Float
 def width_against_continuum(analysis: Analysis, line: Sequence[str], number: int) -> Quantity:
     """Of the sources with the names in `line`, together."""
     model, layout, name = analysis.named_model, analysis.problem.layout, line[0]
-    continuum = [part.name for part in model.sources if part.name not in line and not is_line(part)]
-    if not continuum:
+    if not (continuum := continuum_beside(model, line)):
         raise InputError(f"An equivalent width needs a continuum beside {name}. Add one to the model.")
     low, high = analysis.band
     edges = np.geomspace(max(low, 1e-5 * high) / _BEYOND_BAND, high * _BEYOND_BAND, _WIDTH_BINS + 1)

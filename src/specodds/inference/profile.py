@@ -214,9 +214,7 @@ class Profile:
                     refitter, quantity, self._steps, norm, self.x, goals[own], *batch
                 )
                 beyond = np.abs(ends[:, norm]) > np.abs(bounds[:, own, norm]).max(axis=0)
-                beyond |= np.isinf(
-                    value[own]
-                )  # a penalty can reach the goal from where the model is possible
+                beyond |= np.isinf(value[own])  # a penalty can start where the model is possible
                 x[own[~beyond]], own = ends[~beyond], own[beyond]
             if len(own):
                 batch = x[own], observations, rows[own], bounds[:, own], tolerance

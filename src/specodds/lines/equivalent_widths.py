@@ -14,7 +14,7 @@ from specodds.arrays import Floats, Ints
 from specodds.engine.analysis import Analysis
 from specodds.engine.imperfect_evaluators import unshifted
 from specodds.engine.reduction import covariance_of
-from specodds.inference.derived import Quantity, continuum_in, is_line, width_against_continuum
+from specodds.inference.derived import Quantity, continuum_beside, continuum_in, width_against_continuum
 from specodds.inference.penalised import difference_steps, value_and_gradient
 from specodds.lines.chunks import chunks
 from specodds.lines.search import Search
@@ -31,15 +31,14 @@ def has_continuum(analysis: Analysis) -> bool:
     """Whether there is one over energies, against which a line has an equivalent width."""
     binned = analysis.spectra[0].binned
     at_points_from_zero = binned.bin_lo.min() <= 0 and np.array_equal(binned.bin_lo, binned.bin_hi)
-    return not (at_points_from_zero or all(map(is_line, analysis.named_model.sources)))
+    return not at_points_from_zero and bool(continuum_beside(analysis.named_model))
 
 
 def quick_width(analysis: Analysis, line: Model, layout: Layout) -> Quantity:
     """Nearly in proportion to the equivalent width, from the energies of the first spectrum that has the
     line. `line` comes with the factors that act on it."""
-    own = {part.name for part in line.sources}
     model = analysis.named_model
-    continuum = model.only([p.name for p in model.sources if p.name not in own and not is_line(p)])
+    continuum = model.only(continuum_beside(model, [part.name for part in line.sources]))
     wholes = (unshifted(s.folds[0]).evaluator for s in analysis.problem.segments[: len(analysis.spectra)])
     pairs = [(whole.of(line, layout), whole.of(continuum, layout)) for whole in wholes]
     return Quantity("equivalent width", "keV", partial(_in_first_spectrum, pairs))
