@@ -22,6 +22,8 @@ from specodds.progress import advanced, stage
 
 GOOD, POOR = 0.7, 0.2
 """Effective draws for each draw, at which a proposal is left alone, and at which it lacks something."""
+ON_RIDGE = 3.0
+"""The factor of that efficiency which a sound proposal may lose on a ridge."""
 
 _ROUNDS, _EM_STEPS = 12, 8
 _FITTED = 4000  # points, which set the cost of a step of expectation-maximisation
@@ -197,7 +199,7 @@ class Adaptation:
     def poor(self) -> float:
         """The efficiency at which it lacks something. Even a sound proposal loses some in each dimension, and
         more on a ridge."""
-        return float(POOR ** max(len(self.target.columns) / 12, 1) / (3 if self.target.ridge else 1))
+        return float(POOR ** max(len(self.target.columns) / 12, 1) / (ON_RIDGE if self.target.ridge else 1))
 
     @stage("adapting a proposal")
     def improve(self, goal: float = GOOD) -> "Adaptation":

@@ -15,6 +15,7 @@ from specodds.arrays import Floats, Ints
 from specodds.bayes.adaptation import Adaptation, Target, component_like
 from specodds.bayes.coordinates import Logits
 from specodds.bayes.density import Density, observed_sigma
+from specodds.bayes.dimming import undimmed
 from specodds.bayes.features import NEGLIGIBLE, Feature, overlapping
 from specodds.bayes.grafting import Grafted
 from specodds.bayes.importance import Weighted, sample_from, sample_posterior
@@ -158,9 +159,8 @@ class _Addition:
         shifts[:, :, [index for own in self._old_tables(0) for index in own.feature.columns]] = 0.0
         table = replace(table, cells=replace(table.cells, shifts=shifts))
         is_exact = is_resampled(null)
-        return LocationProposal(
-            (table,), self.places, null if is_exact else null.proposal, null.ridge, is_exact
-        )
+        continuum = null if is_exact else null.proposal
+        return undimmed(LocationProposal((table,), self.places, continuum, null.ridge, is_exact), null)
 
     def _ridges(
         self, rivals: list[Feature], anchor: Floats, log_odds: float

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from specodds.arrays import Floats
-from specodds.bayes.adaptation import GOOD, POOR, Adaptation, trial_size
+from specodds.bayes.adaptation import GOOD, ON_RIDGE, POOR, Adaptation, Target, trial_size
 from specodds.bayes.density import Density
 from specodds.bayes.proposals import Blend, Draws, FromPrior
 from specodds.bayes.ridge import Ridge
@@ -84,20 +84,26 @@ def sample_posterior(
     precision: float = PRECISION,
     purpose: str = "sampling the posterior",
     start: Start | None = None,
+    on_ridge: float | None = None,
 ) -> Weighted:
-    """Draw until ln Z is known to `precision`. The draws that shaped the proposal are not among them."""
+    """Draw until ln Z is known to `precision`, or to `on_ridge` if a ridge had to be straightened. The draws
+    that shaped the proposal are not among them."""
     if not density.size:
         t, prior = np.zeros((_FEWEST, 0)), Blend((FromPrior(density),), np.ones(1))
         return Weighted(density, prior, t, np.repeat(density.log_density(t[:1]), len(t)))
-    adaptation = adapted_proposal(density, runner, purpose, _goal(density, precision), start=start)
-    expected = adaptation.trial.efficiency
-    return sample_from(adaptation, expected, runner, precision, purpose)
+
+    def wanted(target: Target) -> float:
+        return on_ridge if on_ridge and target.ridge else precision
+
+    adaptation = adapted_proposal(density, runner, purpose, lambda own: _goal(own, wanted(own)), start=start)
+    return sample_from(adaptation, adaptation.trial.efficiency, runner, wanted(adaptation.target), purpose)
 
 
-def _goal(density: Density, precision: float) -> float:
+def _goal(target: Target, precision: float) -> float:
     """The efficiency beyond which adapting would cost more than it saves."""
-    cheap = max(_FEWEST, _WORTH_A_ROUND * trial_size(density.size))
-    return float(np.clip(1 / (1 + cheap * precision**2), 1.5 * POOR, GOOD))
+    cheap = max(_FEWEST, _WORTH_A_ROUND * trial_size(target.density.size))
+    least = 1.5 * POOR / (ON_RIDGE if target.ridge else 1)
+    return float(np.clip(1 / (1 + cheap * precision**2), least, GOOD))
 
 
 def sample_from(
@@ -125,7 +131,7 @@ def sample_from(
     if draws.efficiency < poor:  # they have met what the proposal's trials did not
         top = int(draws.log_weights.argmax()) // _BLOCK * _BLOCK
         adaptation.trial = Draws(*(own[top : top + _BLOCK] for own in draws))
-        adaptation.improve(_goal(density, precision))
+        adaptation.improve(_goal(adaptation.target, precision))
         draws = draw(f"{purpose} again", 0.0)
     t = np.clip(draws.t, *density.box)
     return Weighted(density, adaptation.proposal, t, draws.log_weights, adaptation.target.ridge)

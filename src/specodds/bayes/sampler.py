@@ -5,6 +5,7 @@ then adapted. It is frozen before any draw that counts is made.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import permutations
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ def adapted_proposal(
     density: Density,
     runner: Runner,
     purpose: str,
-    goal: float = GOOD,
+    goal: Callable[[Target], float] = lambda _: GOOD,
     wary: bool = False,
     start: Start | None = None,
 ) -> Adaptation:
@@ -70,15 +71,15 @@ def adapted_proposal(
     if break_columns(density):
         adaptation = _with_breaks(adaptation)
     if not may_fade(adaptation.trial):
-        if adaptation.trial.efficiency < goal and not has_ridges:
+        if adaptation.trial.efficiency < goal(adaptation.target) and not has_ridges:
             adaptation = _with_ridges(adaptation)
-        trial = adaptation.improve(goal).trial
+        trial = adaptation.improve(goal(adaptation.target)).trial
         is_explained = has_ridges or adaptation.target.ridge is not None
         if (is_explained or trial.efficiency > adaptation.poor) and not may_fade(trial):
             return adaptation
     # The mass may lie far from every peak, where no weight would give its absence away.
     searched = adaptation.proposal.with_part(mixture_like(anneal(density, runner), density.box, rng), 0.6)
-    return Adaptation(searched, adaptation.target, rng).improve(goal)
+    return Adaptation(searched, adaptation.target, rng).improve(goal(adaptation.target))
 
 
 def _with_ridges(adaptation: Adaptation) -> Adaptation:
