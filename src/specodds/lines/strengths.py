@@ -1,7 +1,8 @@
 """At every node: how strong a line do the data allow, and how strong must one be for a given ΔC?
 
-A refit of the whole spectrum at every node costs nodes × bins. In a large search, each line is first fitted
-only where it reaches, and the nodes where the continuum's response matters are left to a refit.
+A refit of the whole spectrum at every node costs nodes × bins. So each line is first fitted only where it
+reaches, which tells the refit where to begin. A large search refits only where the continuum's response
+matters.
 """
 
 import math
@@ -28,6 +29,10 @@ _DEEPENINGS = 12  # times that a dip may go on, once an absorber has given it mo
 _FAINT = 0.1  # of a line's standard error
 _BOUND_ACCURACY, _ACCURACY = 0.003, 0.01  # of the root of ΔC
 
+Solver = Callable[[Nearby | Refitted, Floats], tuple[Floats, Bools]]
+"""The sizes at which some lines change the statistic by so much, and which are known. It is given the sizes
+that they are near, or NaN."""
+
 
 class Solved(NamedTuple):
     lines: Nearby | Refitted
@@ -46,11 +51,12 @@ def upper_bounds(
     """
     continua = np.repeat(search.continuum[None], len(search.bank.track), axis=0)
 
-    def solve(lines: Nearby | Refitted) -> tuple[Floats, Bools]:
+    def solve(lines: Nearby | Refitted, near: Floats) -> tuple[Floats, Bools]:
         best, rows = lines.best(), np.arange(len(lines.nodes))
-        guesses = search.norm_errors[lines.nodes] * math.sqrt(rise)
+        gaussian = search.norm_errors[lines.nodes] * math.sqrt(rise)
+        guesses = np.where(near > best + _FAINT * gaussian, near - best, gaussian)
         is_open = width is not None and sign > 0  # where the continuum may vanish
-        steps = _steps_to(rise, lines, rows, best, guesses, _WIDEST * (best + guesses) if is_open else np.inf)
+        steps = _steps_to(rise, lines, rows, best, guesses, _WIDEST * (best + gaussian) if is_open else np.inf)
         if isinstance(lines, Refitted):  # a local fit holds only where the continuum hardly moves
             for _ in range(_DEEPENINGS if sign < 0 and not (width or search.hypothesis.is_factor) else 0):
                 if not len(rows := lines.deepened(rows[steps.status[rows] == Status.LIMIT])):
@@ -106,10 +112,8 @@ def injected_norms(
 ) -> Floats:
     """Of the lines that give `delta` in spectra without noise, whose ΔC is the median. No dip may be deep
     enough. Some may be known to lie `near` these norms."""
-    guesses = np.full(len(search.bank.track), np.nan)
-    guesses[nodes] = np.nan if near is None else np.abs(near)
-    solve = _solver(search, sign, delta, guesses)
-    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, delta, solve))
+    parts = _in_parts(search, nodes, sign, delta, _solver(search, sign, delta), near=near)
+    return _norms(search, nodes, sign, parts)
 
 
 def false_lines(search: Search, nodes: Ints, sign: int, delta: float) -> Iterator[Noiseless]:
@@ -120,7 +124,7 @@ def false_lines(search: Search, nodes: Ints, sign: int, delta: float) -> Iterato
     """
     solve = _solver(search, sign, delta)
     for part in _of_like_reach(search, nodes):
-        sizes, known = solve(nearby := Nearby(search, part, sign))
+        sizes, known = solve(nearby := Nearby(search, part, sign), np.full(len(part), np.nan))
         if len(rest := np.flatnonzero(~(known & (nearby.linear < delta)))):
             sizes[rest] = np.fmin(_FAINT * search.norm_errors[part[rest]], _FAINT * nearby.most[rest])
             nearby.misfit(rest, sizes[rest])
@@ -128,12 +132,10 @@ def false_lines(search: Search, nodes: Ints, sign: int, delta: float) -> Iterato
         yield Noiseless._make(array[np.isfinite(sizes)] for array in spectra)
 
 
-def _solver(
-    search: Search, sign: int, delta: float, near: Floats | None = None
-) -> Callable[[Nearby | Refitted], tuple[Floats, Bools]]:
+def _solver(search: Search, sign: int, delta: float) -> Solver:
     poisson = all(segment.statistic.kind.is_poisson for segment in search.null.segments)
 
-    def solve(lines: Nearby | Refitted) -> tuple[Floats, Bools]:
+    def solve(lines: Nearby | Refitted, near: Floats) -> tuple[Floats, Bools]:
         goals = np.full(len(lines.nodes), math.sqrt(delta))
         gaussian, counts = search.norm_errors[lines.nodes] * goals, delta / search.bank.yields[lines.nodes]
         # Beside a line of the null, which takes up ever more of a stronger one, no size may be enough.
@@ -141,8 +143,7 @@ def _solver(
         if search.hypothesis.polarity < 0:  # it saturates, and so may need far more
             room = lines.most
         guesses = gaussian + counts / 6 * (sign > 0 and poisson)  # the next term of the Poisson series
-        if near is not None:
-            guesses = np.where(near[lines.nodes] > 0, near[lines.nodes], guesses)
+        guesses = np.where(near > 0, near, guesses)
         found = find_crossings(
             lines.misfit, goals, guesses, accuracy=_ACCURACY, resolution=_ACCURACY / 10, room=room
         )
@@ -164,19 +165,23 @@ def _in_parts(
     nodes: Ints,
     sign: int,
     delta: float,
-    solve: Callable[[Nearby | Refitted], tuple[Floats, Bools]],
+    solve: Solver,
     width: SearchedWidth | None = None,
+    near: Floats | None = None,
 ) -> Iterator[Solved]:
-    """`solve` gives the sizes at which some lines change the statistic by `delta`, and which are known."""
-    if len(nodes) * search.null.bins > _AFFORDABLE and not search.hypothesis.is_factor:
+    """The lines that change the statistic by `delta`, some of which may be known to lie `near` these norms."""
+    guesses, is_large = np.full(len(search.bank.track), np.nan), len(nodes) * search.null.bins > _AFFORDABLE
+    guesses[nodes] = np.nan if near is None else np.abs(near)
+    if not search.hypothesis.is_factor and (is_large or np.isnan(guesses).all()):
         for part in counted("fitting lines in each part of the band", [*_of_like_reach(search, nodes)]):
-            sizes, known = solve(nearby := Nearby(search, part, sign, width))
-            holds = known & (nearby.linear < _LINEAR_SHARE * delta)
+            sizes, known = solve(nearby := Nearby(search, part, sign, width), guesses[part])
+            holds = known & (nearby.linear < _LINEAR_SHARE * delta) & is_large
+            guesses[part] = np.where(np.isnan(guesses[part]) & (nearby.linear < delta), sizes, guesses[part])
             nodes = np.setdiff1d(nodes, part[holds])
             yield Solved(nearby, np.where(holds, sizes, np.nan))
     for chunk in counted("refitting each part of the band", chunks(len(nodes), search.null.bins)):
         lines = Refitted(search, nodes[chunk], sign, width)
-        yield Solved(lines, solve(lines)[0])
+        yield Solved(lines, solve(lines, guesses[lines.nodes])[0])
 
 
 def _of_like_reach(search: Search, nodes: Ints) -> Iterator[Ints]:
