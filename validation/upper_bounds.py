@@ -29,9 +29,9 @@ def bounds(counts):
     null = specodds.fit(data, "powerlaw")
     line = Hypothesis.of(null.analysis, f"gaussian(LineE=fixed({ENERGY}), Sigma=fixed(0))")
     search = Search.of(line, null.problem, null.x)
-    norms, continua = upper_bounds(search, np.arange(1), 1, BOUND_RISE)
-    by_width = width_bounds(search, np.arange(1), 1, BOUND_RISE, norms, continua)
-    return norms[0], (by_width * width_per_norm(search, search.bank.coordinates))[0]
+    bounds = upper_bounds(search, np.arange(1), 1, BOUND_RISE)
+    by_width = width_bounds(search, np.arange(1), 1, BOUND_RISE, bounds)
+    return bounds.norms[0], (by_width * width_per_norm(search, search.bank.coordinates))[0]
 
 
 def main():

@@ -77,9 +77,9 @@ def test_local_limits_are_those_of_full_refits(exposure, background, sign, monke
     nodes = np.arange(5, len(search.bank.track), 50)
 
     def limits():
-        bounds, continua = strengths.upper_bounds(search, nodes, sign, 2.706)
-        widths = strengths.width_bounds(search, nodes, sign, 2.706, bounds, continua)
-        return bounds, widths, strengths.injected_norms(search, nodes, sign, 25.0)
+        bounds = strengths.upper_bounds(search, nodes, sign, 2.706)
+        widths = strengths.width_bounds(search, nodes, sign, 2.706, bounds)
+        return bounds.norms, widths, strengths.injected_norms(search, nodes, sign, 25.0)
 
     exact = limits()
     monkeypatch.setattr(strengths, "_AFFORDABLE", 0)

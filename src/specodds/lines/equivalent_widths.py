@@ -100,9 +100,9 @@ class SearchedWidth:
         widths, slopes = value_and_gradient(self.quantity, x, self.steps, search.null.layout.bounds[1])
         with np.errstate(all="ignore"):
             relative = np.nan_to_num(slopes / widths[:, None], posinf=0.0, neginf=0.0)
-        return np.array([np.interp(energies, energies[sample], own) for own in relative.T]).T
+        along = [np.interp(energies, energies[sample], own) for own in relative.T]
+        return np.reshape(along, (len(self.steps), len(nodes))).T
 
-    def scatter(self, nodes: Ints) -> Floats:
+    def scatter(self, slopes: Floats) -> Floats:
         """Its relative error at one norm, from that of the continuum."""
-        slopes = self.slopes(nodes).reshape(len(nodes), len(self.steps))
         return np.sqrt(np.abs(np.vecdot(slopes @ covariance_of(self._fisher), slopes)))

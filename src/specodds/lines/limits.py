@@ -118,13 +118,14 @@ def find_limits(calibration: Calibration, power: float) -> tuple[Limits, ...]:
         norms, measured = _upper_limits(
             calibration.simulated, calibration.runner, nodes, sign, threshold, power
         )
-        bounds, continua = upper_bounds(search, nodes, sign, BOUND_RISE)
+        found = upper_bounds(search, nodes, sign, BOUND_RISE)
+        bounds = found.norms
         if is_factor:
             widths = [factor_widths(search, own, coordinates) for own in (bounds, norms)]
         else:
             widths = [bounds * per_norm, norms * per_norm]
             if np.isfinite(widths[0]).any():
-                widths[0] = per_norm * width_bounds(search, nodes, sign, BOUND_RISE, bounds, continua)
+                widths[0] = per_norm * width_bounds(search, nodes, sign, BOUND_RISE, found)
         return Limits(
             kind="emission" if sign > 0 else "absorption",
             energy=read_only(search.hypothesis.energies(coordinates)),

@@ -96,6 +96,11 @@ class Nearby:
             axis=1
         )
 
+    @property
+    def continua(self) -> Floats:
+        """The null's parameters in each node's last fit."""
+        return self._search.continuum + self._steps
+
     def best(self) -> Floats:
         limits = np.sort([np.zeros(len(self.nodes)), self.most * self._counts], axis=0)
         fits = self._fit(self._data, slice(None), limits, np.zeros(len(self.nodes)))

@@ -2,7 +2,7 @@
 
 A refit of the whole spectrum at every node costs nodes × bins. So each line is first fitted only where it
 reaches, which tells the refit where to begin. A large search refits only where the continuum's response
-matters.
+matters. A refit's correction changes slowly, so a slight one is interpolated between nodes a σ apart.
 """
 
 import math
@@ -20,7 +20,9 @@ from specodds.lines.refitted import Refitted
 from specodds.lines.search import Search
 from specodds.progress import counted
 
-_AFFORDABLE = 5_000_000  # nodes × bins, up to which every node is refitted
+_AFFORDABLE = 5_000_000  # nodes × bins, from which local fits may stand
+_WORTH_SKIPPING, _STRIDE = 400_000, 3  # nodes × bins, from which one node in so many is refitted first
+_SLIGHT, _ALIKE = 0.02, 0.01  # of a size: what such a refit may change, and beside its neighbour's change
 _LINEAR_SHARE = 0.1  # of a ΔC: the most that the continuum's linear step may supply to a local fit
 _FARTHEST = 8.0  # times the size that Gaussian noise would need, with a count more for each unit of ΔC
 _WIDTH_ACCURACY = 0.005
@@ -34,22 +36,24 @@ Solver = Callable[[Nearby | Refitted, Floats], tuple[Floats, Bools]]
 that they are near, or NaN."""
 
 
-class Solved(NamedTuple):
-    lines: Nearby | Refitted
-    sizes: Floats
-    """The magnitudes of their norms; NaN where there is none, or where it is left to a later part."""
+class Bounds(NamedTuple):
+    norms: Floats
+    continua: Floats
+    """At each bound."""
+    is_refitted: Bools
+    """Whether that continuum is a fit, and not one linear step."""
 
 
 def upper_bounds(
     search: Search, nodes: Ints, sign: int, rise: float, width: SearchedWidth | None = None
-) -> tuple[Floats, Floats]:
+) -> Bounds:
     """The norms beyond the best at which the data's statistic is higher by `rise`; NaN where a fit failed.
 
     A dip stops at the deepest that there can be. What the data allow at any size has NaN.
-    With the norms comes the continuum that is refitted at each. With a `width`, the fits hold that, and the
-    norms are those that give it on the null's continuum.
+    With a `width`, the fits hold that, and the norms are those that give it on the null's continuum.
     """
     continua = np.repeat(search.continuum[None], len(search.bank.track), axis=0)
+    is_refitted = np.zeros(len(continua), bool)
 
     def solve(lines: Nearby | Refitted, near: Floats) -> tuple[Floats, Bools]:
         best, rows = lines.best(), np.arange(len(lines.nodes))
@@ -63,28 +67,27 @@ def upper_bounds(
                     break
                 further = _steps_to(rise, lines, rows, best[rows], 2 * steps.distance[rows])
                 steps.distance[rows], steps.status[rows] = further
-            continua[lines.nodes] = lines.continua
+        continua[lines.nodes], is_refitted[lines.nodes] = lines.continua, isinstance(lines, Refitted)
         is_unbounded = (steps.status == Status.LIMIT) & (search.hypothesis.is_factor or is_open)
         return np.where(is_unbounded, np.nan, best + steps.distance), steps.known
 
-    return _norms(search, nodes, sign, _in_parts(search, nodes, sign, rise, solve, width)), continua[nodes]
+    return Bounds(_norms(search, nodes, sign, rise, solve, width), continua[nodes], is_refitted[nodes])
 
 
-def width_bounds(
-    search: Search, nodes: Ints, sign: int, rise: float, norms: Floats, continua: Floats
-) -> Floats:
+def width_bounds(search: Search, nodes: Ints, sign: int, rise: float, bounds: Bounds) -> Floats:
     """Given those `upper_bounds`, the norms whose equivalent widths on the null's continuum are at theirs."""
-    width, change = SearchedWidth(search), np.ones(len(nodes))
-    moved = (continua != search.continuum).any(axis=1)
+    width, (norms, continua, moved) = SearchedWidth(search), bounds
+    slopes = width.slopes(nodes)
     with np.errstate(all="ignore"):
+        change = np.exp(np.vecdot(slopes, continua - search.continuum))
         change[moved] = width.per_norm(continua[moved], nodes[moved])
         change[moved] /= width.per_norm(search.continuum, nodes[moved])
-        scatter = np.fmax(width.scatter(nodes), np.abs(np.log(change)) / math.sqrt(rise))
+        scatter = np.fmax(width.scatter(slopes), np.abs(np.log(change)) / math.sqrt(rise))
     # By how much, to second order, a fit that holds the width goes beyond one that holds the flux.
     shortfall = scatter**2 / 2 * np.maximum(np.abs(norms) / search.norm_errors[nodes] / math.sqrt(rise), 1.0)
     sizes = sign * norms * np.where(np.isfinite(change), change, np.nan)
     if (loose := np.isfinite(sizes) & (shortfall > _WIDTH_ACCURACY)).any():
-        held, _ = upper_bounds(search, nodes[loose], sign, rise, width)
+        held = upper_bounds(search, nodes[loose], sign, rise, width).norms
         sizes[loose] = np.maximum(sign * held, sizes[loose])
     return sign * sizes
 
@@ -112,8 +115,7 @@ def injected_norms(
 ) -> Floats:
     """Of the lines that give `delta` in spectra without noise, whose ΔC is the median. No dip may be deep
     enough. Some may be known to lie `near` these norms."""
-    parts = _in_parts(search, nodes, sign, delta, _solver(search, sign, delta), near=near)
-    return _norms(search, nodes, sign, parts)
+    return _norms(search, nodes, sign, delta, _solver(search, sign, delta), near=near)
 
 
 def false_lines(search: Search, nodes: Ints, sign: int, delta: float) -> Iterator[Noiseless]:
@@ -153,14 +155,7 @@ def _solver(search: Search, sign: int, delta: float) -> Solver:
     return solve
 
 
-def _norms(search: Search, nodes: Ints, sign: int, parts: Iterator[Solved]) -> Floats:
-    norms = np.empty(len(search.bank.track))
-    for lines, sizes in parts:
-        norms[lines.nodes] = sign * sizes
-    return norms[nodes]
-
-
-def _in_parts(
+def _norms(
     search: Search,
     nodes: Ints,
     sign: int,
@@ -168,20 +163,38 @@ def _in_parts(
     solve: Solver,
     width: SearchedWidth | None = None,
     near: Floats | None = None,
-) -> Iterator[Solved]:
-    """The lines that change the statistic by `delta`, some of which may be known to lie `near` these norms."""
-    guesses, is_large = np.full(len(search.bank.track), np.nan), len(nodes) * search.null.bins > _AFFORDABLE
-    guesses[nodes] = np.nan if near is None else np.abs(near)
+) -> Floats:
+    """Of the lines that change the statistic by `delta`. Some may be known to lie `near` these norms."""
+    sizes, guesses = np.full((2, len(search.bank.track)), np.nan)
+    guesses[nodes], left = np.nan if near is None else np.abs(near), nodes
+    is_large = len(nodes) * search.null.bins > _AFFORDABLE
     if not search.hypothesis.is_factor and (is_large or np.isnan(guesses).all()):
         for part in counted("fitting lines in each part of the band", [*_of_like_reach(search, nodes)]):
-            sizes, known = solve(nearby := Nearby(search, part, sign, width), guesses[part])
-            holds = known & (nearby.linear < _LINEAR_SHARE * delta) & is_large
-            guesses[part] = np.where(np.isnan(guesses[part]) & (nearby.linear < delta), sizes, guesses[part])
-            nodes = np.setdiff1d(nodes, part[holds])
-            yield Solved(nearby, np.where(holds, sizes, np.nan))
-    for chunk in counted("refitting each part of the band", chunks(len(nodes), search.null.bins)):
-        lines = Refitted(search, nodes[chunk], sign, width)
-        yield Solved(lines, solve(lines, guesses[lines.nodes])[0])
+            sizes[part], known = solve(nearby := Nearby(search, part, sign, width), guesses[part])
+            guesses[part] = np.where(nearby.linear < delta, sizes[part], guesses[part])
+            left = np.setdiff1d(left, part[known & (nearby.linear < _LINEAR_SHARE * delta) & is_large])
+
+    def refit(own: Ints) -> None:
+        for chunk in counted("refitting each part of the band", chunks(len(own), search.null.bins)):
+            sizes[own[chunk]] = solve(Refitted(search, own[chunk], sign, width), guesses[own[chunk]])[0]
+
+    if len(left) * search.null.bins > _WORTH_SKIPPING and np.isfinite(guesses[left]).any():
+        refit(sampled := left[left % _STRIDE == 0])
+        corrections = np.full(len(sizes), np.nan)
+        corrections[sampled] = sizes[sampled] / guesses[sampled]
+        left = left[left % _STRIDE > 0]
+        sizes[left] = guesses[left] * _between(corrections, search.bank.track, left)
+        left = left[np.isnan(sizes[left])]
+    refit(left)
+    return sign * sizes[nodes]
+
+
+def _between(corrections: Floats, track: Ints, nodes: Ints) -> Floats:
+    """Interpolated from the sampled node on each side, where both are slight and alike; else NaN."""
+    ends = np.minimum(nodes - nodes % _STRIDE + np.array([[0], [_STRIDE]]), len(track) - 1)
+    below, above = both = np.where(track[ends] == track[nodes], corrections[ends], np.nan)
+    is_smooth = (np.abs(both - 1) < _SLIGHT).all(axis=0) & (np.abs(above - below) < _ALIKE)
+    return np.where(is_smooth, below + (above - below) * (nodes % _STRIDE) / _STRIDE, np.nan)
 
 
 def _of_like_reach(search: Search, nodes: Ints) -> Iterator[Ints]:
