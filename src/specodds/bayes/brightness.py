@@ -4,11 +4,11 @@ The data fix the total counts, so a norm must make up for every change of shape.
 a thin, curved ridge, which a mixture follows poorly. In terms of norm × brightness the ridge is straight.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from specodds.arrays import Floats
+from specodds.arrays import Floats, read_only
 from specodds.engine.imperfect_evaluators import unshifted
 from specodds.engine.problem import Problem
 from specodds.models.evaluator import Evaluator
@@ -27,6 +27,8 @@ class Brightness:
     """For each spectrum: the model at a few energies, and the weights of its photons there."""
     scaled: Floats
     """(spectra, norms): 1 where the norm is one of the spectrum's."""
+    _last: list[tuple[Floats, Floats]] = field(default_factory=list)
+    """The parts of a proposal ask about the same rows in turn."""
 
     @classmethod
     def around(cls, problem: Problem, reference: Floats) -> "Brightness":
@@ -50,8 +52,12 @@ class Brightness:
         is dark or undefined."""
         x, totals, out = x.copy(), np.zeros((len(x), len(self.rules))), np.zeros(x.shape)
         x[:, self.norms] = self.reference[self.norms]
+        for asked, answer in self._last[:]:
+            if np.array_equal(asked, x):
+                return answer
         with np.errstate(all="ignore"):
             for place, (model, weights) in enumerate(self.rules if len(x) else ()):
                 totals[:, place] = model.expand(x, [])[:, 0] @ weights
             out[:, self.norms] = np.nan_to_num(np.log(totals @ self.scaled), posinf=0.0, neginf=0.0)
+        self._last[:] = [(x, read_only(out))]
         return out

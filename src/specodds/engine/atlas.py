@@ -5,7 +5,7 @@ Which expansion serves a point does not depend on what was asked before, so neit
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -46,8 +46,8 @@ class Judge(Protocol):
     def information(self) -> float:
         """The χ² of a relative error of 1 in every bin, at the most."""
 
-    def misfit(self, true: Floats, emulated: Floats) -> float:
-        """The largest χ² between rows of these spectra, as the data would see it."""
+    def misfit_to(self, true: Floats) -> Callable[[Floats], float]:
+        """The largest χ² between rows of these spectra and of others, as the data would see it."""
 
     def shares(self, spectrum: Floats) -> Floats:
         """Each bin's share of the counts."""
@@ -195,13 +195,14 @@ def _chart(spectra: Spectra, judge: Judge, accuracy: Accuracy, box: Floats) -> C
     best, lowest, last = None, math.inf, (0, math.inf)
     try:
         known = checks = spectra(points[:CHECKS])
+        misfit_of = judge.misfit_to(checks)
         most = min(_MOST_TERMS, _MOST_COEFFICIENTS // checks.shape[1])
         degrees = [degree for degree in _DEGREES if math.comb(dimensions + degree, degree) <= most]
         for degree in degrees:
             end = CHECKS + _SAMPLES_A_TERM * math.comb(dimensions + degree, degree)
             known = np.vstack([known, spectra.sampled(points[len(known) : end])])
             for expansion in fitted_expansions(box, degree, points[CHECKS:end], known[CHECKS:]):
-                misfit = judge.misfit(checks, expansion.spectra(points[:CHECKS]))
+                misfit = misfit_of(expansion.spectra(points[:CHECKS]))
                 if misfit < lowest:
                     best, lowest = expansion, misfit
                 if lowest <= accuracy.wanted:

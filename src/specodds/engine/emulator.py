@@ -46,7 +46,7 @@ class TrueFormula:
             return self
         trial, points = replace(self, thinned=thinned), sample_points(box, CHECKS)
         try:
-            return trial if judge.misfit(self(points), trial.sampled(points)) <= allowed else self
+            return trial if judge.misfit_to(self(points))(trial.sampled(points)) <= allowed else self
         except InputError:  # the formula has no value somewhere in the box
             return self
 

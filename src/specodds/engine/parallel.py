@@ -17,6 +17,7 @@ from specodds.progress import advanced
 MAX_SIMULATIONS = 100_000_000
 MAX_WORKERS = 1024
 _BLOCK_ELEMENTS = 1 << 19
+_WORTH_SHARING = 500  # simulations; each block pays for the last few steps of its slowest fits
 _ROUNDS = 6  # within which most simulations reach their precision, so that working ahead would be wasted
 
 # Until glibc has seen a larger array go, it hands each large one back, and pays for every page again.
@@ -102,7 +103,7 @@ class Runner:
         self, purpose: str, task: Callable[[np.random.Generator, int], _Result], total: int, size: int
     ) -> Iterator[_Result]:
         """Run `task(rng, count)` on blocks of at most `size` until `total` are done."""
-        size = min(size, max(-(-total // 4), 250))  # a short run is shared too
+        size = min(size, -(-total // min(-(-total // _WORTH_SHARING), 4)))
 
         def run(first: int) -> _Result:
             return task(self.rng(purpose, first // size), min(size, total - first))

@@ -1,6 +1,8 @@
 """What the data would make of an error in one component's spectrum."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -77,9 +79,11 @@ class SeenCounts:
     def information(self) -> float:
         return sum(segment.statistic.information for segment in self.problem.segments)
 
-    def misfit(self, true: Floats, emulated: Floats) -> float:
-        exact, rough = np.split(self._counts(np.vstack([true, emulated])), 2)
-        worst = np.zeros(len(true))
+    def misfit_to(self, true: Floats) -> Callable[[Floats], float]:
+        return partial(self._misfit, self._counts(true))
+
+    def _misfit(self, exact: Floats, emulated: Floats) -> float:
+        rough, worst = self._counts(emulated), np.zeros(len(exact))
         with np.errstate(all="ignore"):
             scale = self.total / (np.abs(exact).sum(axis=1, keepdims=True) + 1e-300)
             expected = np.abs(exact * scale) + np.abs(self.background + (0.0 if self.alone else self.others))
