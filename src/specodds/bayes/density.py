@@ -64,6 +64,12 @@ class Density:
         defaulted = tuple(p.name for p in layout.free if p.prior is None)
         return cls(problem, priors, np.array(best), defaulted, labelled)
 
+    def with_priors(self, priors: tuple[Prior, ...], best: Floats) -> "Density":
+        """It shares the fast likelihood, so `best` must be near its own."""
+        changed = replace(self, priors=priors, best=best)
+        vars(changed)["refitter"] = self.refitter
+        return changed
+
     @property
     def layout(self) -> Layout:
         return self.problem.layout

@@ -8,6 +8,7 @@ import numpy as np
 from specodds.arrays import read_only
 from specodds.engine.analysis import Analysis
 from specodds.engine.emulation import foreign_components
+from specodds.engine.optimiser import PRECISE
 from specodds.engine.problem import Problem
 from specodds.engine.settling import settle
 from specodds.inference.best_fit import settled
@@ -15,12 +16,14 @@ from specodds.inference.converged import require_converged
 from specodds.inference.minimum import AnyMinimum
 from specodds.models import Model
 
+_INTERIM = 1e-5  # of the statistic, which places a parameter to 0.003 σ
+
 
 def refitted(
     fit: AnyMinimum, model: Model, start: Mapping[str, float], *, interim: bool = False
 ) -> AnyMinimum:
     """The nearest minimum of `model`, by the very statistics of `fit`. Parameters that are not in `start`
-    begin where the model has them. An `interim` fit, whose values nobody is shown, need not converge."""
+    begin where the model has them. An `interim` fit, whose last digits nobody is shown, need not converge."""
     analysis = replace(fit.analysis, model=model)
     problem = analysis.problem.with_statistics([segment.statistic for segment in fit.problem.segments])
     return _settled(fit, analysis, problem, start, interim)
@@ -51,7 +54,7 @@ def _settled(
 ) -> AnyMinimum:
     x = np.array([[start.get(parameter.name, parameter.value) for parameter in problem.layout.free]])
     # Emulators are made anew only where the descent ends.
-    found = settle(problem, x, problem.observed)
+    found = settle(problem, x, problem.observed, tolerance=_INTERIM if interim else PRECISE)
     require_converged(problem, np.isfinite(found.value) if interim else found.converged)
     best, deviance = found.x[0], float(found.value[0])
     if foreign_components(problem) and not interim:

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from specodds.arrays import Bools, Floats, Ints, read_only
+from specodds.engine.optimiser import QUICK
 from specodds.engine.per_bin import NEGATIVE_BINOMIAL
 from specodds.engine.settling import settle
 from specodds.frequentist.fitting import Fit
@@ -41,7 +42,7 @@ def behind_barrier(fit: Fit, lines: Sequence[Line]) -> Fit | None:
         statistics.append(replace(statistic, binned=replace(binned, counts=counts)))
     problem, x = problem.with_statistics(statistics), fit.x.copy()
     x[dips] *= 0.9
-    found = settle(problem, x[None], problem.observed)
+    found = settle(problem, x[None], problem.observed, tolerance=QUICK)
     return replace(fit, problem=problem, x=read_only(found.x[0]), deviance=float(found.value[0]))
 
 

@@ -187,7 +187,11 @@ class _Study:
         names, priors = problem.layout.names, priors | dict(zip(null.layout.names, null.priors, strict=True))
         best = hypothesis.layout.values(self.best.x) | {hypothesis.norm.name: sign * self.best.norm}
         start = np.array([np.clip(best[name], priors[name].lower, priors[name].upper) for name in names])
-        density = Density(problem, tuple(priors[name] for name in names), start, labelled=True)
+        ordered = tuple(priors[name] for name in names)
+        if known:
+            density = known.by_sign[sign].density.with_priors(ordered, start)
+        else:
+            density = Density(problem, ordered, start, labelled=True)
         purpose = "summing over the line's location" + " for absorption" * (sign < 0)
         varied = known and under_other_prior(known.by_sign[sign], density, self.runner, precision, purpose)
         return varied or sample_with_line(self.null, density, sign, self.runner, precision, purpose)
