@@ -19,11 +19,12 @@ LOG = logging.getLogger("specodds")
 FIRST_LINE = 5.0
 """Seconds for which a run stays silent. The pauses then grow, so that a day's log has 300 lines."""
 _PAUSE_SHARE, _LONGEST_PAUSE = 0.25, 300.0
+_SLOW_LOOP, _SHOWN_LOOPS = 1.0, 2  # seconds after which an inner loop is shown; and how many are
 FINDINGS_HELD = 2.0
 """The age of a run until which a lone finding waits, so that a quick run gives only its result."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Count:
     purpose: str
     done: int
@@ -63,6 +64,8 @@ class Watch:
 
     def __init__(self) -> None:
         self.stages: list[_Stage] = []
+        self.loops: list[_Count] = []
+        """The inner loops that are under way in any of its threads, the oldest first."""
         self._start, self._held, self._findings = time.monotonic(), list[str](), 0
         self._lock = threading.Lock()
 
@@ -75,7 +78,13 @@ class Watch:
         stages = self.stages[:]
         counts = [(str(count), count.done / count.total) for stage in stages if (count := stage.count)]
         names = [stage.name for stage in stages[-1:] if not stage.count]
-        return [*counts, *((name, None) for name in names + ["compiling"] * _is_compiling.is_set())]
+        slow = [loop for loop in self.loops[:] if time.monotonic() - loop.first[0] > _SLOW_LOOP]
+        return [
+            *counts,
+            *((name, None) for name in names),
+            *((str(loop), loop.done / loop.total) for loop in slow[:_SHOWN_LOOPS]),
+            *[("compiling", None)] * _is_compiling.is_set(),
+        ]
 
     def hold(self, finding: str) -> None:
         self._held.append(finding)
@@ -107,9 +116,10 @@ def current() -> Watch | None:
     return _watch.get()
 
 
-def as_worker() -> None:
-    """The stages of this thread are details of another's work, and are not shown."""
+def as_worker(employer: Watch | None) -> None:
+    """The stages of this thread are details of another's work. Only its slow loops are shown."""
     _watch.set(watch := Watch())
+    watch.loops = employer.loops if employer else []
     watch.stages.append(_Stage("", is_aside=True))
 
 
@@ -153,7 +163,7 @@ def advanced(purpose: str, done: int, total: int, at_most: bool = False) -> None
         return
     present, now = watch.stages[-1], time.monotonic()
     old = present.count
-    if done >= total:
+    if done >= total or total == 1:
         present.count = None
     elif not old or (old.purpose, old.limit) != (purpose, total) or done < old.done:
         present.count = _Count(purpose, done, total, at_most, total, (now, done), now)
@@ -174,6 +184,21 @@ def counted(purpose: str, items: Sequence[_Item]) -> Iterator[_Item]:
         advanced(purpose, done, len(items))
         yield item
     advanced(purpose, len(items), len(items))
+
+
+def inner_loop(purpose: str, items: Sequence[_Item], at_most: bool = False) -> Iterator[_Item]:
+    """Like `counted`, for a loop that is mostly quick. It is shown, beside its stage, only while it is slow."""
+    if len(items) < 2 or not (watch := _watch.get()):
+        yield from items
+        return
+    now = time.monotonic()
+    watch.loops.append(count := _Count(purpose, 0, len(items), at_most, len(items), (now, 0), now))
+    try:
+        for count.done, item in enumerate(items):
+            count.latest = time.monotonic()
+            yield item
+    finally:
+        watch.loops.remove(count)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from specodds.engine.problem import Curvature, default_rows
 from specodds.models.component_type import LEAST_ROOT, Spec
 from specodds.models.layout import Layout
 from specodds.models.placed import without_slopes
+from specodds.progress import inner_loop
 
 PRECISE, QUICK = 1e-7, 1e-3
 """Tolerances on the statistic: for a result that is reported, and for one of many simulated fits."""
@@ -80,7 +81,7 @@ def minimise(
     reach, laws = _reach(layout), np.array([_law(parameter.spec) for parameter in layout.free], np.int64)
     work = step_workspace(size), np.empty((5, size)), np.empty((size, size)), np.empty((size, size))
     in_counts, held = np.empty(size, bool), np.flatnonzero((lower == upper).all(axis=0)).tolist()
-    for _ in range(steps):
+    for _ in inner_loop("steps of a fit", range(steps), at_most=True):
         if not len(active):
             break
         with without_slopes(held):

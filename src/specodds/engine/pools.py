@@ -9,7 +9,7 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar
 
-from specodds.progress import as_worker
+from specodds.progress import as_worker, current
 
 _Item = TypeVar("_Item")
 _AHEAD = 2  # items for each worker, so that none waits for its next
@@ -32,7 +32,7 @@ class Pool(Protocol):
 class Threads:
     def __init__(self, task: Callable[[Any], Any], size: int) -> None:
         self.size, self._task = size, task
-        self._executor = ThreadPoolExecutor(size, initializer=as_worker)
+        self._executor = ThreadPoolExecutor(size, initializer=as_worker, initargs=(current(),))
 
     def submit(self, item: Any) -> Future[Any]:
         return self._executor.submit(self._task, item)

@@ -20,6 +20,7 @@ from specodds.models.evaluator import Evaluator
 from specodds.models.grids import Grid, is_window, narrow_windows
 from specodds.models.layout import Layout
 from specodds.models.model import Model
+from specodds.progress import inner_loop
 
 ROWS_TOGETHER = 8
 """The photons of so few rows are always evaluated in one call."""
@@ -335,7 +336,8 @@ class Problem:
     ) -> Iterator[tuple[slice, int, list[Folding]]]:
         """In turn: some rows of x, a spectrum's number, and the photons that give its source counts."""
         for group in self.groups:
-            for part in _chunks(group.sizes(x, derive)) if len(x) else ():
+            parts = [*_chunks(group.sizes(x, derive))] if len(x) else []
+            for part in inner_loop("groups of trial models", parts):
                 for own in group.foldings(x[part], derive, None if totals is None else totals[part]):
                     yield part, *own
 

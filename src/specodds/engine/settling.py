@@ -6,6 +6,7 @@ from specodds.arrays import Floats, Ints
 from specodds.engine.optimiser import PRECISE, QUICK, Minima, holding, minimise, row_bounds
 from specodds.engine.problem import Problem, default_rows
 from specodds.models.layout import Layout
+from specodds.progress import inner_loop
 
 HORIZON = 100
 """Steps for which a descent is trusted to keep its pace."""
@@ -31,7 +32,7 @@ def settle(
     limits, rows = row_bounds(problem.layout, count, bounds), default_rows(count, len(observations))
     x, value, remainder = np.array(start, float), np.full(count, np.inf), np.zeros(count)
     converged, active, earlier = np.zeros(count, bool), np.arange(count), None
-    for steps in _ROUNDS:
+    for steps in inner_loop("rounds of a slow fit", _ROUNDS, at_most=True):
         if not len(active):
             break
         before = value.copy()

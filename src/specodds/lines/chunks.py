@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from specodds.progress import inner_loop
+
 _ELEMENTS = 1 << 20
 
 
@@ -18,4 +20,5 @@ def in_chunks(
     work: Callable[[slice], tuple[NDArray[Any], ...]], rows: int, row_size: int
 ) -> list[NDArray[Any]]:
     """The arrays that `work` gives for each chunk, joined."""
-    return [np.concatenate(parts) for parts in zip(*map(work, chunks(rows, row_size)), strict=True)]
+    found = map(work, inner_loop("parts of a batch", chunks(rows, row_size)))
+    return [np.concatenate(parts) for parts in zip(*found, strict=True)]
