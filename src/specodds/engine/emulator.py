@@ -46,7 +46,9 @@ class TrueFormula:
             return self
         trial, points = replace(self, thinned=thinned), sample_points(box, CHECKS)
         try:
-            return trial if judge.misfit_to(self(points))(trial.sampled(points)) <= allowed else self
+            exact, near = self(points), trial.sampled(points)
+            is_spared = (near != exact).any(axis=1)  # a line's rows are called in every bin after all
+            return trial if is_spared.mean() > 0.5 and judge.misfit_to(exact)(near) <= allowed else self
         except InputError:  # the formula has no value somewhere in the box
             return self
 
