@@ -3,6 +3,7 @@
 A norm steps in the counts that its term gives, not in its own units. That straightens the curved valley
 between a norm and an index, a column density, a temperature or a covering fraction, and makes a start that is
 orders of magnitude off harmless. A Gaussian's σ steps in its square, whose derivative does not vanish at 0.
+Several scales of one component, as a temperature and an optical depth, step in their logarithms.
 
 A long step along any other curved valley ends on its wall. Before it is judged, it is corrected by steps that
 are damped so as to go across the valley alone.
@@ -17,7 +18,7 @@ from specodds.arrays import Bools, Floats, Ints
 from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.engine.bounded_step import bounded_step, quadratic_fall, step_workspace
 from specodds.engine.problem import Curvature, default_rows
-from specodds.models.component_type import LEAST_ROOT, Spec
+from specodds.models.component_type import LEAST_ROOT
 from specodds.models.layout import Layout
 from specodds.models.placed import without_slopes
 from specodds.progress import inner_loop
@@ -34,7 +35,7 @@ _ACROSS = 30.0  # times a step's flatness: the damping of its corrections
 _NEAR = 30.0  # a step that promises more is far from any valley's floor, and is not corrected
 _MAX_LOG_RESCALE = 30.0
 _LEAST_LEFT = 1e-6  # of the counts after a step in a share, and of a scale
-_EXPONENTIAL, _LINEAR, _THERMAL = range(3)
+_EXPONENTIAL, _LINEAR, _THERMAL, _POWER = range(4)
 _WIEN = 3.0  # d ln counts / d ln kT, from which the band lies in a component's exponential tail
 
 
@@ -78,7 +79,7 @@ def minimise(
     trial, status, active = x.copy(), np.zeros(count, np.int64), np.arange(count)
     best = Curvature(np.full(count, np.inf), np.zeros((count, size)), *np.zeros((2, count, size, size)))
     control = np.tile([1.0, 0.0, 0.0, 0.0, np.inf, 0.0, 0.0], (count, 1))
-    reach, laws = _reach(layout), np.array([_law(parameter.spec) for parameter in layout.free], np.int64)
+    reach, laws = _reach(layout), _laws(layout)
     work = step_workspace(size), np.empty((5, size)), np.empty((size, size)), np.empty((size, size))
     in_counts, held = np.empty(size, bool), np.flatnonzero((lower == upper).all(axis=0)).tolist()
     for _ in inner_loop("steps of a fit", range(steps), at_most=True):
@@ -158,9 +159,16 @@ def _reach(layout: Layout) -> Floats:
     return reach
 
 
-def _law(spec: Spec) -> int:
-    """How counts depend on a parameter."""
-    return _THERMAL if spec.is_thermal else _LINEAR if spec.share else _EXPONENTIAL
+def _laws(layout: Layout) -> Ints:
+    """How counts depend on each parameter."""
+    specs = [parameter.spec for parameter in layout.free]
+    laws = [_THERMAL if spec.is_thermal else _LINEAR if spec.share else _EXPONENTIAL for spec in specs]
+    scales = [i for i, spec in enumerate(specs) if spec.is_scale]
+    names = {(layout.free[i].component, specs[i].name) for i in scales}
+    for index in scales:
+        if sum(component == layout.free[index].component for component, _ in names) > 1:
+            laws[index] = _POWER
+    return np.array(laws, np.int64)
 
 
 @inner_kernel
@@ -168,7 +176,7 @@ def _growth(law: int, slope: float, origin: float, step: float) -> float:
     """Of ln counts in a step from `origin`, where they have this `slope`."""
     if law == _LINEAR:
         return math.log(max(1 + slope * step, _LEAST_LEFT))
-    if law == _EXPONENTIAL or not origin > 0:
+    if law != _THERMAL or not origin > 0:
         return slope * step
     ratio = max(1 + step / origin, _LEAST_LEFT)
     return slope * step / ratio if slope * origin > _WIEN else slope * origin * math.log(ratio)
@@ -233,9 +241,11 @@ def _advance(
                         drift[p, q] = here.totals[at, p, q] / here.totals[at, p, p] if carried else 0.0
                     low[p] = max(lower[row, p] - origin[p], -reach[0, p] - reach[1, p] * abs(origin[p]))
                     high[p] = min(upper[row, p] - origin[p], reach[0, p] + reach[2, p] * abs(origin[p]))
-                    if in_counts[
-                        p
-                    ]:  # only a bound at zero means the same in counts; others are checked below
+                    if laws[p] == _POWER and origin[p] > 0:
+                        low[p] = origin[p] * math.log(max(1 + low[p] / origin[p], _LEAST_LEFT))
+                        high[p] = origin[p] * math.log(1 + high[p] / origin[p])
+                    # Only a bound at zero means the same in counts; others are checked below.
+                    if in_counts[p]:
                         low[p] = -origin[p] if lower[row, p] >= 0 else -math.inf
                         high[p] = -origin[p] if upper[row, p] <= 0 else math.inf
                 change_variables(origin, drift, here.gradient[at], here.fisher[at], gradient, hessian)
@@ -254,6 +264,9 @@ def _advance(
                         growth += _growth(laws[q], drift[p, q], origin[q], step[q]) if drift[p, q] else 0.0
                     growth = min(max(growth, -_MAX_LOG_RESCALE), _MAX_LOG_RESCALE)
                     moved = (origin[p] + step[p]) * math.exp(-growth)
+                    if laws[p] == _POWER and origin[p] > 0:  # a little further, so as to land on a bound
+                        moved = origin[p] * math.exp((1 + 1e-13) * step[p] / origin[p])
+                        moved *= 1 + 1e-15 * np.sign(step[p])
                     trial[row, p] = min(max(moved, lower[row, p]), upper[row, p])
                     if in_counts[p] and trial[row, p] != moved:
                         in_counts[p] = inside = False

@@ -52,9 +52,13 @@ class Spec:
     """Values at which the formula has a kink, as where it interpolates a table. Emulators are cut there."""
 
     @property
+    def is_scale(self) -> bool:
+        return self.logarithmic and self.role == "shape" and self.vanishes_at is None
+
+    @property
     def is_thermal(self) -> bool:
         """Whether it is a temperature, or a cut-off, which acts as one."""
-        return self.logarithmic and self.unit == "keV" and self.role == "shape" and self.vanishes_at is None
+        return self.is_scale and self.unit == "keV"
 
 
 POSITIVE = (0.0, math.inf)
