@@ -187,7 +187,7 @@ def counted(purpose: str, items: Sequence[_Item]) -> Iterator[_Item]:
 
 
 def inner_loop(purpose: str, items: Sequence[_Item], at_most: bool = False) -> Iterator[_Item]:
-    """Like `counted`, for a loop that is mostly quick. It is shown, beside its stage, only while it is slow."""
+    """Like `counted`, for a loop that is mostly quick. It is shown beside its stage, once it is slow."""
     if len(items) < 2 or not (watch := _watch.get()):
         yield from items
         return

@@ -170,7 +170,7 @@ class _Pool:
         latest, earlier = _log_blend(proposal, t, log_first), np.full(len(new), -np.inf)
         for past, drawn in self.rounds:
             earlier = np.logaddexp(earlier, math.log(drawn) + _log_blend(past, new, at_new))
-        targets = np.r_[self.log_targets, draws.log_weights[inside] + latest[len(self.t) :]]
+        targets = np.r_[self.log_targets, draws.log_targets[inside]]
         sampled = np.logaddexp(np.r_[self.log_sampled, earlier], math.log(count) + latest)
         return _Pool(self.first, (*self.rounds, (proposal, count)), t, log_first, targets, sampled, latest)
 

@@ -20,7 +20,7 @@ from specodds.bayes.features import NEGLIGIBLE, Feature, overlapping
 from specodds.bayes.grafting import Grafted
 from specodds.bayes.importance import Weighted, sample_from, sample_posterior
 from specodds.bayes.location import LocationProposal, Table, summing_parts
-from specodds.bayes.proposals import Blend, Confined, Draws, FromPrior, Mixture, Proposal
+from specodds.bayes.proposals import Blend, Confined, FromPrior, Mixture, Proposal
 from specodds.bayes.ridge import Ridge
 from specodds.bayes.sampler import Start, among_rivals, defended, has_faint_part, laplace_mixture, sharp_peaks
 from specodds.bayes.splitting import Split
@@ -84,7 +84,12 @@ def under_other_prior(
         density.priors[amplitude], Normal
     ):
         ratios = density.log_prior(known.t, changed) - known.density.log_prior(known.t, changed)
-        reweighted = replace(known, density=density, log_weights=known.log_weights + ratios)
+        reweighted = replace(
+            known,
+            density=density,
+            log_weights=known.log_weights + ratios,
+            log_targets=known.log_targets + ratios,
+        )
         if reweighted.log_evidence.error < precision or any(part.is_exact for part in parts):
             return reweighted
 
@@ -141,9 +146,7 @@ class _Addition:
         for old in seen:
             sized += self._swaps(old, anchor, log_odds)
         parts, sizes = zip(*sized, strict=True)
-        was_searched = has_faint_part(
-            null.density, Feature.find_all(null.density), Draws(null.t, null.log_weights)
-        )
+        was_searched = has_faint_part(null.density, Feature.find_all(null.density), null.draws)
         is_like_null = not table.obvious
         proposal = defended(density, list(parts), np.array(sizes))
         return Start(proposal, features, is_like_null, is_like_null and was_searched, self._ridge)

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from specodds.arrays import Floats
+from specodds.arrays import Floats, Ints
 from specodds.bayes.adaptation import GOOD, ON_RIDGE, POOR, Adaptation, Target, trial_size
 from specodds.bayes.density import Density
 from specodds.bayes.proposals import Blend, Draws, FromPrior
@@ -34,6 +34,8 @@ class Weighted:
     proposal: Blend
     t: Floats
     log_weights: Floats
+    log_targets: Floats
+    """The density at each draw."""
     ridge: Ridge | None = None
     """That the proposal has straightened."""
 
@@ -71,11 +73,25 @@ class Weighted:
         return self.t[rng.choice(len(self.t), count, p=self.weights)]
 
     def log_density(self, t: Floats) -> Floats:
-        return self.density.log_density(t) - self.log_evidence.value
+        order, firsts = self._sorted
+        nearest = order[np.searchsorted(firsts[:-1], t[:, :1].sum(axis=1))]
+        out, is_new = self.log_targets[nearest], (self.t[nearest] != t).any(axis=1)
+        out[is_new] = self.density.log_density(t[is_new])
+        return out - self.log_evidence.value
+
+    @cached_property
+    def _sorted(self) -> tuple[Ints, Floats]:
+        """By the first column, to find its own draws again."""
+        firsts = self.t[:, :1].sum(axis=1)
+        return (order := np.argsort(firsts)), firsts[order]
+
+    @property
+    def draws(self) -> Draws:
+        return Draws(self.t, self.log_weights, self.log_targets)
 
     @property
     def efficiency(self) -> float:
-        return Draws(self.t, self.log_weights).efficiency
+        return self.draws.efficiency
 
 
 def sample_posterior(
@@ -90,7 +106,8 @@ def sample_posterior(
     that shaped the proposal are not among them."""
     if not density.size:
         t, prior = np.zeros((_FEWEST, 0)), Blend((FromPrior(density),), np.ones(1))
-        return Weighted(density, prior, t, np.repeat(density.log_density(t[:1]), len(t)))
+        heights = np.repeat(density.log_density(t[:1]), len(t))
+        return Weighted(density, prior, t, heights, heights)
 
     def wanted(target: Target) -> float:
         return on_ridge if on_ridge and target.ridge else precision
@@ -134,4 +151,6 @@ def sample_from(
         adaptation.improve(_goal(adaptation.target, precision))
         draws = draw(f"{purpose} again", 0.0)
     t = np.clip(draws.t, *density.box)
-    return Weighted(density, adaptation.proposal, t, draws.log_weights, adaptation.target.ridge)
+    return Weighted(
+        density, adaptation.proposal, t, draws.log_weights, draws.log_targets, adaptation.target.ridge
+    )

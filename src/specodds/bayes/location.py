@@ -252,11 +252,11 @@ class LocationProposal:
         passed = (self._fraction_shares(cells, x).cumsum(axis=0)[:-1] < rng.random(count)).sum(axis=0)
         added, log_factors = _FRACTIONS[passed, None] * self._shift(cells, x)
         rest = self.continuum.draw(rng, count)
-        if self.ridge:  # a point outside the bounds has no coordinates, and stays there
-            u, log_stretch = self.ridge.forward(rest)
-            t[:, self.rest] = np.where(
-                np.isfinite(log_stretch)[:, None], self.ridge.backward(u + added), rest
-            )
+        if self.ridge:
+            u, log_stretch = self.ridge.forward(rest[rows := np.flatnonzero(added.any(axis=1))])
+            inside = np.isfinite(log_stretch)  # any other point has no coordinates, and stays where it is
+            rest[rows[inside]] = self.ridge.backward(u[inside] + added[rows[inside]])
+            t[:, self.rest] = rest
         else:
             t[:, self.rest] = rest * np.exp(log_factors) + added
         return t

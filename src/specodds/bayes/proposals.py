@@ -27,19 +27,20 @@ class Proposal(Protocol):
 
 
 class Draws(NamedTuple):
-    """Rows of t from a proposal, and ln(target / proposal) at each."""
+    """Rows of t from a proposal, and at each ln(target / proposal) and ln target."""
 
     t: Floats
     log_weights: Floats
+    log_targets: Floats
 
     @classmethod
     def of(cls, proposal: Proposal, target: LogDensity, rng: np.random.Generator, count: int) -> "Draws":
         t = proposal.draw(rng, count)
-        log_weights = target(t)
-        log_weights[log_weights < -ROUNDED_AWAY] = -np.inf  # its digits would swamp the proposal's
-        inside = np.isfinite(log_weights)
+        log_targets = target(t)
+        log_targets[log_targets < -ROUNDED_AWAY] = -np.inf  # its digits would swamp the proposal's
+        log_weights, inside = log_targets.copy(), np.isfinite(log_targets)
         log_weights[inside] -= proposal.log_density(t[inside])
-        return cls(t, log_weights)
+        return cls(t, log_weights, log_targets)
 
     @classmethod
     def joined(cls, blocks: Sequence["Draws"]) -> "Draws":

@@ -32,6 +32,8 @@ class Expansion:
         series, step = np.empty((len(points), len(logarithmic))), _AT_ONCE // len(coefficients)
         for rows in (slice(first, first + step) for first in range(0, len(points), step)):
             np.matmul(_terms(points[rows], self.box, self.degree).T, coefficients, out=series[rows])
+        if logarithmic.all():
+            return exponentiate(series)
         plain = series[:, ~logarithmic]
         series = exponentiate(series)
         series[:, ~logarithmic] = plain

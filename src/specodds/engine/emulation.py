@@ -86,7 +86,9 @@ def roughly_emulated(problem: Problem) -> Problem:
                 true.with_thinning(start[0], true.points(box), seen, accuracy.wanted),
                 true.merged(),
             )
-            serves = merged is not true and seen.misfit_to(true.at(start))(merged.at(start)) <= accuracy.wanted
+            serves = (
+                merged is not true and seen.misfit_to(true.at(start))(merged.at(start)) <= accuracy.wanted
+            )
             if atlas := Atlas(merged if serves else true, seen, accuracy, true.corners).about(
                 true.points(box)
             ):

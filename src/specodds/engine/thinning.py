@@ -4,6 +4,7 @@ Many of XSPEC's models cost in proportion to their bins, and a response has thou
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from specodds.elementary import exponentiate
 from specodds.models.on_grid import OnGrid
 
 _STEP, _ORDER = 0.1, 6  # between knots, in ln E; and how many of them a polynomial goes through
+_NEAR, _SPARSER = 2.0, 3.0  # beyond this factor from the fitted band, knots lie so much further apart
 _LEAST_SAVING = 2.5  # factor in the number of bins
 _FLOOR = 1e-14  # of the greatest height in the band; it keeps a cut-off's logarithm finite
 _HALVING = 8.0  # by which the error falls, at the least, with twice the knots; 2⁶ for a smooth spectrum
@@ -42,7 +44,9 @@ class Thinned:
     ) -> "Thinned | None":
         """About the spectrum of these `values`. None if that is no continuum, or little would be saved."""
         places = np.log(edges[1:] * edges[:-1]) / 2
-        knots = np.union1d(np.unique(places // _STEP, return_index=True)[1], len(places) - 1)
+        within = np.clip(places, *np.log([band[0] / _NEAR, band[1] * _NEAR]))
+        spaced = within + (places - within) / _SPARSER
+        knots = np.union1d(np.unique(spaced // _STEP, return_index=True)[1], len(places) - 1)
         if not 2 * _ORDER <= len(knots) < len(places) / (2 * _LEAST_SAVING):
             return None
         reference, own = formula.on(edges, values[None])[0], places[knots]
@@ -56,11 +60,17 @@ class Thinned:
         reference = reference + _FLOOR * reference[knots].max(where=widths > 0, initial=0.0)
         return cls(formula, edges, reference, knots, _interpolation(own, places), misses, widths, tolerance)
 
+    @cached_property
+    def _called(self) -> tuple[Floats, Ints]:
+        """The edges, and which of their bins are the knots."""
+        called = np.union1d(self.knots, self.knots + 1)
+        return self.edges[called], np.searchsorted(called, self.knots)
+
     @np.errstate(all="ignore")
     def at(self, values: Floats, bins: Ints | slice = slice(None)) -> Floats:
         """(rows, bins). A row that is not smooth from knot to knot is called in every bin."""
-        called = np.union1d(self.knots, self.knots + 1)
-        heights = self.formula.on(self.edges[called], values)[:, np.searchsorted(called, self.knots)]
+        edges, places = self._called
+        heights = self.formula.on(edges, values)[:, places]
         floors = _FLOOR * heights.max(axis=1, where=self.widths > 0, initial=0.0, keepdims=True)
         ratios, photons = np.log((heights + floors) / self.reference[self.knots]), heights * self.widths
         errors = np.vecdot(photons, (ratios @ self.misses / _HALVING) ** 2) / photons.sum(axis=1)

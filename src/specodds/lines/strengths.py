@@ -60,7 +60,9 @@ def upper_bounds(
         gaussian = search.norm_errors[lines.nodes] * math.sqrt(rise)
         guesses = np.where(near > best + _FAINT * gaussian, near - best, gaussian)
         is_open = width is not None and sign > 0  # where the continuum may vanish
-        steps = _steps_to(rise, lines, rows, best, guesses, _WIDEST * (best + gaussian) if is_open else np.inf)
+        steps = _steps_to(
+            rise, lines, rows, best, guesses, _WIDEST * (best + gaussian) if is_open else np.inf
+        )
         if isinstance(lines, Refitted):  # a local fit holds only where the continuum hardly moves
             for _ in range(_DEEPENINGS if sign < 0 and not (width or search.hypothesis.is_factor) else 0):
                 if not len(rows := lines.deepened(rows[steps.status[rows] == Status.LIMIT])):

@@ -42,7 +42,7 @@ def savage_dickey(integral: Integral, column: int) -> LogEvidence:
     """ln B of the model against itself without the component that `column` switches off."""
     density, posterior = integral.density, integral.posterior
     proposal = _also_where_weak(posterior.proposal, column)
-    t, log_weights = Draws.of(proposal, density.log_density, integral.runner.rng(NAME), _DRAWS)
+    t, log_weights, _ = Draws.of(proposal, density.log_density, integral.runner.rng(NAME), _DRAWS)
     inside = np.isfinite(log_weights)
     x = density.to_x(t[inside])
     chunks = (x[first : first + _CHUNK] for first in range(0, len(x), _CHUNK))
