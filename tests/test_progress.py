@@ -13,6 +13,7 @@ import pytest
 import specodds as so
 from specodds import progress
 from specodds.cli import run
+from specodds.engine.optimiser import minimise
 from specodds.engine.parallel import Runner
 from specodds.examples import DEMO
 from specodds.inference.crossings import Heights, find_crossings
@@ -116,3 +117,27 @@ def test_workers_simulate_nothing_beyond_a_round_that_was_enough():
     assert len(list(islice(blocks, 4))) == 4
     blocks.close()
     assert len(begun) == 4
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_slow_fit_shows_its_steps_even_before_a_block_has_ended(workers, caplog, monkeypatch):
+    problem, seen = so.fit(so.load(DEMO), "powerlaw").problem, []
+
+    class Watched:
+        layout = problem.layout
+
+        def curvature(self, *given):
+            seen.extend(text for text, _ in watch.parts())
+            return problem.curvature(*given)
+
+    def block(rng, count):
+        return minimise(Watched(), np.array([[5.0, 1.0]]), steps=30)
+
+    with caplog.at_level(logging.INFO, "specodds"), progress.stage("testing"):
+        watch = progress.current()
+        for slow in (1e6, -1.0):
+            assert not any("steps" in text for text in seen)
+            monkeypatch.setattr(progress, "_SLOW_LOOP", slow)
+            next(Runner(seed=1, workers=workers).simulate("simulating", block, 1, 1))
+        assert not watch.loops
+    assert any(text.startswith("steps of a fit, 2 of at most 30") for text in seen)

@@ -1,6 +1,7 @@
 """Emulated components against their built-in twins, and against the true formula."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,10 @@ from specodds.engine.analysis import Analysis
 from specodds.engine.chebyshev import fitted_expansions, sample_points
 from specodds.engine.emulation import foreign_components
 from specodds.engine.emulator import Emulator
+from specodds.engine.optimiser import minimise
 from specodds.models import additive, each, fixed, loguniform, multiplicative, parse, uniform
+from specodds.models.component_type import ComponentType
+from specodds.models.registry import maker
 
 TRUTH = "tbabs(nH=fixed(0.2))*cutoffpl"
 ABSORBER = parse("tbabs(nH=fixed(0.2))")
@@ -173,3 +177,21 @@ def test_derivatives_are_right_within_an_emulator_and_far_beyond_it(rows):
     reach = np.geomspace(1, 1e-5, rows)[:, None] * np.random.default_rng(1).uniform(-0.9, 0.9, (rows, 3))
     ours, theirs = (fit.problem.predict(own.x * (1 + reach), derive=True) for fit in (own, twin))
     assert (np.abs(ours - theirs).max(axis=2) < 1e-3 * np.abs(theirs).max(axis=2)).all()
+
+
+def test_a_valley_between_two_scales_is_followed_in_few_steps():
+    """The data fix only the product a × b², as they do a Compton parameter."""
+    kind = parse("cutoffpl").component_type
+    scale = replace(kind.parameters[1], unit="")
+
+    def formula(bins, a, b):
+        energy = (bins[0] + bins[1]) / 2
+        shape = energy ** -np.log(a * b * b) * (1 + 1e-3 * np.log(a) * np.log(energy) ** 2)
+        return shape * (bins[1] - bins[0]), {}
+
+    parameters = replace(scale, name="a"), replace(scale, name="b"), kind.parameters[-1]
+    model = maker(ComponentType("compton", additive=True, parameters=parameters, formula=formula))()
+    problem = Analysis.of(spectrum(norm=30.0), model).problem
+    truth = np.array([400.0, 0.1, 300.0])
+    found = minimise(problem, np.array([[4.0, 1.0, 300.0]]), problem.expected_at(truth), steps=10)
+    assert found.converged[0] and found.x[0] == pytest.approx(truth, rel=0.02)

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import logsumexp, xlogy
 
 import specodds as so
-from specodds.data import calorimeter_response, grating_response
+from specodds.data import calorimeter_response, ccd_response, grating_response
 from specodds.engine import coarse
 from specodds.engine.parallel import Runner
 from specodds.inference.null_sample import simulate_ratio
@@ -145,3 +145,20 @@ def test_a_search_that_misses_the_feature_is_not_trusted(dipped, monkeypatch):
     result = so.compare(dipped, "powerlaw", alt, sims=40, seed=1, compute="p-value")
     assert "weak_search" in [doubt.code for doubt in result.doubts]
     assert not result.trusted
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_interpolated_limits_are_those_of_a_refit_at_every_node(sign, monkeypatch):
+    data = observe(ccd_response(), f"tbabs(nH=0.5)*{CONTINUUM}", 2e4).select(0.6, 7)
+    search = search_in(data, "both")
+    nodes = np.arange(len(search.bank.track))
+
+    def limits(size):
+        monkeypatch.setattr(strengths, "_WORTH_SKIPPING", size)
+        bounds = strengths.upper_bounds(search, nodes, sign, 2.706)
+        widths = strengths.width_bounds(search, nodes, sign, 2.706, bounds)
+        return bounds.is_refitted, bounds.norms, widths, strengths.injected_norms(search, nodes, sign, 25.0)
+
+    (everywhere, *exact), (sampled, *interpolated) = limits(np.inf), limits(0)
+    assert everywhere.all() and sampled.mean() < 0.6
+    np.testing.assert_allclose(interpolated, exact, rtol=0.015)

@@ -4,6 +4,7 @@ from scipy import integrate, stats
 from spectra import CONTINUUM, observe
 
 import specodds as so
+from specodds.bayes.dimming import Undimmed
 
 EDGES = np.linspace(1, 3, 41)
 COUNTS = np.random.default_rng(1).poisson(30, 40) + 18 * (np.arange(40) == 11)
@@ -182,3 +183,26 @@ def test_a_needless_absorber_does_not_move_the_default_prior(shared):
     assert covered.continuum["CvrFract"] > 0.999
     assert covered.odds.priors["line gaussian.norm"] == plain.odds.priors["line gaussian.norm"]
     assert covered.odds.log_bayes_factor.value == pytest.approx(plain.odds.log_bayes_factor.value, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("prior", "quantile"),
+    [
+        ("loguniform(0.1, 100)", stats.loguniform(0.1, 100).ppf),
+        ("uniform(0, 20)", stats.uniform(0, 20).ppf),
+        ("normal(6, 1)", stats.norm(6, 1).ppf),
+    ],
+)
+def test_a_line_behind_a_loose_factor_matches_quadrature(prior, quantile, monkeypatch):
+    used, draw = [], Undimmed.draw
+    monkeypatch.setattr(Undimmed, "draw", lambda *given: used.append(1) or draw(*given))
+    counts = np.random.default_rng(4).poisson(0.1, 40) + 3 * (np.arange(40) == 11)
+    data = so.Spectrum.from_arrays(counts, e_lo=EDGES[:-1], e_hi=EDGES[1:])
+    model = "constant(factor=uniform(0.05, 4))*polynomial(0, c0=fixed(2))"
+    found = so.find_lines(data, model, f"gaussian(Sigma=fixed(0), norm={prior})", compute="bayes", seed=1)
+    middles = (np.arange(1000) + 0.5) / 1000
+    factor, norm = 0.05 + 3.95 * middles, quantile(middles)[:, None]
+    null = stats.poisson.pmf(counts[:, None], 0.1 * factor).prod(axis=0)
+    with_line = np.mean((1 + norm / 0.1) ** counts, axis=1) @ np.exp(-norm * factor) / len(norm)
+    assert used
+    assert found.log_bayes_factor == pytest.approx(np.log(with_line @ null / null.sum()), abs=0.025)
