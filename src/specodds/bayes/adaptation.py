@@ -32,6 +32,7 @@ _POINTS = 20  # effective points for each dimension, which determine a component
 _CURVATURE_WORTH, _GUESS_WORTH = 10, 0.1  # points for each dimension, that a starting shape counts for
 _DEFENSIVE = 0.1  # share that is kept for the first proposal
 _KNOWN = 4.0  # σ above 0, from which a norm is taken in its logarithm
+_UNRESOLVED = 6.0  # σ above 0, within which a line's width may be 0
 _FEW, _MANY = 4, 24  # dimensions: in which a mixture can follow any shape, and in which it learns little
 _MOST_TRIED = 6000  # draws in a round
 _EVENING = 0.6  # power of the components' shares: a small one is the likeliest to be underrated
@@ -96,7 +97,23 @@ class Target:
     def along(self, traced: Traced) -> LogitMixture:
         """A component for each stretch of the ridge."""
         stretches = Mixture(normalised(traced.log_masses) + 1e-12, traced.t, covariance_of(traced.precisions))
-        return _evened(_carried(stretches.inside(self.box), self._along_ridge))
+        top, leaders = traced.log_masses.argmax(), [path.leader for path in traced.ridge.paths]
+        peak, errors = traced.t[top], np.sqrt(np.diag(stretches.covariances[top]))
+        widths = {
+            index: errors[index]
+            for index, parameter in enumerate(self.density.layout.free)
+            if parameter.spec.squared and index not in leaders and not self.density.logarithmic[index]
+            if errors[index] < peak[index] < _UNRESOLVED * errors[index]
+        }
+        warped = Warped.for_widths(self._along_ridge, peak, widths, self.box)
+        carried = _carried(stretches.inside(self.box), warped).mixture
+        centres, covariances = carried.centres.copy(), carried.covariances.copy()
+        for index in warped.knots:  # which is now a standard normal
+            scale = np.sqrt(covariances[:, index, index, None])
+            covariances[:, index] /= scale
+            covariances[:, :, index] /= scale
+            centres -= covariances[:, index] * centres[:, index, None]
+        return _evened(LogitMixture(warped, Mixture(carried.shares, centres, covariances)))
 
     def straightened(self, peaks: Mixture) -> LogitMixture | Mixture:
         """Peaks that were fitted in t: along the ridge, or else with counts in place of each continuum's norm

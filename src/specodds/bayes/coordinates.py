@@ -117,6 +117,20 @@ class Warped:
                     knots[column] = _with_tails(quantiles, u[:, column], weights)
         return cls(logits, knots)
 
+    @classmethod
+    def for_widths(cls, logits: Coordinates, peak: Floats, errors: dict[int, float], box: Floats) -> "Warped":
+        """For the σ of Gaussians, with their errors at the `peak`. Each acts by its square, so its posterior
+        stays level down to 0."""
+        knots = {}
+        for column, error in errors.items():
+            square, spread, (low, high) = peak[column] ** 2, 2 * peak[column] * error, box[:, column]
+            widths = np.linspace(low, min(np.sqrt(square + 7 * spread), high), 200)
+            heights = np.exp(-0.5 * ((((widths[1:] + widths[:-1]) / 2) ** 2 - square) / spread) ** 2)
+            t = np.tile(peak, (len(_KNOTS), 1))
+            t[:, column] = np.interp(ndtr(_KNOTS), np.r_[0, heights.cumsum() / heights.sum()], widths)
+            knots[column] = logits.forward(t)[0][:, column]
+        return cls(logits, {column: own for column, own in knots.items() if (np.diff(own) > 0).all()})
+
     def forward(self, t: Floats) -> tuple[Floats, Floats]:
         u, log_stretch = self.logits.forward(t)
         for column, knots in self.knots.items():

@@ -1,5 +1,6 @@
 """Importance sampling: weighted draws from a posterior, and its evidence with an honest error."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -100,27 +101,28 @@ def sample_posterior(
     precision: float = PRECISION,
     purpose: str = "sampling the posterior",
     start: Start | None = None,
-    on_ridge: float | None = None,
+    on_ridge: int | None = None,
 ) -> Weighted:
-    """Draw until ln Z is known to `precision`, or to `on_ridge` if a ridge had to be straightened. The draws
-    that shaped the proposal are not among them."""
+    """Draw until ln Z is known to `precision`; or, if a ridge had to be straightened, until the draws are
+    worth `on_ridge`. Those that shaped the proposal are not among them."""
     if not density.size:
         t, prior = np.zeros((_FEWEST, 0)), Blend((FromPrior(density),), np.ones(1))
         heights = np.repeat(density.log_density(t[:1]), len(t))
         return Weighted(density, prior, t, heights, heights)
 
-    def wanted(target: Target) -> float:
-        return on_ridge if on_ridge and target.ridge else precision
+    def wanted(target: Target, efficiency: float = 0.0) -> float:
+        return math.sqrt((1.01 - efficiency) / on_ridge) if on_ridge and target.ridge else precision
 
     adaptation = adapted_proposal(density, runner, purpose, lambda own: _goal(own, wanted(own)), start=start)
-    return sample_from(adaptation, adaptation.trial.efficiency, runner, wanted(adaptation.target), purpose)
+    expected = adaptation.trial.efficiency
+    return sample_from(adaptation, expected, runner, wanted(adaptation.target, expected), purpose)
 
 
 def _goal(target: Target, precision: float) -> float:
     """The efficiency beyond which adapting would cost more than it saves."""
-    cheap = max(_FEWEST, _WORTH_A_ROUND * trial_size(target.density.size))
-    least = 1.5 * POOR / (ON_RIDGE if target.ridge else 1)
-    return float(np.clip(1 / (1 + cheap * precision**2), least, GOOD))
+    harder = ON_RIDGE if target.ridge else 1  # a round gains less there
+    cheap = max(_FEWEST, _WORTH_A_ROUND * math.sqrt(harder) * trial_size(target.density.size))
+    return float(np.clip(1 / (1 + cheap * precision**2), 1.5 * POOR / harder, GOOD))
 
 
 def sample_from(

@@ -107,8 +107,10 @@ def _with_breaks(adaptation: Adaptation) -> Adaptation:
 
 
 def _with_missed(adaptation: Adaptation, fits: Floats) -> Adaptation:
-    if missed := missed_at(adaptation.target.density, adaptation.first, adaptation.trial, fits):
-        return Adaptation(adaptation.first.with_part(missed, 0.4), adaptation.target, adaptation.rng)
+    first, target = adaptation.first, adaptation.target
+    if missed := missed_at(target.density, first, adaptation.trial, fits):
+        part = (target.straightened(missed.inside(target.box)), 0.15) if target.ridge else (missed, 0.4)
+        return Adaptation(first.with_part(*part), target, adaptation.rng)
     return adaptation
 
 

@@ -16,6 +16,7 @@ from specodds.bayes.importance import Weighted
 from specodds.bayes.proposals import Proposal
 
 _MOST_RATIO = 40.0  # of the new line's flux to the old one's
+_ROUNDING = 1e-8  # of a pair's variance: a narrower line could not be found again from it, to weigh the draw
 _REACHES = np.array([2.0, 0.7, 0.2])  # of the separation at which a pair would look skewed
 
 
@@ -75,7 +76,9 @@ class Split:
         x[:, self.new.coordinates[0]] = x[:, location] + (1 - part) * apart
         x[:, location] -= part * apart
         for index in width:
-            variance = (x[:, index] ** 2 - self._added_variance(x, part, apart)) / (1 - part)
+            added = self._added_variance(x, part, apart)
+            possible &= x[:, index] ** 2 > _ROUNDING * np.abs(added)
+            variance = (x[:, index] ** 2 - added) / (1 - part)
             x[:, index], possible = np.sqrt(np.abs(variance)), possible & (variance > 0)
         t = density.to_t(x)
         t[~possible, location] = density.box[0, location] - 1  # outside the prior, so of no weight

@@ -30,7 +30,7 @@ from specodds.lines.hypothesis import Hypothesis
 from specodds.lines.joint import Line, accept, next_number, widened
 from specodds.lines.limits import Limits, find_limits
 from specodds.lines.naming import as_line, at_models_redshift
-from specodds.lines.odds import LOOSE_PRECISION, Odds, line_odds
+from specodds.lines.odds import NULL_DRAWS, Odds, line_odds
 from specodds.lines.result import LineSearch
 from specodds.lines.scan import Peak, Scan, scan_data, wing_of
 from specodds.lines.search import Search
@@ -330,7 +330,7 @@ def _bayesian(plan: _Plan, step: _Step) -> tuple[NullSample | None, Odds | None]
     if not plan.answers & {"ppp", "bayes"}:
         return None, None
     density = Density.of(step.calibration.search.null, step.fit.x, labelled=True)
-    posterior = require_reliable(sample_posterior(density, plan.runner, on_ridge=LOOSE_PRECISION))
+    posterior = require_reliable(sample_posterior(density, plan.runner, on_ridge=NULL_DRAWS))
     predictive = step.calibration.predictive(posterior) if "ppp" in plan.answers else None
     if "bayes" not in plan.answers:
         return predictive, None

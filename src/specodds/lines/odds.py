@@ -22,10 +22,11 @@ from specodds.models import constant, fixed
 from specodds.models.priors import LogUniform, Normal, Prior, Uniform
 from specodds.progress import stage
 
-LOOSE_PRECISION = 2 * PRECISION
-"""Of each ln Z, where the null is hard to sample. Its draws then leave an error that swamps a smaller one."""
+NULL_DRAWS = 12_000
+"""Effective ones, of a null that is resampled. The error of its own ln Z then cancels."""
 
 _ROUGH = 0.03  # error of ln B that is enough for a sensitivity
+_LOOSER = 2.0  # where the null was hard to sample, and its own error would swamp a smaller one
 _SCATTER = 3.0  # of the Bayes factor from one continuum to another, as a relative variance, at the most
 _THICK = 2.0  # optical depth that a factor's default prior reaches
 _CONTINUA, _PLACES = 31, 5  # on which, and at which, a line's counts are compared with the best fit's
@@ -65,7 +66,7 @@ class _Draws(NamedTuple):
 def line_odds(search: Search, best: Peak, null: Weighted, runner: Runner) -> Odds:
     """The continuum has the same priors with the line and without, so the width of a default one cancels."""
     study, hypothesis = _Study(search, best, null, runner), search.hypothesis
-    draws = study.sample(study.priors, LOOSE_PRECISION if is_resampled(null) else PRECISION)
+    draws = study.sample(study.priors, PRECISION * (_LOOSER if is_resampled(null) else 1))
     described = {
         name.removeprefix(PREFIX): repr(prior) + " (default)" * (name in study.defaulted)
         for name, prior in study.priors.items()
