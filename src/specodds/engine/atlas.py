@@ -27,11 +27,16 @@ _LOOSER = 10.0  # the χ² that is wanted of a shell, over that of the central b
 _HALVINGS = 3  # of a shell whose expansion fails; each may double the true calls
 _FEW_DIMENSIONS = 5  # in more, so few halvings do not help
 _SHRINKINGS = 5
-_STRAYS = 60  # rows of one call; fewer so far from the fit are cheaper to compute than to chart
+# Rows of one call, of a slow formula and a quick one. Fewer, so far out, are cheaper to compute than to chart.
+_STRAYS = 60, 600
 _BUILDING = threading.RLock()
 
 
 class Spectra(Protocol):
+    @property
+    def is_quick(self) -> bool:
+        """Whether a call costs far less than one of a chart's checks."""
+
     def __call__(self, points: Floats) -> Floats:
         """The true formula, from (rows, dimensions) to (rows, bins)."""
 
@@ -127,7 +132,7 @@ class Atlas:
                 return
             if place == len(near) and not halvings and not self._chart(near[1], self._looser).expansion:
                 return  # what fails in a box fails in a wider one
-            inside, fewest = _inside(points[rows], box), 1 if place < len(near) else _STRAYS
+            inside, fewest = _inside(points[rows], box), 1 if place < len(near) else _STRAYS[self.spectra.is_quick]
             cuts = 0 if 1 < place < len(near) else halvings  # a single row may start these, so they stay few
             yield from self._within(box, points, rows[inside], cuts, fewest, place > 0)
             rows = rows[~inside]

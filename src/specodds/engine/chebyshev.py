@@ -9,6 +9,7 @@ from scipy.linalg import lstsq
 from scipy.sparse import csr_array
 
 from specodds.arrays import Bools, Floats, Ints, spread_points
+from specodds.compiled import inner_kernel
 from specodds.elementary import exponentiate
 
 _AT_ONCE = 60_000  # values of terms, which then stay in the cache
@@ -90,7 +91,8 @@ def fitted_expansions(box: Floats, degree: int, points: Floats, spectra: Floats)
 
 @cache
 def _orders(dimensions: int, degree: int) -> Ints:
-    """(terms, dimensions): of each term's Chebyshev polynomials. The first term is the constant."""
+    """(terms, dimensions): of each term's Chebyshev polynomials. The first term is the constant, and each
+    comes after its factors."""
     picks = combinations_with_replacement(range(dimensions + 1), degree)
     return np.array([np.bincount(pick, minlength=dimensions + 1)[1:] for pick in picks])
 
@@ -102,29 +104,42 @@ def _places(dimensions: int, degree: int) -> dict[tuple[int, ...], int]:
 
 @cache
 def _factors(dimensions: int, degree: int) -> Ints:
-    """(2, terms): each term as a product of one in the first half of the dimensions and one in the rest."""
-    halves = np.split(_orders(dimensions, degree), [dimensions // 2], axis=1)
-    return np.array([[_places(len(own), degree)[*own] for own in half.tolist()] for half in halves])
+    """(terms, 3): for each term but the first, two earlier ones, and how it follows from them. That is as
+    their product, for −1; else by the recurrence of the polynomials in that dimension."""
+    places, factors = _places(dimensions, degree), [(0, 0, -1)]
+    for own in _orders(dimensions, degree)[1:]:
+        axis = int(own.argmax())
+        step = (np.arange(dimensions) == axis).astype(int)
+        if own[axis] < own.sum():
+            first, second, axis = own[axis] * step, own - own[axis] * step, -1
+        else:
+            first, second = own - step, np.maximum(own - 2 * step, 0)
+        factors.append((places[*first.tolist()], places[*second.tolist()], axis))
+    return np.array(factors, np.int64)
 
 
 def _terms(points: Floats, box: Floats, degree: int) -> Floats:
     """(terms, rows): each product of polynomials."""
-    scaled = ((points - box[0]) * (2 / (box[1] - box[0])) - 1).T
-    table = np.ones((len(scaled), degree + 1, len(points)))
-    table[:, 1] = scaled
-    for order in range(2, degree + 1):
-        table[:, order] = 2 * scaled * table[:, order - 1] - table[:, order - 2]
-    return _products(table)
-
-
-def _products(table: Floats) -> Floats:
-    """The terms, from (dimensions, orders, rows) polynomials."""
-    if len(table) == 1:
-        return table[0]
-    half, (first, second) = len(table) // 2, _factors(len(table), table.shape[1] - 1)
-    terms = _products(table[:half]).take(first, axis=0)
-    terms *= _products(table[half:]).take(second, axis=0)
+    scaled = np.ascontiguousarray(((points - box[0]) * (2 / (box[1] - box[0])) - 1).T)
+    factors = _factors(len(scaled), degree)
+    _multiply_out(scaled, factors, terms := np.empty((len(factors), len(points))))
     return terms
+
+
+@inner_kernel
+def _multiply_out(scaled: Floats, factors: Ints, terms: Floats) -> None:
+    for term in range(len(factors)):
+        out, first, second = terms[term], terms[factors[term, 0]], terms[factors[term, 1]]
+        x = scaled[max(factors[term, 2], 0)]
+        if term == 0 or factors[term, 0] == 0:
+            for row in range(len(out)):
+                out[row] = x[row] if term else 1.0
+        elif factors[term, 2] < 0:
+            for row in range(len(out)):
+                out[row] = first[row] * second[row]
+        else:
+            for row in range(len(out)):
+                out[row] = 2 * x[row] * first[row] - second[row]
 
 
 @cache

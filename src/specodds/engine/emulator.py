@@ -61,6 +61,10 @@ class TrueFormula:
         return replace(self, called_on=np.r_[firsts, len(self.edges) - 1])
 
     @property
+    def is_quick(self) -> bool:
+        return self.thinned is not None
+
+    @property
     def term(self) -> TermHeights | None:
         """If it is a convolved term, which has derivatives of its own."""
         formula = self.component_type.formula
