@@ -1,6 +1,7 @@
 """Emulated components against their built-in twins, and against the true formula."""
 
 import pickle
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 import specodds as so
 from specodds.engine.analysis import Analysis
 from specodds.engine.chebyshev import fitted_expansions, sample_points
-from specodds.engine.emulation import foreign_components
+from specodds.engine.emulation import emulated_types, foreign_components, ragged_components
 from specodds.engine.emulator import Emulator
 from specodds.engine.optimiser import minimise
 from specodds.models import additive, each, fixed, loguniform, multiplicative, parse, uniform
@@ -195,3 +196,28 @@ def test_a_valley_between_two_scales_is_followed_in_few_steps():
     truth = np.array([400.0, 0.1, 300.0])
     found = minimise(problem, np.array([[4.0, 1.0, 300.0]]), problem.expected_at(truth), steps=10)
     assert found.converged[0] and found.x[0] == pytest.approx(truth, rel=0.02)
+
+
+@additive(limits={"PhoIndex": (-3, 10), "HighECut": (0.01, None)}, units={"HighECut": "keV"})
+def rippled(E, PhoIndex=1.0, HighECut=15.0, noise=0.0, bend=0.0):
+    """With the ripples of a coarse inner grid that moves, or with a real kink."""
+    ripples = noise * np.sin(3e3 * np.log(HighECut) + 3 * E)
+    return E**-PhoIndex * np.exp(-E / HighECut + ripples - bend * np.abs(HighECut - 3) * np.sin(E))
+
+
+def test_numerical_noise_is_averaged_out_and_said():
+    data = spectrum(norm=3.0)
+    noise = 0.15 / np.sqrt(data.binned.counts.sum())
+    own, twin = so.fit(data, ABSORBER * rippled(noise=fixed(noise), bend=fixed(0))), so.fit(data, TRUTH)
+    assert is_emulated(own) and own.trusted
+    (doubt,) = (doubt for doubt in own.doubts if doubt.code == "ragged_model")
+    assert 0.03 <= float(re.search(r"about (\S+)\. ", doubt.text)[1]) <= 0.5
+    ours, theirs = (fit.errors(method="projection")["HighECut"] for fit in (own, twin))
+    reach = 0.1 * (theirs.upper - theirs.lower)
+    assert [ours.lower, ours.upper] == pytest.approx([theirs.lower, theirs.upper], abs=reach)
+
+
+@pytest.mark.parametrize(("noise", "bend"), [(0, 0.01), (0, 0.1), (0, 1), (0.02, 0)])
+def test_neither_a_kink_nor_loud_noise_is_averaged_out(noise, bend):
+    fit = Analysis.of(spectrum(norm=3.0), ABSORBER * rippled(noise=fixed(noise), bend=fixed(bend))).problem
+    assert not ragged_components(fit.with_types(emulated_types(fit, np.array([1.2, 3.01, 3.0]))))

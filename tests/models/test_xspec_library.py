@@ -44,6 +44,7 @@ void single_(float* e, int* bins, float* p, int*, float* f, float*) { int n = *b
 void twice_(double* e, int* bins, double* p, int*, double* f, double*) { int n = *bins; EACH(p[0]); }
 IN_C(tabled) { double h = 0; fscanf(fopen("height.txt", "r"), "%lf", &h); EACH(h * p[0]); }
 IN_C(stale) { static double first = p[0]; EACH(first); }
+IN_C(spoilt) { static double left = 0; EACH(p[0] == 5 ? NAN : p[0] + left); if (p[0] == 7) left = NAN; }
 IN_C(fragile) {
     if (p[0] == 2) { puts("last words"); fflush(stdout); abort(); }
     if (p[0] == 3) { fclose(fopen("hanging", "w")); sleep(100); }
@@ -60,7 +61,7 @@ $break 2
 *kt_cc " " 3.d0
 """ + "".join(
     f"\n{function[2:]} 1 0. 1.e20 {function.removeprefix('f_')} add 0\n{HEIGHT}\n"
-    for function in ("C_cpp", "f_single", "F_twice", "c_tabled", "c_stale", "c_fragile")
+    for function in ("C_cpp", "f_single", "F_twice", "c_tabled", "c_stale", "c_spoilt", "c_fragile")
 )
 
 
@@ -260,6 +261,13 @@ def test_a_model_that_remembers_earlier_calls_gets_a_new_process(local):
     placed = evaluator(xspec.stale(local=local), [1.0], [2.0])
     heights = [placed.photons(np.array([[height, 1.0]]))[0, 0] for height in (1.0, 2.0, 3.0)]
     assert heights == pytest.approx([1, 2, 3])
+
+
+def test_a_call_that_leaves_a_nan_behind_spoils_no_other(local):
+    placed = evaluator(xspec.spoilt(local=local), [1.0], [2.0])
+    for heights in ([1, 2], [5], [3, 7, 4, 5, 6], [7.0 + 1e-9, 8], [9]):
+        found = placed.photons(np.c_[heights, np.ones(len(heights))])[:, 0]
+        np.testing.assert_allclose(found, np.where(np.equal(heights, 5), np.nan, heights))
 
 
 @pytest.mark.parametrize(

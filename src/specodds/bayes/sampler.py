@@ -4,6 +4,7 @@ It starts from the modes and from a table over each line's location, is searched
 then adapted. It is frozen before any draw that counts is made.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from itertools import permutations
@@ -90,7 +91,9 @@ def _with_ridges(adaptation: Adaptation) -> Adaptation:
     if adaptation.trial.efficiency < _BENT and not parts and (traced := trace_ridge(density)):
         target = Target.whole(density, traced.ridge)
         tried = Adaptation(first.with_part(target.along(traced), 0.85), target, rng)
-        if tried.trial.overlap > 1.3 * adaptation.trial.overlap:
+        # Draws that never reach the ridge can overlap well with the little that they see.
+        found = log_mean(tried.trial.log_weights).value - log_mean(adaptation.trial.log_weights).value
+        if tried.trial.overlap * math.exp(np.clip(found, 0, 3)) > 1.3 * adaptation.trial.overlap:
             adaptation = tried
     return _with_missed(adaptation, fits_along_ridges(density, summed))
 

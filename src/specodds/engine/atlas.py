@@ -21,7 +21,8 @@ _DEGREES = (2, 3, 4, 6, 8)
 _MOST_TERMS, _MOST_COEFFICIENTS = 500, 10_000_000  # they bound the true calls and the memory
 CHECKS = 12
 """Points at which an approximation is compared with the true formula."""
-_SAMPLES_A_TERM = 2
+_SAMPLES_A_TERM = 2, 6  # of a smooth formula and a ragged one
+_MOST_NOISE, _FADING = 0.25, 3.0  # a χ²; and the most that it falls by in two shrinkings
 _WIDER, _SHELLS = 3.0, 6
 _LOOSER = 10.0  # the χ² that is wanted of a shell, over that of the central box
 _HALVINGS = 3  # of a shell whose expansion fails; each may double the true calls
@@ -64,6 +65,8 @@ class Accuracy(NamedTuple):
     wanted: float
     needed: float
     """What will do where a higher degree does not help, as when the true formula is itself rough."""
+    is_ragged: bool = False
+    """Whether these are set by the formula's own numerical noise, which an expansion should average out."""
 
 
 class Chart(NamedTuple):
@@ -72,6 +75,8 @@ class Chart(NamedTuple):
     roughest: int = 0
     typical: Floats = np.zeros((2, 0))
     """(2, bins): the mean spectrum at the checked points, and its mean error."""
+    misfit: float = math.inf
+    """With which the check failed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,17 +96,19 @@ class Atlas:
         self, box: Floats, centre: Floats | None = None, limits: Floats | None = None
     ) -> "Atlas | None":
         """Of `box`, which shrinks to `centre` until it passes, and of shells out to `limits`. None if no
-        box passes."""
-        home, shrinkings = box, 0
+        box passes, unless the formula is merely ragged."""
+        whole, home, misfits = box, box, list[float]()
         while not (chart := self._chart(home, self.accuracy)).expansion:
-            if centre is None or shrinkings == _SHRINKINGS:
+            if centre is not None and (smoothing := self._smoothing([*misfits, chart.misfit])):
+                return smoothing.about(whole, centre, limits)
+            if centre is None or len(misfits) == _SHRINKINGS:
                 return None
             home = home.copy()
             if corner := self._corner(home):
                 axis, place = corner
                 home[int(centre[axis] <= place), axis] = place
             else:
-                axis, box, shrinkings = chart.roughest, box.copy(), shrinkings + 1
+                axis, box, misfits = chart.roughest, box.copy(), [*misfits, chart.misfit]
                 box[:, axis] = (box[:, axis] + centre[axis]) / 2
                 home = np.clip(home, *box)
         middle, half = box.mean(axis=0), np.outer([-0.5, 0.5], np.ptp(box, axis=0))
@@ -109,6 +116,15 @@ class Atlas:
         if limits is not None:
             boxes += [np.clip(middle + half * _WIDER**shell, *limits) for shell in range(1, 1 + _SHELLS)]
         return replace(self, boxes=boxes, home=home)
+
+    def _smoothing(self, misfits: list[float]) -> "Atlas | None":
+        """One that lets the formula's noise pass, if the misfits of ever smaller boxes show some. It is
+        slight, and unlike a kink or a curve it does not fade."""
+        if self.accuracy.is_ragged or len(misfits) < 3:
+            return None
+        if not (misfits[-3] < _FADING * misfits[-1] and (noise := min(misfits)) < _MOST_NOISE):
+            return None
+        return replace(self, accuracy=Accuracy(noise / 4, min(5 * noise, 2 * _MOST_NOISE), True), _charts={})
 
     @property
     def central(self) -> Chart:
@@ -132,7 +148,10 @@ class Atlas:
                 return
             if place == len(near) and not halvings and not self._chart(near[1], self._looser).expansion:
                 return  # what fails in a box fails in a wider one
-            inside, fewest = _inside(points[rows], box), 1 if place < len(near) else _STRAYS[self.spectra.is_quick]
+            inside, fewest = (
+                _inside(points[rows], box),
+                1 if place < len(near) else _STRAYS[self.spectra.is_quick],
+            )
             cuts = 0 if 1 < place < len(near) else halvings  # a single row may start these, so they stay few
             yield from self._within(box, points, rows[inside], cuts, fewest, place > 0)
             rows = rows[~inside]
@@ -167,7 +186,7 @@ class Atlas:
 
     @property
     def _looser(self) -> Accuracy:
-        return self.accuracy._replace(wanted=_LOOSER * self.accuracy.wanted)
+        return self.accuracy._replace(wanted=min(_LOOSER * self.accuracy.wanted, self.accuracy.needed))
 
     def _corner(self, box: Floats) -> tuple[int, float] | None:
         """The dimension and place of the kink that lies deepest in the box."""
@@ -196,7 +215,8 @@ def _inside(points: Floats, box: Floats) -> Bools:
 @np.errstate(all="ignore")
 def _chart(spectra: Spectra, judge: Judge, accuracy: Accuracy, box: Floats) -> Chart:
     """Raise the degree until the check passes, or plainly will not."""
-    dimensions, points = box.shape[1], sample_points(box, CHECKS + _SAMPLES_A_TERM * _MOST_TERMS)
+    dimensions, samples = box.shape[1], _SAMPLES_A_TERM[accuracy.is_ragged]
+    points = sample_points(box, CHECKS + samples * _MOST_TERMS)
     best, lowest, last = None, math.inf, (0, math.inf)
     try:
         known = checks = spectra(points[:CHECKS])
@@ -204,7 +224,7 @@ def _chart(spectra: Spectra, judge: Judge, accuracy: Accuracy, box: Floats) -> C
         most = min(_MOST_TERMS, _MOST_COEFFICIENTS // checks.shape[1])
         degrees = [degree for degree in _DEGREES if math.comb(dimensions + degree, degree) <= most]
         for degree in degrees:
-            end = CHECKS + _SAMPLES_A_TERM * math.comb(dimensions + degree, degree)
+            end = CHECKS + samples * math.comb(dimensions + degree, degree)
             known = np.vstack([known, spectra.sampled(points[len(known) : end])])
             for expansion in fitted_expansions(box, degree, points[CHECKS:end], known[CHECKS:]):
                 misfit = misfit_of(expansion.spectra(points[:CHECKS]))
@@ -223,6 +243,11 @@ def _chart(spectra: Spectra, judge: Judge, accuracy: Accuracy, box: Floats) -> C
     if best is None:
         return Chart(None, int(np.ptp(box, axis=0).argmax()))
     if lowest > accuracy.needed:
-        return Chart(None, best.roughest(judge.shares(checks[0])))
+        return Chart(None, best.roughest(judge.shares(checks[0])), misfit=lowest)
+    # Noise in the coefficients would give the spectra as many dimensions as terms, and no reduced basis.
+    for simpler in best.of_lower_ranks(judge.shares(checks[0])) if accuracy.is_ragged else ():
+        if misfit_of(simpler.spectra(points[:CHECKS])) <= max(1.5 * lowest, accuracy.wanted):
+            best = simpler
+            break
     errors = np.abs(best.spectra(points[:CHECKS]) - checks)
     return Chart(best, typical=np.array([np.abs(checks).mean(axis=0), errors.mean(axis=0)]))

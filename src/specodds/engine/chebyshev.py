@@ -1,5 +1,6 @@
 """A spectrum as a polynomial in its parameters, fitted by least squares in a box."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import combinations_with_replacement
@@ -13,6 +14,7 @@ from specodds.compiled import inner_kernel
 from specodds.elementary import exponentiate
 
 _AT_ONCE = 60_000  # values of terms, which then stay in the cache
+_RANKS = 6, 9, 13, 20
 _COMPARED = 48  # samples, at the least, on which the two kinds of expansion are compared
 _CLEARLY = 3.0  # times better must the plain kind be: each change of kind leaves a step in the spectrum
 
@@ -61,10 +63,22 @@ class Expansion:
         coefficients[:, 0] += np.nan_to_num(change, nan=0.0, posinf=0.0, neginf=0.0)
         return replace(self, coefficients=coefficients)
 
+    def of_lower_ranks(self, weights: Floats) -> Iterator["Expansion"]:
+        """With the terms combined into a few series, and then ever more. `weights` are as for `roughest`."""
+        varying = self.coefficients[:, 1:]
+        combinations = np.linalg.svd(varying * (np.sqrt(weights) / self._sizes)[:, None], False)[2]
+        for rank in _RANKS:
+            kept = varying @ combinations[:rank].T @ combinations[:rank]
+            yield replace(self, coefficients=np.c_[self.coefficients[:, 0], kept])
+
+    @property
+    def _sizes(self) -> Floats:
+        """What a coefficient of each bin is relative to."""
+        return np.where(self.logarithmic, 1.0, np.abs(self.coefficients[:, 0]) + 1e-300)
+
     def roughest(self, weights: Floats) -> int:
         """The dimension in which the series converges most slowly, given each bin's share of the counts."""
-        size = np.where(self.logarithmic, 1.0, np.abs(self.coefficients[:, 0]) + 1e-300)
-        power = weights @ np.minimum(np.abs(self.coefficients) / size[:, None], 1e3) ** 2
+        power = weights @ np.minimum(np.abs(self.coefficients) / self._sizes[:, None], 1e3) ** 2
         orders = _orders(self.box.shape[1], self.degree)
         return int(np.argmax((power * (orders.sum(axis=1) == self.degree)) @ orders**2))
 

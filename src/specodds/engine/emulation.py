@@ -25,6 +25,7 @@ _RADIUS = 6.0  # σ of the central box, which then holds nearly every simulated 
 _WIDEST = 30.0  # factor each way, for a scale that the data do not constrain
 _SNAP = 0.2  # of the box: it reaches on to a bound so near, as one of 1000 keV is to 100 in 1/kT
 _RESOLVED = 0.1  # of a box's top: a width that stays above it is a scale, and does not act by its square
+_NEAR = 4.0  # of the statistic above its minimum
 _DETECTABLE = 10.0  # σ of a norm alone: a faint component is emulated well enough for that much of it
 
 
@@ -81,7 +82,7 @@ def roughly_emulated(problem: Problem) -> Problem:
         if not moving.any() and (seen := SeenCounts.of(problem, part, layout.start, alone=True)):
             start = _span(problem, part, layout.start[None])[:1]
             true = _true_formula(part, seen, box, start[0])
-            accuracy = Accuracy(*(counts * share for share in _ROUGH))
+            accuracy = Accuracy(counts * _ROUGH.wanted, counts * _ROUGH.needed)
             true, merged = (
                 true.with_thinning(start[0], true.points(box), seen, accuracy.wanted),
                 true.merged(),
@@ -151,6 +152,25 @@ def _emulated_type(problem: Problem, part: Component, x: Floats, near: Floats) -
         if atlas := Atlas(true, seen, _CLOSE, true.corners).about(covered, centre, None if roams else limits):
             return _with(part, Emulator(true, atlas, exact_at))
     return true_type(part.component_type)
+
+
+def ragged_components(problem: Problem) -> list[str]:
+    """Those whose emulators average out their numerical noise."""
+    emulators = {part.name: part.component_type.formula for part in foreign_components(problem)}
+    return [n for n, own in emulators.items() if isinstance(own, Emulator) and own.atlas.accuracy.is_ragged]
+
+
+def numerical_noise(problem: Problem, x: Floats) -> float:
+    """The scatter of the true statistic about the emulated one, at points within 2 σ of the best fit."""
+    covariance = covariance_of(np.nan_to_num(problem.curvature(x[None]).fisher[0]))
+    sigma = np.sqrt(np.diag(covariance))
+    steps = covariance[sigma > 0] / sigma[sigma > 0, None]  # each parameter moves, and the others follow
+    points = np.clip(x + np.multiply.outer([-1, -0.5, 0.5, 1], steps), *problem.layout.bounds).reshape(
+        -1, len(x)
+    )
+    heights = problem.value(np.vstack([x, points]))
+    near = points[heights[1:] - heights[0] < _NEAR]
+    return float(np.std(emulation_error(problem, np.vstack([x, near]))))
 
 
 def unemulated(problem: Problem) -> Problem:

@@ -10,6 +10,7 @@ import numpy as np
 
 from specodds.data.axis import ENERGY
 from specodds.engine.blas import single_threaded_blas
+from specodds.engine.emulation import numerical_noise, ragged_components
 from specodds.engine.default_bins import ENOUGH, SPARSE, sparse_bins
 from specodds.engine.emulator import true_type
 from specodds.exceptions import UntrustworthyError
@@ -29,6 +30,7 @@ from specodds.models import Model
 from specodds.models.starting import with_starts
 
 _LEFT_OUT = 0.2  # of a bin's variance, which would widen an interval by a tenth
+_MOST_NOISE = 0.5  # of the statistic, which would move the end of an interval by a quarter
 _FEW_BINS = 0.05  # of a spectrum, whose bias hardly moves a fit
 
 
@@ -107,9 +109,19 @@ class CheckedFit(Minimum, Result):
 
     @cached_property
     def likelihood_doubts(self) -> tuple[Doubt, ...]:
-        """Those of the `weaknesses` that no prior cures: an unsuitable statistic, or an undefined model."""
+        """Those of the `weaknesses` that no prior cures: an unsuitable statistic, or a flawed model."""
         with single_threaded_blas():
-            return (*self._statistic_doubts(), *undefined_nearby(self.problem, self.x))
+            return (*self._statistic_doubts(), *undefined_nearby(self.problem, self.x), *self._ragged())
+
+    def _ragged(self) -> Iterator[Doubt]:
+        if names := " and ".join(ragged_components(self.problem)):
+            noise = numerical_noise(self.problem, self.x)
+            yield Doubt(
+                "ragged_model",
+                f"With this many counts, the numerical noise of {names} moves the statistic by about "
+                f"{noise:.1g}. Intervals and simulations use a smooth version, so another program's may differ.",
+                disqualifies=noise > _MOST_NOISE,
+            )
 
     @property
     def notes(self) -> list[str]:

@@ -1,7 +1,9 @@
 """One model of XSPEC's library as a function, whose failures are errors that give their cause."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +23,28 @@ _REMEMBERS: dict["LibraryFunction", bool] = {}
 _WORKING: set["LibraryFunction"] = set()
 """Those that have given a spectrum. Where they later have none, the row is NaN: a fit steps back from there,
 and doubts a result that is near."""
+_SPOILS: set["LibraryFunction"] = set()
+"""Those that have given NaN only because of an earlier call. A process of theirs ends with any NaN."""
+_FAILURES, _FIRST_FAILURES = (
+    Counter["LibraryFunction"](),
+    8,
+)  # calls with a NaN; and how many are all tried again
+
+
+class _Call(NamedTuple):
+    edges: Floats
+    values: Floats
+    photons: Floats | None
+
+    def of(self, rows: list[int]) -> "_Call":
+        return _Call(self.edges, self.values[rows], None if self.photons is None else self.photons[rows])
+
+
+class _Answer(NamedTuple):
+    result: Floats
+    has_past: bool
+    """Whether its process began with other values than the last."""
+    undefined: list[int]
 
 
 @dataclass(frozen=True)
@@ -53,9 +77,8 @@ class LibraryFunction:
             raise InputError(f"XSPEC's {self.entry.name} needs energies above 0, not {edges[0]:g} keV.")
         edges = np.r_[edges[0] or _NEAR_ZERO * edges[1], edges[1:]]
         result = np.full((len(values), len(edges) - 1), np.nan)
-        rows = np.flatnonzero(np.isfinite(values).all(axis=1))  # a fit that has failed already
-        if len(rows):
-            result[rows] = self._repeatable(edges, values[rows], None if photons is None else photons[rows])
+        if rows := np.flatnonzero(np.isfinite(values).all(axis=1)).tolist():  # other fits have failed already
+            result[rows] = self._repeatable(_Call(edges, values, photons).of(rows))
         return result
 
     def heights(self, edges: Floats, values: Floats) -> Floats:
@@ -63,37 +86,51 @@ class LibraryFunction:
         result = self(edges, values)
         return result / np.diff(edges) if self.entry.kind == "add" else result
 
-    def _repeatable(self, edges: Floats, values: Floats, photons: Floats | None) -> Floats:
+    def _repeatable(self, call: _Call) -> Floats:
         """The first result that earlier calls could have changed is compared with a new process's."""
-
-        def alone(row: int) -> Floats:
-            return self._checked(edges, values[[row]], None if photons is None else photons[[row]], True)[0][
-                0
-            ]
-
         if not _REMEMBERS.get(self):
-            result, has_past = self._checked(edges, values, photons, False)
+            result, has_past = self._unspoilt(call)
             if has_past and self not in _REMEMBERS and np.isfinite(result[-1]).all():
-                _REMEMBERS[self] = (
-                    np.abs(alone(-1) - result[-1]).max() > _REPEATABLE * np.abs(result[-1]).max()
-                )
+                change = np.abs(self._alone(call, -1) - result[-1]).max()
+                _REMEMBERS[self] = change > _REPEATABLE * np.abs(result[-1]).max()
             if not _REMEMBERS.get(self):
                 return result
-        return np.array([alone(row) for row in range(len(values))])
+        return np.array([self._alone(call, row) for row in range(len(call.values))])
 
-    def _checked(
-        self, edges: Floats, values: Floats, photons: Floats | None, fresh: bool
-    ) -> tuple[Floats, bool]:
-        """The result, and whether its process began with other values than the last."""
+    def _alone(self, call: _Call, row: int) -> Floats:
+        return self._checked(call.of([row]), True).result[0]
+
+    def _unspoilt(self, call: _Call) -> tuple[Floats, bool]:
+        """One overflow can leave a NaN in a model's own arrays, as in nthcomp's, which spoils later calls. So
+        a NaN is tried again in a new process: at first always, then ever more rarely unless that has helped."""
+        result, has_past, suspects = self._checked(call, False)
+        if suspects and self not in _SPOILS:
+            _FAILURES[self] += 1
+            is_due = _FAILURES[self] <= _FIRST_FAILURES or _FAILURES[self].bit_count() == 1
+            if not (is_due and np.isfinite(self._alone(call, suspects[-1])).all()):
+                return result, has_past
+            _SPOILS.add(self)
+        while suspects:
+            first, *rest = suspects
+            result[first], suspects = self._alone(call, first), []
+            if rest:
+                result[rest], _, again = self._checked(call.of(rest), False)
+                suspects = [rest[place] for place in again]
+        return result, has_past
+
+    def _checked(self, call: _Call, fresh: bool) -> _Answer:
+        edges, values, _ = call
         try:
             with borrowed(self.entry, self.settings, fresh) as process:
                 self._require_version(process)
-                result, words = process.call(edges, values, photons), process.words()
+                result, words = process.call(*call), process.words()
                 if COMPLAINT.search(words):
                     raise Stopped("failed", words)
                 undefined = [
                     row
-                    for row in np.flatnonzero(~(np.isfinite(result).all(axis=1) & result.any(axis=1)))
+                    for row in np.flatnonzero(
+                        ~(np.isfinite(result).all(axis=1) & result.any(axis=1))
+                    ).tolist()
                     if not (
                         _clear_overflow(result[row])
                         if result[row].any()
@@ -103,8 +140,8 @@ class LibraryFunction:
                 if len(undefined) == len(values) and self not in _WORKING:
                     raise Stopped(_symptom(edges, result[0]), words, 0)
                 _WORKING.add(self)
-                result[undefined] = np.nan
-                return result, process.first_values != values[-1].tolist()
+                result[undefined], process.is_spoilt = np.nan, bool(undefined) and self in _SPOILS
+                return _Answer(result, process.first_values != values[-1].tolist(), undefined)
         except Stopped as stop:
             raise explained(stop, self.entry, self.settings, values) from None
 

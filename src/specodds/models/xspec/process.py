@@ -76,6 +76,8 @@ class Process:
         self.versions: list[str] = []
         """Of XSPEC and of AtomDB."""
         self.first_values: list[float] = []
+        self.is_spoilt = False
+        """Whether a call has left the library unfit for more."""
 
     @property
     def has_ended(self) -> bool:
@@ -188,7 +190,7 @@ def borrowed(entry: Entry, settings: Settings, fresh: bool = False) -> Iterator[
         except BaseException:
             process.close()
             raise
-        if fresh:
+        if fresh or process.is_spoilt:
             process.close()
         else:
             _POOL.keep(process)
