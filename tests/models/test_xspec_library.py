@@ -121,6 +121,11 @@ def test_what_is_rightly_zero():
     assert not photons("xspec.constant(factor=fixed(0))", LO, HI).any()
 
 
+def test_a_tie_keeps_within_the_limits_of_model_dat():
+    layout = layout_of("diskbb + nthcomp(kT_bb=tied(diskbb.Tin))")
+    assert layout.bounds[:, layout.names.index("diskbb.Tin")] == pytest.approx([0.001, 10])
+
+
 def test_parameters_follow_model_dat():
     free = {p.spec.name: (p.value, p.lower, p.upper, p.spec.role) for p in layout_of("diskline").free}
     assert free == {

@@ -28,8 +28,7 @@ _LOOSER = 10.0  # the χ² that is wanted of a shell, over that of the central b
 _HALVINGS = 3  # of a shell whose expansion fails; each may double the true calls
 _FEW_DIMENSIONS = 5  # in more, so few halvings do not help
 _SHRINKINGS = 5
-# Rows of one call, of a slow formula and a quick one. Fewer, so far out, are cheaper to compute than to chart.
-_STRAYS = 60, 600
+_STRAYS = 60, 600  # rows of a slow formula and a quick one; fewer are cheaper to call than to chart far out
 _BUILDING = threading.RLock()
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from specodds.data.axis import ENERGY
 from specodds.engine.blas import single_threaded_blas
-from specodds.engine.emulation import numerical_noise, ragged_components
 from specodds.engine.default_bins import ENOUGH, SPARSE, sparse_bins
+from specodds.engine.emulation import numerical_noise, ragged_components
 from specodds.engine.emulator import true_type
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.continuum_check import ContinuumCheck, check_continuum, misfit
@@ -119,7 +119,7 @@ class CheckedFit(Minimum, Result):
             yield Doubt(
                 "ragged_model",
                 f"With this many counts, the numerical noise of {names} moves the statistic by about "
-                f"{noise:.1g}. Intervals and simulations use a smooth version, so another program's may differ.",
+                f"{noise:.1g}. Intervals and simulations use a smooth version of it.",
                 disqualifies=noise > _MOST_NOISE,
             )
 

@@ -37,6 +37,8 @@ class Spec:
     that of a line. A `flux` is what a `Meter` sets. `gain` and `area` are the instrument's."""
     domain: tuple[float, float] = (-math.inf, math.inf)
     """Where the formula has a meaning. No setting may leave it."""
+    is_fragile: bool = False
+    """Whether the formula may crash beyond the `limits`, so that a tie keeps within them."""
     logarithmic: bool = False
     """Whether the parameter is a positive scale, explored by factors."""
     vanishes_at: float | None = None

@@ -152,7 +152,8 @@ class Layout:
         for name, (index, factor, offset) in self.links.items():
             parameter = self.parameters[name]
             if parameter.tie and 0 <= index < len(self.free):
-                low, high = sorted((end - offset) / factor for end in parameter.spec.domain)
+                ends = parameter.spec.limits if parameter.spec.is_fragile else parameter.spec.domain
+                low, high = sorted((end - offset) / factor for end in ends)
                 bounds[:, index] = np.clip(bounds[:, index], low, high)
                 if bounds[0, index] >= bounds[1, index]:
                     raise InputError(

@@ -102,7 +102,7 @@ class LibraryFunction:
 
     def _unspoilt(self, call: _Call) -> tuple[Floats, bool]:
         """One overflow can leave a NaN in a model's own arrays, as in nthcomp's, which spoils later calls. So
-        a NaN is tried again in a new process: at first always, then ever more rarely unless that has helped."""
+        a NaN is tried again in a new process: ever more rarely, unless that has once helped."""
         result, has_past, suspects = self._checked(call, False)
         if suspects and self not in _SPOILS:
             _FAILURES[self] += 1

@@ -38,7 +38,7 @@ def _spec(name: str, declared: Declared, entry: Entry) -> Spec:
     # Some defaults lie beyond their own limits, which then are those of another unit.
     limits = least if least <= default else -math.inf, most if default <= most else math.inf
     unit = "keV" if declared.unit.lower() == "kev" else declared.unit
-    spec = Spec(name, default, limits, unit=unit, free=declared.free)
+    spec = Spec(name, default, limits, unit=unit, free=declared.free, is_fragile=True)
     is_factor = entry.kind == "mul" and least <= 0
     if least == most:
         return spec
