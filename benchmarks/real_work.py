@@ -1,9 +1,10 @@
 """Whole commands on real spectra, in CPU-seconds on one core, beside release 0.1.0 in the same run.
 
-python benchmarks/real_work.py ../shared/data [CASE ...] [--release FOLDER | --alone]
+python benchmarks/real_work.py ../shared/data [CASE ...] [--release FOLDER | --alone] [--rounds N]
 
 The release is taken from Git's history and compiled, unless FOLDER holds it. A command is stopped after
 200 CPU-seconds. The cases `comptt-…` are new, and are set beside one fit by a Sherpa with XSPEC's models.
+With several rounds the two sides take turns, and each has its least time, as a shared machine only adds some.
 """
 
 import argparse
@@ -106,15 +107,20 @@ def sherpa_fit_seconds(data):
     return time.process_time() - start
 
 
-def row(data, case, release):
-    arguments = ["-m", "specodds", *words(data, case)]
-    ours = cpu_seconds(ROOT, arguments)
-    if ours is None or release is None:
+def row(data, case, release, rounds):
+    arguments, is_new = ["-m", "specodds", *words(data, case)], case.startswith("comptt")
+    times = [], []
+    for _ in range(rounds):
+        times[0].append(cpu_seconds(ROOT, arguments))
+        if release and is_new and find_spec("sherpa"):
+            times[1].append(sherpa_fit_seconds(data))
+        elif release and not is_new and None not in times[1]:
+            times[1].append(cpu_seconds(release, arguments))
+    ours, theirs = (min(filter(None, own), default=None) for own in times)
+    if ours is None or not times[1]:
         return f"| {case} | {f'{ours:.1f}' if ours else 'unfinished'} | | |"
-    if case.startswith("comptt"):
-        fits = f"{ours / sherpa_fit_seconds(data):.1f} of Sherpa's fits" if find_spec("sherpa") else ""
-        return f"| {case} | {ours:.1f} | | {fits} |"
-    theirs = cpu_seconds(release, arguments)
+    if is_new:
+        return f"| {case} | {ours:.1f} | | {ours / theirs:.1f} of Sherpa's fits |"
     over = "over " * (theirs is None)
     return (
         f"| {case} | {ours:.1f} | {over}{theirs or PATIENCE:.1f} | {over}{(theirs or PATIENCE) / ours:.1f}× |"
@@ -127,6 +133,7 @@ def main():
     parser.add_argument("cases", nargs="*")
     parser.add_argument("--release")
     parser.add_argument("--alone", action="store_true")
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         release = None if options.alone else options.release or unpack_release(scratch)
@@ -134,7 +141,7 @@ def main():
             compile_kernels(checkout, options.data)
         print("| Case | This release | 0.1.0 | Faster |\n" + "|---" * 4 + "|")
         for case in options.cases or CASES:
-            print(row(options.data, case, release), flush=True)
+            print(row(options.data, case, release, options.rounds), flush=True)
 
 
 if __name__ == "__main__":
