@@ -9,6 +9,7 @@ With several rounds the two sides take turns, and each has its least time, as a 
 
 import argparse
 import compileall
+import logging
 import os
 import resource
 import subprocess
@@ -87,6 +88,8 @@ def sherpa_fit_seconds(data):
     from sherpa.astro import xspec
     from sherpa.astro.ui.utils import Session
 
+    logging.getLogger("sherpa").setLevel("ERROR")
+    xspec.set_xschatter(0)
     spectrum, rmf, arf, _ = paths(data, "vela")
     session = Session()
     session.load_pha(spectrum)

@@ -231,14 +231,17 @@ class Density:
         """That inverse covariance, mended for a line within one energy bin, where no derivative helps."""
         precision = np.nan_to_num(self.precision(x)[1])
         grid = unshifted(self.problem.segments[0].folds[0]).evaluator
-        for index in self.layout.columns_with("location"):
+        if not (locations := self.layout.columns_with("location")) or not len(x):
+            return precision
+        moved, steps = np.tile(x, (1 + 2 * len(locations), 1, 1)), np.empty((len(locations), len(x)))
+        for index, step, pair in zip(locations, steps, moved[1:].reshape(-1, 2, *x.shape), strict=True):
             stretch = self.layout.free[index].stretch
-            step = stretch * np.interp(x[:, index] / stretch, grid.lo, grid.hi - grid.lo)
-            moved = np.array([x, x, x])
-            moved[:, :, index] = np.clip(x[:, index] + np.outer([0, -1, 1], step), *self.bounds[:, index])
-            here, *beside = self.log_likelihood(moved.reshape(-1, self.size)).reshape(3, -1)
+            step[:] = stretch * np.interp(x[:, index] / stretch, grid.lo, grid.hi - grid.lo)
+            pair[:, :, index] = np.clip(x[:, index] + np.outer([-1, 1], step), *self.bounds[:, index])
+        here, *beside = self.log_likelihood(moved.reshape(-1, self.size)).reshape(len(moved), -1)
+        for index, step, below, above in zip(locations, steps, beside[::2], beside[1::2], strict=True):
             step = step / x[:, index] if self.logarithmic[index] else step
-            sharp = (here > np.minimum(*beside) + _SHARP_FALL) & (precision[:, index, index] * step**2 < 1)
+            sharp = (here > np.minimum(below, above) + _SHARP_FALL) & (precision[:, index, index] * step**2 < 1)
             precision[sharp, index, index] += 4 / step[sharp] ** 2
         return precision
 

@@ -1,5 +1,6 @@
 """The command line: one thin file for each command."""
 
+import ctypes
 import errno
 import gc
 import inspect
@@ -30,6 +31,7 @@ from specodds.report.summary import printable_lines
 
 BAD_INPUT, NO_ANSWER, INTERRUPTED = 2, 3, 130
 _SECONDS_TO_TIDY_UP = 1.0
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _SECONDS_TO_IMPORT = 2.0
 _UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO)
 
@@ -84,6 +86,7 @@ def main() -> None:
         sys.exit(_fail("Standard output is closed. To discard it, send it to /dev/null.", BAD_INPUT))
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     _collect_garbage_later()
+    _keep_freed_memory()
     _stop_soon_after_interrupt()
     try:
         status = run(sys.argv[1:])
@@ -121,6 +124,13 @@ def _collect_garbage_later() -> None:
     timer = threading.Timer(_SECONDS_TO_IMPORT, resume)
     timer.daemon = True
     timer.start()
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand large arrays back to the system, and pay for each page again: 3% of a search."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def _stop_soon_after_interrupt() -> None:

@@ -72,11 +72,16 @@ class Fold:
         photons = self.evaluator.expand(x, columns, window, None if totals is None else (efficiency, totals))
         return photons, None if window is None else window[:, 0] + np.zeros(len(x), np.int64)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether no gain or error of the area acts on its photons."""
+        return type(self.evaluator) is Evaluator
+
     @cached_property
     def source(self) -> Hashable:
         """Is equal for those folds of a problem that have the same photons."""
         own = self.evaluator
-        if type(own) is not Evaluator:  # an instrument acts on them
+        if not self.is_plain:
             return self
         layout, grid = own.layout, own.grid
         links = [

@@ -1,6 +1,8 @@
 """Many fits near one best fit: quickly in a reduced basis, checked in full, and retried if need be."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -63,6 +65,19 @@ class Refitter:
         limited = set(approximated(problem, reduced)) - set(problem.layout.columns_with("norm", "linear"))
         box[:, [column not in limited for column in range(box.shape[1])]] = [[-np.inf], [np.inf]]
         return cls(problem, reduced, box)
+
+    def with_lines(self, problem: Problem, lines: Container[str]) -> "Refitter | None":
+        """For a `problem` that is its own but for these `lines`. None unless they are folded apart there."""
+        segments = []
+        for whole, small in zip(problem.segments, self.reduced.segments, strict=True):
+            sources = [[part.name in lines for part in fold.evaluator.model.sources] for fold in whole.folds]
+            if any(any(own) != all(own) for own in sources) or not all(fold.is_plain for fold in small.folds):
+                return None
+            old = (replace(f, evaluator=f.evaluator.of(f.evaluator.model, problem.layout)) for f in small.folds)
+            segments.append(replace(whole, folds=(*old, *compress(whole.folds, map(any, sources)))))
+        box = np.tile([[-np.inf], [np.inf]], len(problem.layout.free))
+        box[:, [problem.layout.names.index(name) for name in self.problem.layout.names]] = self.box
+        return Refitter(problem, replace(problem, segments=tuple(segments)), box)
 
     def covers(self, x: Floats) -> Bools:
         """Whether each row lies in the box."""

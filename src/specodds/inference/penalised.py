@@ -13,7 +13,7 @@ from specodds.inference.derived import Quantity
 from specodds.models.layout import Layout
 
 _SLACK = 0.05  # of the statistic, left in the penalty; what is not corrected for goes as its square
-_TIGHTENINGS = 4
+_TIGHTENINGS, _TIGHTER = 4, 4.0
 STEP = 1e-3  # of a parameter's σ with the others held, for differences
 
 
@@ -91,15 +91,20 @@ def fit_holding(
     )
     x = np.column_stack([start, goals, widths])
     (value, penalty), failed, slack = np.zeros((2, len(x))), np.zeros(len(x), bool), np.arange(len(x))
-    for _ in range(_TIGHTENINGS):
+    for turn in range(_TIGHTENINGS):
+        before, misses = value[slack] - penalty[slack], penalty[slack]
         x[slack], value[slack], _, failed[slack] = penalised(
             x[slack], observations, rows[slack], bounds[:, slack], tolerance
         )
         penalty[slack] = np.nan_to_num(goal.residuals(x[slack])[:, 0] ** 2, posinf=0.0)
-        slack = slack[penalty[slack] > _SLACK]
+        # At a bound a harder pull moves neither the quantity nor the statistic.
+        is_stuck = (np.abs(value[slack] - penalty[slack] - before) < _SLACK) & (turn > 0)
+        is_stuck &= penalty[slack] > 0.9 * _TIGHTER**2 * misses
+        slack = slack[(penalty[slack] > _SLACK) & ~is_stuck]
         if not len(slack):
             break
-        x[slack, -1] /= 4
+        x[slack, -1] /= _TIGHTER
+    slack = np.flatnonzero(penalty > _SLACK)
     # The penalty's slope is the profile's, so going the rest of the way costs twice the penalty.
     value, reached = value + penalty, goals.copy()
     if len(slack):

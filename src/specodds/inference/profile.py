@@ -26,7 +26,10 @@ from specodds.inference.penalised import (
     value_and_gradient,
 )
 
-_TOLERANCE = 1e-5  # on the statistic of the real data
+ACCURACY = 1e-3
+"""Of √Δstatistic at the end of an interval, relative."""
+
+_TOLERANCE = 10.0  # on the statistic of the real data, over the square of that
 _CORRELATION = 0.3  # below which another parameter makes under 5% of an interval's width
 
 
@@ -44,6 +47,9 @@ class Profile:
     x: Floats
     minimum: float
     quantities: tuple[Quantity, ...] = ()
+    accuracy: float = ACCURACY
+    basis: Refitter | None = None
+    """A reduced problem that is at hand, and holds wherever a line may move."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -125,13 +131,13 @@ class Profile:
 
     @cached_property
     def exact(self) -> Refitter:
-        """For a handful of fits, which would not repay a reduced basis."""
-        return Refitter(self.problem, self.problem, np.zeros((2, 0)))
+        """For a handful of fits, which would not repay making a reduced basis."""
+        return self.basis or Refitter(self.problem, self.problem, np.zeros((2, 0)))
 
     @cached_property
     def patient(self) -> Refitter:
         """For the real data, where many fits repay a reduced basis."""
-        return Refitter.around(self.problem, self.x)
+        return self.basis or Refitter.around(self.problem, self.x)
 
     def quick(self, far: bool = False) -> Refitter:
         """For simulated spectra, and to choose among starts. The reduced basis would lead a feature that
@@ -146,7 +152,7 @@ class Profile:
         if len(starts) > 1 and len(rows):  # only the lowest is worth a patient descent
             x[rows] = self.fit(self.quick(far), targets[rows], goals[rows], starts[:, rows]).x
         refitter = self.patient if self.is_rugged and not far else self.exact
-        held = self.fit(refitter, targets, goals, x[None], tolerance=_TOLERANCE)
+        held = self.fit(refitter, targets, goals, x[None], tolerance=_TOLERANCE * self.accuracy**2)
         return held._replace(value=self.rises(held.x, held.value))
 
     def section(self, targets: Ints, goals: Floats) -> Held:

@@ -12,6 +12,7 @@ from specodds.arrays import Bools, Floats, Ints
 from specodds.data.axis import Axis
 from specodds.data.redshift import LIGHT_SPEED, velocity_of_stretch
 from specodds.engine.narrow_lines import with_narrow_lines
+from specodds.engine.refit import Refitter
 from specodds.exceptions import UntrustworthyError
 from specodds.frequentist.fitting import Fit
 from specodds.frequentist.intervals.ends import both_sides, find_ends
@@ -20,13 +21,14 @@ from specodds.frequentist.lower_minimum import adopting_lower_minima
 from specodds.frequentist.refitting import allowing_background_lines
 from specodds.inference.derived import Quantity, width_against_continuum
 from specodds.inference.minimum import LowerMinimum
-from specodds.inference.profile import Held, Profile
+from specodds.inference.profile import ACCURACY, Held, Profile
 from specodds.lines.empty_bins import BesideWall, behind_barrier
 from specodds.lines.equivalent_widths import has_continuum, quick_width
 from specodds.lines.flux import factor_width, flux_per_norm
 from specodds.lines.joint import Line, jointly
 
 _ALIKE = 0.02  # by which the relative errors of a norm and an equivalent width may differ
+_WEAK_ACCURACY = 5e-3  # of the ends, for a peak that is not significant
 _PLAIN = 2.5  # σ in a norm's interval; a longer one has followed a valley
 LINE_UNITS = {
     "energy": "keV",
@@ -115,20 +117,31 @@ def measure_alone(fit: Fit, line: Line) -> Measures:
         if fit.deviance - with_line.deviance > 1.05 * line.peak.delta + 0.3 and not line.hypothesis.featured:
             return Measures()
         profiling = _OneValley if line.peak.is_sharp else Profile
-        (found,) = _measures(allowing_background_lines(with_line), [line], profiling)
+        is_added = fit.problem is line.search.null and not line.hypothesis.is_factor
+        null = line.search.refit_null if is_added else None
+        (found,) = _measures(allowing_background_lines(with_line), [line], profiling, _WEAK_ACCURACY, null)
     except (LowerMinimum, UntrustworthyError):
         return Measures()
     strayed = found.position and abs(found.position.value - line.peak.coordinates[0]) > line.spread
     return Measures() if strayed else found
 
 
-def _measures(fit: Fit, lines: Sequence[Line], profiling: type[Profile]) -> list[Measures]:
+def _measures(
+    fit: Fit,
+    lines: Sequence[Line],
+    profiling: type[Profile],
+    accuracy: float = ACCURACY,
+    null: Refitter | None = None,
+) -> list[Measures]:
+    """`null` is of the fit without the `lines`."""
     own = {line.name(part.name) for line in lines for part in line.hypothesis.line.components}
     targets = np.array([index for index, p in enumerate(fit.problem.layout.free) if p.component in own])
     if barred := behind_barrier(fit, lines):
         fit, profiling = barred, BesideWall
     widths = _equivalent_widths(fit, lines)
-    profile = profiling(with_narrow_lines(fit.problem, own), fit.x, fit.deviance, tuple(widths.values()))
+    problem = with_narrow_lines(fit.problem, own)
+    basis = null and null.with_lines(problem, own)
+    profile = profiling(problem, fit.x, fit.deviance, tuple(widths.values()), accuracy, basis)
     intervals, sigmas = _intervals(profile, targets), dict(zip(profile.names, profile.scale, strict=True))
     loose = []
     for target, (line, width) in enumerate(widths.items(), len(fit.x)):

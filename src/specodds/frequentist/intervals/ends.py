@@ -9,7 +9,6 @@ from specodds.frequentist.intervals.secondary_minima import SecondaryMinima
 from specodds.inference.crossings import Heights, Status, find_crossings
 from specodds.inference.profile import Profile
 
-_ACCURACY = 1e-3  # of √Δstatistic, relative
 _INFINITY = 1e7  # times the first guess of σ
 _SMALL_STEP = 0.03  # of the distance; so near a search from several starts, no other valley is much lower
 
@@ -53,7 +52,7 @@ def find_ends(
             else profile.section(targets[rows], goals)
         )
         radius, stopped[rows] = np.sqrt(held.value), held.reached != goals
-        inside = radius <= (1 + _ACCURACY) * radii[rows]
+        inside = radius <= (1 + profile.accuracy) * radii[rows]
         kept = rows[inside]
         value[kept], inner_radius[kept], inner_x[kept] = held.reached[inside], radius[inside], held.x[inside]
         outer[rows[~inside]] = held.reached[~inside]
@@ -66,7 +65,7 @@ def find_ends(
         radii_at,
         radii,
         guesses,
-        accuracy=_ACCURACY,
+        accuracy=profile.accuracy,
         room=inner + _INFINITY * scale,
         start=inner,
         start_height=inner_radius,
