@@ -31,6 +31,7 @@ _NEW_COMPONENTS, _MOST_COMPONENTS = 12, 12  # in a round, and in a fit from noth
 _POINTS = 20  # effective points for each dimension, which determine a component
 _CURVATURE_WORTH, _GUESS_WORTH = 10, 0.1  # points for each dimension, that a starting shape counts for
 _DEFENSIVE = 0.1  # share that is kept for the first proposal
+_KEPT = 0.35  # of its share, that a part keeps when they are dealt anew
 _KNOWN = 4.0  # σ above 0, from which a norm is taken in its logarithm
 _UNRESOLVED = 6.0  # σ above 0, within which a line's width may be 0
 _FEW, _MANY = 4, 24  # dimensions: in which a mixture can follow any shape, and in which it learns little
@@ -241,6 +242,18 @@ class Adaptation:
             if best >= goal or stale >= (1 if best > 0.8 * goal else 2):
                 break
         return self
+
+    def reshare(self) -> None:
+        """Give each part the share of the draws that would make the trial's weights the most even. Each keeps
+        some, for what the trial has not met."""
+        inside, old = np.isfinite(self.trial.log_weights), self.proposal.shares
+        parts = self.proposal.log_parts(self.trial.t[inside])
+        relative = np.exp(parts - log_sum_exp(parts)) / old[:, None]
+        squares, shares = normalised(2 * self.trial.log_weights[inside]), old
+        for _ in range(_EM_STEPS):
+            shares = shares * np.sqrt(relative @ (squares / (shares @ relative) ** 2))
+            shares = np.maximum(shares / shares.sum(), _KEPT * old)
+        self.proposal = replace(self.proposal, shares=shares / shares.sum())
 
     def _tried(self, proposal: Blend) -> Draws:
         return Draws.of(proposal, self.target.log_density, self.rng, trial_size(len(self.target.columns)))

@@ -241,7 +241,9 @@ class Density:
         here, *beside = self.log_likelihood(moved.reshape(-1, self.size)).reshape(len(moved), -1)
         for index, step, below, above in zip(locations, steps, beside[::2], beside[1::2], strict=True):
             step = step / x[:, index] if self.logarithmic[index] else step
-            sharp = (here > np.minimum(below, above) + _SHARP_FALL) & (precision[:, index, index] * step**2 < 1)
+            sharp = (here > np.minimum(below, above) + _SHARP_FALL) & (
+                precision[:, index, index] * step**2 < 1
+            )
             precision[sharp, index, index] += 4 / step[sharp] ** 2
         return precision
 

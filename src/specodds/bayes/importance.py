@@ -115,6 +115,9 @@ def sample_posterior(
 
     adaptation = adapted_proposal(density, runner, purpose, lambda own: _goal(own, wanted(own)), start=start)
     expected = adaptation.trial.efficiency
+    is_long = (1 - expected) / precision**2 > 2 * _FEWEST * expected
+    if start and adaptation.proposal is start.proposal and is_long and expected > POOR:
+        adaptation.reshare()
     return sample_from(adaptation, expected, runner, wanted(adaptation.target, expected), purpose)
 
 

@@ -73,7 +73,9 @@ class Refitter:
             sources = [[part.name in lines for part in fold.evaluator.model.sources] for fold in whole.folds]
             if any(any(own) != all(own) for own in sources) or not all(fold.is_plain for fold in small.folds):
                 return None
-            old = (replace(f, evaluator=f.evaluator.of(f.evaluator.model, problem.layout)) for f in small.folds)
+            old = (
+                replace(f, evaluator=f.evaluator.of(f.evaluator.model, problem.layout)) for f in small.folds
+            )
             segments.append(replace(whole, folds=(*old, *compress(whole.folds, map(any, sources)))))
         box = np.tile([[-np.inf], [np.inf]], len(problem.layout.free))
         box[:, [problem.layout.names.index(name) for name in self.problem.layout.names]] = self.box

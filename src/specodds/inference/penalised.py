@@ -97,8 +97,8 @@ def fit_holding(
             x[slack], observations, rows[slack], bounds[:, slack], tolerance
         )
         penalty[slack] = np.nan_to_num(goal.residuals(x[slack])[:, 0] ** 2, posinf=0.0)
-        # At a bound a harder pull moves neither the quantity nor the statistic.
-        is_stuck = (np.abs(value[slack] - penalty[slack] - before) < _SLACK) & (turn > 0)
+        with np.errstate(invalid="ignore"):  # at a bound, a harder pull moves neither miss nor statistic
+            is_stuck = (np.abs(value[slack] - penalty[slack] - before) < _SLACK) & (turn > 0)
         is_stuck &= penalty[slack] > 0.9 * _TIGHTER**2 * misses
         slack = slack[(penalty[slack] > _SLACK) & ~is_stuck]
         if not len(slack):
