@@ -265,8 +265,8 @@ def _advance(
                     growth = min(max(growth, -_MAX_LOG_RESCALE), _MAX_LOG_RESCALE)
                     moved = (origin[p] + step[p]) * math.exp(-growth)
                     if laws[p] == _POWER and origin[p] > 0:  # a little further, so as to land on a bound
-                        moved = origin[p] * math.exp((1 + 1e-13) * step[p] / origin[p])
-                        moved *= 1 + 1e-15 * np.sign(step[p])
+                        moved = origin[p] * math.exp(step[p] / origin[p])
+                        moved *= 1 + 1e-14 * ((step[p] > 0) - (step[p] < 0))
                     trial[row, p] = min(max(moved, lower[row, p]), upper[row, p])
                     if in_counts[p] and trial[row, p] != moved:
                         in_counts[p] = inside = False

@@ -44,6 +44,8 @@ class Refitter:
     reduced: Problem
     box: Floats
     """(2, n): the range of the first n parameters for which the reduced problem was made."""
+    is_proven: bool = False
+    """Whether it needs no more checks inside the box: it has had many, and has no feature that moves."""
     _reduced_steps: ClassVar[int] = 40
 
     @classmethod
@@ -66,8 +68,9 @@ class Refitter:
         box[:, [column not in limited for column in range(box.shape[1])]] = [[-np.inf], [np.inf]]
         return cls(problem, reduced, box)
 
-    def with_lines(self, problem: Problem, lines: Container[str]) -> "Refitter | None":
-        """For a `problem` that is its own but for these `lines`. None unless they are folded apart there."""
+    def with_lines(self, problem: Problem, lines: Container[str], x: Floats) -> "Refitter | None":
+        """Of a well-used one, for a `problem` that is its own but for these `lines`, with its minimum at x.
+        None unless they are folded apart there."""
         segments = []
         for whole, small in zip(problem.segments, self.reduced.segments, strict=True):
             sources = [[part.name in lines for part in fold.evaluator.model.sources] for fold in whole.folds]
@@ -79,7 +82,10 @@ class Refitter:
             segments.append(replace(whole, folds=(*old, *compress(whole.folds, map(any, sources)))))
         box = np.tile([[-np.inf], [np.inf]], len(problem.layout.free))
         box[:, [problem.layout.names.index(name) for name in self.problem.layout.names]] = self.box
-        return Refitter(problem, replace(problem, segments=tuple(segments)), box)
+        reduced = replace(problem, segments=tuple(segments))
+        agrees = np.isclose(reduced.value(x[None])[0], problem.value(x[None])[0], rtol=0, atol=_AGREEMENT)
+        is_smooth = not self.problem.layout.columns_with("location", "width", "redshift")
+        return Refitter(problem, reduced, box, is_proven=is_smooth) if agrees else None
 
     def covers(self, x: Floats) -> Bools:
         """Whether each row lies in the box."""
@@ -102,7 +108,7 @@ class Refitter:
         interval's end may rest on any of them, and a descent seeks out the basis's errors, as where a line
         shrinks to fit between its energies.
         """
-        if self.reduced is self.problem:
+        if self.reduced is self.problem or (self.is_proven and self.covers(x).all()):
             return quick.copy()
         value, (checked, wrong) = quick.copy(), np.zeros((2, len(x)), bool)
         # A trial of the data that is far worse than its fellows has no weight, and needs no digits.

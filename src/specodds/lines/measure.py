@@ -140,7 +140,7 @@ def _measures(
         fit, profiling = barred, BesideWall
     widths = _equivalent_widths(fit, lines)
     problem = with_narrow_lines(fit.problem, own)
-    basis = null and null.with_lines(problem, own)
+    basis = null and null.with_lines(problem, own, fit.x)
     profile = profiling(problem, fit.x, fit.deviance, tuple(widths.values()), accuracy, basis)
     intervals, sigmas = _intervals(profile, targets), dict(zip(profile.names, profile.scale, strict=True))
     loose = []
