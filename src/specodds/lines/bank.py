@@ -256,7 +256,8 @@ class _Builder:
                 "take too long. Narrow --range or the bounds of the line's energy, or search for a gaussian."
             )
         shifted = sum(fold.matrix.shape[0] for fold in self.hypothesis.folds if unshifted(fold) is not fold)
-        parts = [self._trim(self._profiles(x[part])) for part in chunks(len(x), 4 * reach + 500 + shifted)]
+        size = 4 * reach + 500 * len(self.hypothesis.folds) + shifted
+        parts = [self._trim(self._profiles(x[part])) for part in chunks(len(x), size)]
         cores = vstack(parts, format="csr")
         yields = cores.sum(axis=1)
         cores.data /= np.repeat(yields, np.diff(cores.indptr))
