@@ -1,7 +1,7 @@
 """A peak of the scan, with its significance and all else that is known of it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from specodds.lines.instrumental import Coincidence, coincidence
 from specodds.lines.joint import Line
 from specodds.lines.measure import Measures, Placed, measure_alone
 from specodds.lines.scan import Peak, Scan
+from specodds.lines.search import Search
 from specodds.models.named.identify import Feature, Identification
 from specodds.models.named.line_list import in_ascii
 
@@ -35,6 +36,8 @@ class Candidate:
     """Whether that is at most alpha, so that the peak became part of the null."""
     on_wing_of: float | None
     """The energy of a stronger line so near that this may be only a misfit of its shape."""
+    summed: Search = field(repr=False)
+    """Its search, with any spectra that can be added up without loss as their sum."""
     contest: Contest | None = None
     """How it fares against other explanations, if it is significant or a marginal headline."""
     joint: Measures | None = None
@@ -75,8 +78,11 @@ class Candidate:
     @cached_property
     def measures(self) -> Measures:
         """From the final, joint fit if it is significant; else from its own, worked out on first use."""
+        null, search = self.null, self.summed
+        if search is not self.line.search:
+            null = Fit.at(search.hypothesis.analysis, search.null, search.continuum)
         with single_threaded_blas():
-            return self.joint or measure_alone(self.null, self.line)
+            return self.joint or measure_alone(null, replace(self.line, search=search))
 
     @property
     def energy(self) -> float:

@@ -281,7 +281,8 @@ def _follow(plan: _Plan, step: _Step) -> tuple[list[Candidate], _Step, Fit]:
             wing = wing_of(search, peak, [c.peak for c in (*added, *found) if c.significant])
             significance = calibration.null.p_value(peak.delta) if searches else None
             line = Line(search, peak, next_number(step.fit))
-            found.append(Candidate(line, step.fit, significance, significant and peak is best, wing))
+            is_claimed = significant and peak is best
+            found.append(Candidate(line, step.fit, significance, is_claimed, wing, step.calibration.search))
         added += found
         if significant:
             announce(_provisional(found[0], step.scan))
