@@ -98,15 +98,8 @@ class Target:
     def along(self, traced: Traced) -> LogitMixture:
         """A component for each stretch of the ridge."""
         stretches = Mixture(normalised(traced.log_masses) + 1e-12, traced.t, covariance_of(traced.precisions))
-        top, leaders = traced.log_masses.argmax(), [path.leader for path in traced.ridge.paths]
-        peak, errors = traced.t[top], np.sqrt(np.diag(stretches.covariances[top]))
-        widths = {
-            index: errors[index]
-            for index, parameter in enumerate(self.density.layout.free)
-            if parameter.spec.squared and index not in leaders and not self.density.logarithmic[index]
-            if errors[index] < peak[index] < _UNRESOLVED * errors[index]
-        }
-        warped = Warped.for_widths(self._along_ridge, peak, widths, self.box)
+        top = traced.log_masses.argmax()
+        warped = self._with_widths_warped(traced.ridge, traced.t[top], stretches.covariances[top])
         carried = _carried(stretches.inside(self.box), warped).mixture
         centres, covariances = carried.centres.copy(), carried.covariances.copy()
         for index in warped.knots:  # which is now a standard normal
@@ -115,6 +108,17 @@ class Target:
             covariances[:, :, index] /= scale
             centres -= covariances[:, index] * centres[:, index, None]
         return _evened(LogitMixture(warped, Mixture(carried.shares, centres, covariances)))
+
+    def _with_widths_warped(self, ridge: Ridge, peak: Floats, covariance: Floats) -> Warped:
+        """The ridge's coordinates, in which the widths that may be 0 are normal too."""
+        leaders, errors = [path.leader for path in ridge.paths], np.sqrt(np.diag(covariance))
+        widths = {
+            index: errors[index]
+            for index, parameter in enumerate(self.density.layout.free)
+            if parameter.spec.squared and index not in leaders and not self.density.logarithmic[index]
+            if errors[index] < peak[index] < _UNRESOLVED * errors[index]
+        }
+        return Warped.for_widths(self._along_ridge, peak, widths, self.box)
 
     def straightened(self, peaks: Mixture) -> LogitMixture | Mixture:
         """Peaks that were fitted in t: along the ridge, or else with counts in place of each continuum's norm

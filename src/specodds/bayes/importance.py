@@ -74,6 +74,7 @@ class Weighted:
         return self.t[rng.choice(len(self.t), count, p=self.weights)]
 
     def log_density(self, t: Floats) -> Floats:
+        """That of its own draws is looked up."""
         order, firsts = self._sorted
         nearest = order[np.searchsorted(firsts[:-1], t[:, :1].sum(axis=1))]
         out, is_new = self.log_targets[nearest], (self.t[nearest] != t).any(axis=1)
@@ -82,7 +83,7 @@ class Weighted:
 
     @cached_property
     def _sorted(self) -> tuple[Ints, Floats]:
-        """By the first column, to find its own draws again."""
+        """By the first column, or by 0 if there is none."""
         firsts = self.t[:, :1].sum(axis=1)
         return (order := np.argsort(firsts)), firsts[order]
 

@@ -147,10 +147,8 @@ class Atlas:
                 return
             if place == len(near) and not halvings and not self._chart(near[1], self._looser).expansion:
                 return  # what fails in a box fails in a wider one
-            inside, fewest = (
-                _inside(points[rows], box),
-                1 if place < len(near) else _STRAYS[self.spectra.is_quick],
-            )
+            inside = _inside(points[rows], box)
+            fewest = 1 if place < len(near) else _STRAYS[self.spectra.is_quick]
             cuts = 0 if 1 < place < len(near) else halvings  # a single row may start these, so they stay few
             yield from self._within(box, points, rows[inside], cuts, fewest, place > 0)
             rows = rows[~inside]

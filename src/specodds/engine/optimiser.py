@@ -10,6 +10,7 @@ are damped so as to go across the valley alone.
 """
 
 import math
+from collections import Counter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,7 +19,7 @@ from specodds.arrays import Bools, Floats, Ints
 from specodds.compiled import inner_kernel, scalar_kernel
 from specodds.engine.bounded_step import bounded_step, quadratic_fall, step_workspace
 from specodds.engine.problem import Curvature, default_rows
-from specodds.models.component_type import LEAST_ROOT
+from specodds.models.component_type import LEAST_ROOT, Spec
 from specodds.models.layout import Layout
 from specodds.models.placed import without_slopes
 from specodds.progress import inner_loop
@@ -161,14 +162,15 @@ def _reach(layout: Layout) -> Floats:
 
 def _laws(layout: Layout) -> Ints:
     """How counts depend on each parameter."""
-    specs = [parameter.spec for parameter in layout.free]
-    laws = [_THERMAL if spec.is_thermal else _LINEAR if spec.share else _EXPONENTIAL for spec in specs]
-    scales = [i for i, spec in enumerate(specs) if spec.is_scale]
-    names = {(layout.free[i].component, specs[i].name) for i in scales}
-    for index in scales:
-        if sum(component == layout.free[index].component for component, _ in names) > 1:
-            laws[index] = _POWER
-    return np.array(laws, np.int64)
+    scales = {(p.component, p.spec.name) for p in layout.free if p.spec.is_scale}
+    scales_of = Counter(component for component, _ in scales)
+
+    def law(spec: Spec, component: str) -> int:
+        if spec.is_scale and scales_of[component] > 1:
+            return _POWER
+        return _THERMAL if spec.is_thermal else _LINEAR if spec.share else _EXPONENTIAL
+
+    return np.array([law(p.spec, p.component) for p in layout.free], np.int64)
 
 
 @inner_kernel

@@ -78,11 +78,13 @@ class Candidate:
     @cached_property
     def measures(self) -> Measures:
         """From the final, joint fit if it is significant; else from its own, worked out on first use."""
+        if self.joint:
+            return self.joint
         null, search = self.null, self.summed
         if search is not self.line.search:
             null = Fit.at(search.hypothesis.analysis, search.null, search.continuum)
         with single_threaded_blas():
-            return self.joint or measure_alone(null, replace(self.line, search=search))
+            return measure_alone(null, replace(self.line, search=search))
 
     @property
     def energy(self) -> float:

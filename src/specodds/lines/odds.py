@@ -14,6 +14,7 @@ from specodds.bayes.density import Density
 from specodds.bayes.importance import PRECISION, Weighted
 from specodds.bayes.weights import effective_size, guarded_log_mean, log_sum_exp, normalised, weight_doubts
 from specodds.engine.parallel import Runner
+from specodds.engine.problem import Problem
 from specodds.inference.p_values import Estimate
 from specodds.lines.hypothesis import PREFIX
 from specodds.lines.scan import Peak
@@ -171,31 +172,26 @@ class _Study:
         self, priors: dict[str, Prior], sign: int, precision: float, known: _Draws | None
     ) -> Weighted:
         hypothesis, null = self.search.hypothesis, self.null.density
-        if known:
-            problem = known.by_sign[sign].density.problem
-        else:
-            line = (
-                hypothesis.line
-                if sign > 0
-                else constant(factor=fixed(-1), name="line_sign") * hypothesis.line
-            )
-            analysis = replace(
-                hypothesis.analysis, model=hypothesis.joined(hypothesis.analysis.named_model, line)
-            )
-            problem = analysis.problem.with_statistics(
-                [segment.statistic for segment in null.problem.segments]
-            )
+        before = known.by_sign[sign] if known else None
+        problem = before.density.problem if before else self._with_line(sign)
         names, priors = problem.layout.names, priors | dict(zip(null.layout.names, null.priors, strict=True))
         best = hypothesis.layout.values(self.best.x) | {hypothesis.norm.name: sign * self.best.norm}
         start = np.array([np.clip(best[name], priors[name].lower, priors[name].upper) for name in names])
         ordered = tuple(priors[name] for name in names)
-        if known:
-            density = known.by_sign[sign].density.with_priors(ordered, start)
+        if before:
+            density = before.density.with_priors(ordered, start)
         else:
             density = Density(problem, ordered, start, labelled=True)
         purpose = "summing over the line's location" + " for absorption" * (sign < 0)
-        varied = known and under_other_prior(known.by_sign[sign], density, self.runner, precision, purpose)
+        varied = before and under_other_prior(before, density, self.runner, precision, purpose)
         return varied or sample_with_line(self.null, density, sign, self.runner, precision, purpose)
+
+    def _with_line(self, sign: int) -> Problem:
+        hypothesis, null = self.search.hypothesis, self.null.density.problem
+        line = hypothesis.line if sign > 0 else constant(factor=fixed(-1), name="line_sign") * hypothesis.line
+        model = hypothesis.joined(hypothesis.analysis.named_model, line)
+        problem = replace(hypothesis.analysis, model=model).problem
+        return problem.with_statistics([segment.statistic for segment in null.segments])
 
     def factor(self, log_weights: Floats) -> Estimate:
         with_line, without = guarded_log_mean(log_weights), self.null.log_evidence

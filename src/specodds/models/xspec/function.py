@@ -25,10 +25,9 @@ _WORKING: set["LibraryFunction"] = set()
 and doubts a result that is near."""
 _SPOILS: set["LibraryFunction"] = set()
 """Those that have given NaN only because of an earlier call. A process of theirs ends with any NaN."""
-_FAILURES, _FIRST_FAILURES = (
-    Counter["LibraryFunction"](),
-    8,
-)  # calls with a NaN; and how many are all tried again
+_FAILURES: Counter["LibraryFunction"] = Counter()
+"""How many calls of each have had a NaN."""
+_FIRST_FAILURES = 8  # of those, which are all tried again
 
 
 class _Call(NamedTuple):
